@@ -1,0 +1,1 @@
+//! Benchmarks of Windlass beside Cranelift and LLVM.

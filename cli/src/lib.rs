@@ -1,0 +1,1 @@
+//! The Windlass command line.

@@ -1,0 +1,1 @@
+//! A code generator for compilers and JITs: build SSA, get machine code.

@@ -1,0 +1,1 @@
+//! Reads textual LLVM IR into a Windlass module.

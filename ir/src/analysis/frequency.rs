@@ -1,0 +1,151 @@
+//! Estimates of how often each block and edge runs.
+//!
+//! Edge probabilities come from weights where the front end gave them, and from the shape of the
+//! code where it didn't. Flow is then pushed once through the blocks in loop order. A header runs a
+//! fixed number of times for each entry, and when a loop's last block is done its exits are scaled
+//! so that as much flow leaves as came in.
+
+use super::{Loop, Loops};
+use crate::{Block, Function, FunctionAttrs, IntCond, Module, Opcode, Table};
+
+/// How many times a loop is taken to run for each entry.
+const TRIPS: f32 = 8.0;
+/// The odds of an edge into code that only fails or is marked cold, against an ordinary edge.
+const COLD_ODDS: f32 = 1.0 / 2000.0;
+/// The odds that two values are equal, or that a number is negative.
+const SPECIAL_CASE_ODDS: f32 = 0.6;
+/// Frequencies stay within these bounds, so that sums and ratios of them are finite.
+const BOUNDS: (f32, f32) = (1e-12, 1e18);
+
+/// How often blocks and edges run for each call of the function.
+#[derive(Default)]
+pub struct Frequencies {
+    blocks: Table<Block, f32>,
+    edges: Vec<f32>,
+    cold: Table<Block, bool>,
+    /// The loops that the walk is in, each with the flow into it and its first entry in `exits`.
+    open: Vec<(Loop, f32, usize)>,
+    /// Edges that leave an open loop, whose flow isn't settled yet.
+    exits: Vec<u32>,
+}
+
+impl Frequencies {
+    /// Analyses the function that `loops` was computed for.
+    pub fn compute(&mut self, module: &Module, function: &Function, loops: &Loops) {
+        self.find_cold_blocks(module, function, loops);
+        self.blocks.reset(function.block_count(), 0.0);
+        self.edges.clear();
+        self.edges.resize(function.edge_count(), 0.0);
+        self.blocks[Block::ENTRY] = 1.0;
+        for &block in loops.order() {
+            let this = loops.innermost(block);
+            if loops.is_header(block) {
+                self.open.push((this, self.blocks[block], self.exits.len()));
+                self.blocks[block] *= TRIPS;
+            }
+            self.blocks[block] = self.blocks[block].clamp(BOUNDS.0, BOUNDS.1);
+            self.share_flow(function, loops, block);
+            for number in function.edge_span(block).range() {
+                self.deliver(function, loops, number as u32, this, block);
+            }
+            while let Some(&(open, ..)) = self.open.last()
+                && loops[open].blocks.range().end == loops.position(block) as usize + 1
+            {
+                self.close_loop(function, loops, block);
+            }
+        }
+    }
+
+    /// A block is cold if it traps, makes a cold call, or leads only to cold blocks.
+    fn find_cold_blocks(&mut self, module: &Module, function: &Function, loops: &Loops) {
+        self.cold.reset(function.block_count(), false);
+        for &block in loops.order().iter().rev() {
+            let calls_cold = |&value| {
+                function[value].op == Opcode::Call
+                    && module
+                        .call_promises(function, value)
+                        .0
+                        .intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN)
+            };
+            self.cold[block] = function[function.terminator(block)].op != Opcode::Ret
+                && function.edges(block).iter().all(|edge| self.cold[edge.target])
+                || function.insts(block).iter().any(calls_cold);
+        }
+    }
+
+    fn share_flow(&mut self, function: &Function, loops: &Loops, block: Block) {
+        let edges = function.edges(block);
+        let shares = &mut self.edges[function.edge_span(block).range()];
+        if let [share] = shares {
+            *share = self.blocks[block];
+            return;
+        }
+        if edges.iter().any(|edge| edge.weight != 0) {
+            shares
+                .iter_mut()
+                .zip(edges)
+                .for_each(|(share, edge)| *share = (edge.weight as f32).max(COLD_ODDS));
+        } else {
+            let this = loops.innermost(block);
+            for (share, edge) in shares.iter_mut().zip(edges) {
+                let leaves = if loops.contains(this, edge.target) { 1.0 } else { 1.0 / (TRIPS - 1.0) };
+                *share = if self.cold[edge.target] { leaves * COLD_ODDS } else { leaves };
+            }
+            if let Some(unlikely) = special_case_edge(function, block) {
+                shares[unlikely] *= SPECIAL_CASE_ODDS;
+            }
+        }
+        let scale = self.blocks[block] / shares.iter().sum::<f32>();
+        shares.iter_mut().for_each(|share| *share *= scale);
+    }
+
+    /// Adds the flow of an edge to its target, or holds it back if it leaves the loop `from`.
+    fn deliver(&mut self, function: &Function, loops: &Loops, edge: u32, from: Loop, reached: Block) {
+        let target = function.edge(edge).target;
+        if !loops.contains(from, target) {
+            self.exits.push(edge);
+        } else if loops.position(target) > loops.position(reached) {
+            self.blocks[target] += self.edges[edge as usize];
+        }
+    }
+
+    fn close_loop(&mut self, function: &Function, loops: &Loops, last: Block) {
+        let Some((this, inflow, first)) = self.open.pop() else { return };
+        let end = self.exits.len();
+        let outflow: f32 = self.exits[first..].iter().map(|&edge| self.edges[edge as usize]).sum();
+        // A loop that is left only by failing doesn't make its failures likely.
+        let scale = (inflow / outflow.max(BOUNDS.0)).min(TRIPS * TRIPS);
+        for index in first..end {
+            let edge = self.exits[index];
+            self.edges[edge as usize] *= scale;
+            self.deliver(function, loops, edge, loops[this].parent, last);
+        }
+        self.exits.drain(first..end);
+    }
+
+    /// How often a reachable block runs.
+    #[inline]
+    pub fn block(&self, block: Block) -> f32 {
+        self.blocks[block]
+    }
+
+    /// How often the edge with this number is taken.
+    #[inline]
+    pub fn edge(&self, number: u32) -> f32 {
+        self.edges[number as usize]
+    }
+}
+
+/// The edge that a `br` takes when two values are equal or a number is negative.
+fn special_case_edge(function: &Function, block: Block) -> Option<usize> {
+    let branch = &function[function.terminator(block)];
+    let compare = &function[(branch.op == Opcode::Br).then(|| branch.arg(0))?];
+    let with_zero = || function.const_bits(compare.arg(1)) == Some(0);
+    match (compare.op == Opcode::Icmp).then(|| compare.imm())? {
+        IntCond::Eq => Some(0),
+        IntCond::Ne => Some(1),
+        IntCond::Slt | IntCond::Sle if with_zero() => Some(0),
+        IntCond::Sge | IntCond::Sgt if with_zero() => Some(1),
+        _ => None,
+    }
+}

@@ -1,0 +1,35 @@
+//! The Windlass IR: SSA with block parameters, the builder that makes it, and its reference semantics.
+//!
+//! A [`Module`] holds symbols, their data and their function bodies. A body enters a module only
+//! through the verifier, so whatever reads a module can rely on it being well formed.
+
+pub mod analysis;
+mod builder;
+mod error;
+mod function;
+mod handles;
+mod immediates;
+mod inst;
+mod module;
+mod opcode;
+mod routine;
+mod signature;
+mod table;
+mod timing;
+mod types;
+mod verify;
+
+pub use builder::FunctionBuilder;
+pub use error::{Error, ErrorKind, Result};
+pub use function::{Edge, Function, SourceLoc, StackSlot};
+pub use handles::{AliasClass, Block, SigId, Slot, Symbol, Value};
+pub use immediates::{Flags, FloatCond, Immediate, IntCond, Mem, Ordering, TrapCode};
+pub use inst::Inst;
+pub use module::{Data, DataReloc, DataRelocKind, Definition, Linkage, Module, SymbolInfo, Visibility};
+pub use opcode::{Effect, ImmKind, Opcode, OpcodeInfo, TypeRule};
+pub use routine::Routine;
+pub use signature::{CallConv, Facts, FunctionAttrs, MemoryEffects, Param, ParamAttrs, Passing, Signature};
+pub use table::{EntityRef, Groups, Span, Table};
+pub use timing::PassTimes;
+pub use types::Type;
+pub use verify::Verifier;

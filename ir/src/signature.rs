@@ -1,0 +1,171 @@
+//! Signatures: how a function is called, and what is promised about it.
+
+use crate::Type;
+use crate::immediates::named_enum;
+
+named_enum! {
+    /// A calling convention.
+    CallConv {
+        /// The C convention of the target.
+        C "c",
+    }
+}
+
+/// How a parameter or a result crosses a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Passing {
+    /// As it is. The bits above a narrow integer are garbage.
+    #[default]
+    Direct,
+    /// A narrow integer, extended with zeros as C's unsigned types are.
+    Zext,
+    /// A narrow integer, extended with its sign as C's signed types are.
+    Sext,
+    /// A pointer to bytes that the call copies onto the stack. The callee gets a pointer to the copy.
+    ByVal {
+        /// The number of bytes.
+        size: u32,
+        /// Their alignment, a power of two.
+        align: u32,
+    },
+    /// A pointer to where the callee writes a result that doesn't fit in registers.
+    Sret,
+}
+
+bitflags::bitflags! {
+    /// Promises about a parameter or a result, with the meanings that LLVM gives them.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct ParamAttrs: u8 {
+        /// During the call, memory that is written through this pointer is reached through no other.
+        const NOALIAS = 1 << 0;
+        /// The callee doesn't write through this pointer.
+        const READONLY = 1 << 1;
+        /// The callee doesn't read through this pointer.
+        const WRITEONLY = 1 << 2;
+        /// The callee keeps no copy of this pointer.
+        const NOCAPTURE = 1 << 3;
+        /// The pointer is poison if it is null.
+        const NONNULL = 1 << 4;
+        /// Passing poison is undefined behaviour.
+        const NOUNDEF = 1 << 5;
+    }
+
+    /// Promises and hints about a function, or about one call.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct FunctionAttrs: u16 {
+        /// It returns or unwinds in the end.
+        const WILLRETURN = 1 << 0;
+        /// It never loops for ever without an effect.
+        const MUSTPROGRESS = 1 << 1;
+        /// It never unwinds.
+        const NOUNWIND = 1 << 2;
+        /// It never returns.
+        const NORETURN = 1 << 3;
+        /// It is rarely called.
+        const COLD = 1 << 4;
+        /// Inlining it is likely to pay.
+        const INLINEHINT = 1 << 5;
+        /// It is inlined wherever it can be.
+        const ALWAYSINLINE = 1 << 6;
+        /// It is never inlined.
+        const NOINLINE = 1 << 7;
+        /// It reads or changes the floating-point environment, so its float operations stay as written.
+        const STRICTFP = 1 << 8;
+        /// It may return more than once, as `setjmp` does.
+        const RETURNS_TWICE = 1 << 9;
+    }
+
+    /// What a call may do to memory that its caller can observe.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct MemoryEffects: u8 {
+        /// It may read through its pointer arguments.
+        const READ_ARGS = 1 << 0;
+        /// It may write through its pointer arguments.
+        const WRITE_ARGS = 1 << 1;
+        /// It may read other memory.
+        const READ_OTHER = 1 << 2;
+        /// It may write other memory.
+        const WRITE_OTHER = 1 << 3;
+    }
+}
+
+/// All that is promised about a parameter or a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Facts {
+    /// The promises that are simply made or not.
+    pub attrs: ParamAttrs,
+    /// How many bytes behind the pointer can be read without a fault.
+    pub dereferenceable: u32,
+    /// A power of two that the pointer is a multiple of, or 0.
+    pub align: u32,
+    /// The integer is poison unless it is in this half-open range, which may wrap.
+    pub range: Option<(u128, u128)>,
+}
+
+/// A parameter or a result of a signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Param {
+    /// The type of the value.
+    pub ty: Type,
+    /// How it crosses the call.
+    pub passing: Passing,
+    /// What is promised about it.
+    pub facts: Facts,
+}
+
+impl Param {
+    /// A value of type `ty` that crosses the call as `passing` says.
+    pub fn new(ty: Type, passing: Passing) -> Self {
+        Self { ty, passing, facts: Facts::default() }
+    }
+}
+
+impl From<Type> for Param {
+    fn from(ty: Type) -> Self {
+        Self::new(ty, Passing::Direct)
+    }
+}
+
+/// How a function is called. Every call has one too, so that promises can be made about a single call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The parameters.
+    pub params: Vec<Param>,
+    /// The results.
+    pub results: Vec<Param>,
+    /// For a variadic function, how many of `params` are named. Those after them describe the
+    /// unnamed arguments of one call, which may also pass more arguments than `params` lists.
+    pub named_params: Option<u32>,
+    /// The calling convention.
+    pub conv: CallConv,
+    /// Promises and hints about the function.
+    pub attrs: FunctionAttrs,
+    /// What the function may do to memory.
+    pub memory: MemoryEffects,
+}
+
+impl Signature {
+    /// A C signature that promises nothing.
+    pub fn new(params: impl IntoIterator<Item = Type>, results: impl IntoIterator<Item = Type>) -> Self {
+        Self {
+            params: params.into_iter().map(Param::from).collect(),
+            results: results.into_iter().map(Param::from).collect(),
+            named_params: None,
+            conv: CallConv::C,
+            attrs: FunctionAttrs::empty(),
+            memory: MemoryEffects::all(),
+        }
+    }
+
+    /// The same signature, taking any further arguments after its parameters.
+    pub fn variadic(self) -> Self {
+        Self { named_params: Some(self.params.len() as u32), ..self }
+    }
+
+    /// The same signature with more promises and hints.
+    pub fn with_attrs(self, attrs: FunctionAttrs) -> Self {
+        Self { attrs: self.attrs | attrs, ..self }
+    }
+}

@@ -1,0 +1,1 @@
+//! What the Windlass back ends share: legaliser, selection driver, allocator and emission.
