@@ -6,6 +6,7 @@
 pub mod analysis;
 mod builder;
 mod error;
+pub mod eval;
 mod function;
 mod handles;
 mod immediates;
