@@ -129,6 +129,18 @@ impl Function {
         inst.pooled().map_or(inst.args(), |span| &self.pool[span.range()])
     }
 
+    /// The operands of a value, unless its span is outside the pool.
+    #[inline]
+    pub(crate) fn checked_operands(&self, value: Value) -> Option<&[Value]> {
+        let inst = &self.insts[value];
+        inst.pooled().map_or(Some(inst.args()), |span| self.checked_list(span))
+    }
+
+    #[inline]
+    pub(crate) fn checked_list(&self, span: Span) -> Option<&[Value]> {
+        self.pool.get(span.range())
+    }
+
     /// The operands of a value, to change.
     #[inline]
     pub fn operands_mut(&mut self, value: Value) -> &mut [Value] {

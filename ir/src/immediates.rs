@@ -268,6 +268,23 @@ impl TrapCode {
     /// The greatest number that a front end can choose.
     pub const MAX_USER: u8 = 239;
 
+    const NAMED: [(Self, &str); 4] = [
+        (Self::DIVISION_BY_ZERO, "division_by_zero"),
+        (Self::INTEGER_OVERFLOW, "integer_overflow"),
+        (Self::BAD_CONVERSION, "bad_conversion"),
+        (Self::ABORT, "abort"),
+    ];
+
+    /// The name in the text form, if this is a named reason.
+    pub fn name(self) -> Option<&'static str> {
+        Self::NAMED.iter().find(|named| named.0 == self).map(|named| named.1)
+    }
+
+    /// The reason with this name in the text form.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::NAMED.iter().find(|named| named.1 == name).map(|named| named.0)
+    }
+
     const fn reserved(index: u8) -> Self {
         Self(NonZeroU8::new(u8::MAX - index).unwrap())
     }
@@ -280,6 +297,16 @@ impl TrapCode {
     /// The number that the front end chose, unless this is a named reason.
     pub const fn as_user(self) -> Option<u8> {
         if self.0.get() - 1 <= Self::MAX_USER { Some(self.0.get() - 1) } else { None }
+    }
+}
+
+/// The name of the reason, or the front end's number.
+impl std::fmt::Display for TrapCode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.name() {
+            Some(name) => f.write_str(name),
+            None => (self.0.get() - 1).fmt(f),
+        }
     }
 }
 

@@ -16,6 +16,7 @@ mod opcode;
 mod routine;
 mod signature;
 mod table;
+pub mod text;
 mod timing;
 mod types;
 mod verify;

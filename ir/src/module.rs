@@ -49,6 +49,16 @@ named_enum! {
     }
 }
 
+impl DataRelocKind {
+    /// The size of the field in bytes.
+    pub const fn size(self) -> u64 {
+        match self {
+            Self::Absolute => 8,
+            Self::Relative => 4,
+        }
+    }
+}
+
 /// An address inside initialised data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DataReloc {
@@ -79,6 +89,9 @@ pub struct Data {
 }
 
 impl Data {
+    /// The most bytes that can come before an object's final run of zeros.
+    pub const MAX_INITIALISED: u64 = 1 << 31;
+
     /// Read-only bytes.
     pub fn constant(bytes: impl Into<Vec<u8>>, align: u32) -> Self {
         let bytes = bytes.into();
@@ -169,7 +182,7 @@ pub struct Module {
     alias_classes: Vec<(AliasClass, String)>,
     constructors: Vec<(u16, Symbol)>,
     destructors: Vec<(u16, Symbol)>,
-    verifier: Verifier,
+    pub(crate) verifier: Verifier,
     verify_time: Duration,
     pub(crate) builder_scratch: Scratch,
 }
@@ -230,10 +243,13 @@ impl Module {
         Ok(FunctionBuilder::new(self, symbol, signature))
     }
 
-    /// Defines a declared data object.
-    pub fn define_data(&mut self, symbol: Symbol, data: Data) -> Result<()> {
+    /// Defines a declared data object. Its relocations are sorted, and its bytes extended to cover them.
+    pub fn define_data(&mut self, symbol: Symbol, mut data: Data) -> Result<()> {
         let info = self.undefined(symbol)?;
+        data.relocs.sort_by_key(|reloc| reloc.offset);
         verify::data(self, info, &data).map_err(|error| error.in_symbol(&info.name))?;
+        let covered = data.relocs.last().map_or(0, |last| last.offset + last.kind.size());
+        data.bytes.resize(data.bytes.len().max(covered as usize), 0);
         self.definitions[symbol] = Definition::Data(data);
         Ok(())
     }

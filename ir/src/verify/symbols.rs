@@ -1,0 +1,84 @@
+//! The checks on signatures, declarations and data.
+
+use super::ensure;
+use crate::{Data, EntityRef, Error, ErrorKind, Module, Param, Passing, Result, Signature, SymbolInfo, Type};
+
+pub(crate) fn signature(signature: &Signature) -> Result<()> {
+    let count = signature.params.len();
+    ensure!(
+        signature.named_params.is_none_or(|named| named as usize <= count),
+        "the signature names more parameters than its {count}"
+    );
+    for (number, param) in (1..).zip(&signature.params) {
+        check_param("parameter", number, param)?;
+    }
+    for (number, result) in (1..).zip(&signature.results) {
+        check_param("result", number, result)?;
+        let by_address = matches!(result.passing, Passing::ByVal { .. } | Passing::Sret);
+        ensure!(!by_address, "result {number} is `byval` or `sret`, which only a parameter can be");
+    }
+    Ok(())
+}
+
+fn check_param(noun: &str, number: usize, &Param { ty, passing, facts }: &Param) -> Result<()> {
+    ensure!(ty != Type::VOID, "{noun} {number} is void");
+    match passing {
+        Passing::Direct => {}
+        Passing::Zext | Passing::Sext => {
+            ensure!(ty.is_int() && !ty.is_vector(), "{noun} {number} is {ty}, which can't be extended")
+        }
+        Passing::ByVal { .. } | Passing::Sret => {
+            ensure!(ty == Type::PTR, "{noun} {number} is {ty}, but `byval` and `sret` need a ptr")
+        }
+    }
+    let copy_align = if let Passing::ByVal { align, .. } = passing { align } else { 1 };
+    ensure!(
+        copy_align.is_power_of_two() && facts.align.count_ones() <= 1,
+        "the alignment of {noun} {number} isn't a power of two"
+    );
+    ensure!(
+        facts.range.is_none_or(|(start, end)| ty.is_int() && start | end <= ty.mask()),
+        "the range of {noun} {number} isn't one of {ty}"
+    );
+    Ok(())
+}
+
+pub(crate) fn declaration(module: &Module, info: &SymbolInfo) -> Result<()> {
+    let is_name = |name: &str| !name.is_empty() && !name.contains('\0');
+    ensure!(is_name(&info.name), "a symbol's name can't be empty or hold a NUL");
+    ensure!(info.section.as_deref().is_none_or(is_name), "a section's name can't be empty or hold a NUL");
+    match info.signature {
+        Some(id) => {
+            ensure!(id.index() < module.signature_count(), "the signature is from another module");
+            ensure!(!info.thread_local, "a function can't be thread-local");
+            ensure!(info.code_align.count_ones() <= 1, "the alignment isn't a power of two");
+        }
+        None => ensure!(info.code_align == 0, "data takes its alignment from its definition"),
+    }
+    Ok(())
+}
+
+/// Checks data whose relocations are sorted by offset.
+pub(crate) fn data(module: &Module, info: &SymbolInfo, data: &Data) -> Result<()> {
+    ensure!(info.signature.is_none(), "it is declared as a function, so it can't hold data");
+    ensure!(data.align.is_power_of_two(), "the alignment is {}, not a power of two", data.align);
+    ensure!(
+        data.bytes.len() as u64 <= data.size,
+        "it has {} bytes, but a size of {}",
+        data.bytes.len(),
+        data.size
+    );
+    let mut end = 0;
+    for reloc in &data.relocs {
+        let offset = reloc.offset;
+        ensure!(offset >= end, "the address at offset {offset} overlaps the one before it");
+        end = offset.saturating_add(reloc.kind.size());
+        ensure!(end <= data.size, "the address at offset {offset} goes past the size of {}", data.size);
+        let target = module.checked(reloc.symbol)?;
+        ensure!(!target.thread_local, "`{}` is thread-local, so its address isn't a constant", target.name);
+    }
+    if end.max(data.bytes.len() as u64) > Data::MAX_INITIALISED {
+        return Err(Error::new(ErrorKind::Limit, "a data object has at most 2 GiB before its final zeros"));
+    }
+    Ok(())
+}
