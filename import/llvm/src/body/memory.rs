@@ -146,6 +146,7 @@ impl<'a> Body<'_, 'a> {
     /// Takes all that follows the operands of an access to a `ty`.
     #[inline]
     fn access_suffix(&mut self, mem: Mem, ty: Ty) -> Result<Mem> {
+        let start = self.lex.start;
         let ordering = self.ordering()?;
         let align = if self.lex.eat(b',') {
             self.lex.expect_word("align")?;
@@ -154,7 +155,8 @@ impl<'a> Body<'_, 'a> {
             self.unit.types.align(ty)
         };
         if ordering != Ordering::Plain && u64::from(align) < self.unit.types.size(ty) {
-            return Err(self.lex.unsupported("an atomic access that isn't aligned to its size"));
+            let at = Lexer::at(self.lex.source(), start);
+            return Err(at.unsupported("an atomic access that isn't aligned to its size"));
         }
         let tag = Attachments::parse(&mut self.lex)?.tbaa;
         let class = self.unit.metadata.alias_class(self.b.module(), tag);
