@@ -1,1 +1,42 @@
-//! A code generator for compilers and JITs: build SSA, get machine code.
+//! Windlass is a code generator for compilers and JITs: build SSA, and get machine code in memory
+//! or in an object file.
+//!
+//! ```
+//! use windlass::{Jit, Linkage, Module, Signature, Type};
+//!
+//! let mut module = Module::new();
+//! let signature = Signature::new([Type::I32, Type::I32], [Type::I32]);
+//! let add = module.declare_function("add", &signature, Linkage::Global)?;
+//!
+//! let mut b = module.define_function(add)?;
+//! let (x, y) = (b.param(0), b.param(1));
+//! let sum = b.add(x, y);
+//! b.ret(&[sum]);
+//! b.finish()?;
+//!
+//! let jit = Jit::new(&module)?;
+//! let add: unsafe extern "C" fn(i32, i32) -> i32 = jit.function(add)?;
+//! // SAFETY: the function only adds, and `jit` is still alive.
+//! assert_eq!(unsafe { add(2, 3) }, 5);
+//! # Ok::<(), windlass::Error>(())
+//! ```
+//!
+//! The same [`Module`] becomes an object file through [`compile`] and [`Compiled::to_object`].
+
+mod compile;
+mod jit;
+mod object;
+mod target;
+
+pub use compile::{Compiled, OptLevel, Options, Report, compile, compile_only, optimise};
+pub use jit::{EntryPoint, Jit, JitBuilder, Scalar};
+pub use target::Target;
+pub use windlass_ir as ir;
+pub use windlass_ir::{
+    AliasClass, Block, CallConv, Data, DataReloc, DataRelocKind, Definition, Error, ErrorKind, Facts, Flags,
+    FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Linkage, Mem, MemoryEffects, Module, Opcode,
+    Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature, SourceLoc, Symbol, SymbolInfo,
+    TrapCode, Type, Value, Visibility,
+};
+mod tmpmid;
+pub use tmpmid::Pipeline;

@@ -503,6 +503,8 @@ opcodes! {
     internal {
         /// An `i128` as its two halves.
         Pair pair<ty>(low: Size, high: Size) -> Int, Pure;
+        /// The address of a part of the stack that the back end lays out.
+        AreaAddr area_addr(; area: Number) -> Address, Pure;
         /// Calls a routine of the C library or the compiler's run-time library.
         CallRoutine call_routine<ty>([args]; routine: Routine) -> Any, Writes;
         /// Follows the edge whose number is the `i32` constant at `index`, which is in range.

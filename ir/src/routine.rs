@@ -16,13 +16,6 @@ macro_rules! routines {
                     $(Self::$variant => Signature::new([$(Type::$param),*], [Type::$result]),)*
                 }
             }
-
-            /// The type of the result.
-            pub fn result(self) -> Type {
-                match self {
-                    $(Self::$variant => Type::$result,)*
-                }
-            }
         }
     };
 }
@@ -47,4 +40,5 @@ routines! {
     F64ToI128 "__fixdfti" (F64) -> I128;
     F32ToU128 "__fixunssfti" (F32) -> I128;
     F64ToU128 "__fixunsdfti" (F64) -> I128;
+    Cmpxchg128 "__sync_val_compare_and_swap_16" (PTR I128 I128) -> I128;
 }

@@ -12,10 +12,8 @@ pub(crate) fn forms(rule: &Rule, constant_terms: &[String]) -> impl Iterator<Ite
     }
     let patterns = Commuter { mentions, constant_terms }.forms(&rule.pattern);
     patterns.into_iter().enumerate().map(|(index, pattern)| {
-        let name = rule.name.clone().map(|Ident(name, pos)| match index {
-            0 => Ident(name, pos),
-            _ => Ident(format!("{name}.commuted{index}"), pos),
-        });
+        // The suffix also keeps a rule's name apart from the terms, which share its namespace.
+        let name = rule.name.clone().map(|Ident(name, pos)| Ident(format!("{name}#{index}"), pos));
         Rule { pattern, name, ..rule.clone() }
     })
 }
@@ -91,6 +89,12 @@ impl Commuter<'_> {
         };
         match pattern {
             Pattern::Var { var, .. } => variable(var),
+            // Both operands have the same type, so naming it constrains neither.
+            Pattern::BindPattern { var, subpat, .. }
+                if subpat.root_term().is_some_and(|term| term.0 == "typed") =>
+            {
+                variable(var)
+            }
             Pattern::BindPattern { var, subpat, .. } => format!("{}@{}", variable(var), self.shape(subpat)),
             Pattern::Term { sym, args, .. } => format!("({} {})", sym.0, list(args)),
             Pattern::And { subpats, .. } => format!("(& {})", list(subpats)),

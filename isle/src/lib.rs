@@ -67,6 +67,12 @@ impl RuleSet {
         self
     }
 
+    /// Lets rules select instructions, with the terms that every ISA has. Their Rust side is the macro
+    /// `selecting_methods!`, for a context whose field `selector` is the machine crate's `Selector`.
+    pub fn selecting(self) -> Self {
+        self.text("selecting.isle", include_str!("../rules/selecting.isle"))
+    }
+
     /// Names more extractors that match only constants. A constant is expected on the right of a
     /// commutative opcode, so a pattern that has one there isn't tried the other way round.
     pub fn constant_terms<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
@@ -94,7 +100,7 @@ impl RuleSet {
     /// The Rust code for the rules, or a message that names the place of each fault in them.
     pub fn compile(&self) -> Result<String, String> {
         let files = Arc::new(Files::from_names_and_contents(self.read_sources()?));
-        let describe = |errors: Errors| format!("{errors:?}");
+        let describe = |errors: Errors| errors.to_string();
         let defs = self.parse(&files).map_err(describe)?;
         let options = CodegenOptions { exclude_global_allow_pragmas: true, ..CodegenOptions::default() };
         let code = cranelift_isle::compile::compile(files, &defs, &options).map_err(describe)?;

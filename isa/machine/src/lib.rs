@@ -1,1 +1,33 @@
-//! What the Windlass back ends share: legaliser, selection driver, allocator and emission.
+//! What the Windlass back ends share.
+//!
+//! A [`Backend`] takes one function through these stages, asking an [`Isa`] for what differs:
+//!
+//! | stage | from | to |
+//! |---|---|---|
+//! | legalise | any IR | IR with only the types and operations that the ISA has |
+//! | select | that IR | [`McInst`] records over virtual registers, still in SSA form |
+//! | allocate | those records | the same over physical registers, with moves between them |
+//! | lay out | blocks of records | one stream, with a frame, labels and branches |
+//! | emit | that stream | bytes and relocations |
+
+pub mod abi;
+mod backend;
+mod code;
+mod emit;
+mod frame;
+mod isa;
+mod layout;
+mod legalise;
+mod record;
+mod reg;
+mod regalloc;
+mod select;
+
+pub use backend::Backend;
+pub use emit::{Encoded, Fixup, FixupKind, MachineCode, Reloc, RelocTarget};
+pub use frame::Frame;
+pub use isa::{BranchForms, Isa};
+pub use layout::Stream;
+pub use record::{Area, Label, McInst, Operand, OperandKind, Shape, pseudo};
+pub use reg::{PReg, RegClass, RegSet, VReg};
+pub use select::Selector;

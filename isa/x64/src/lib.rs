@@ -1,1 +1,197 @@
-//! The x86-64 back end of Windlass.
+//! The x86-64 back end of Windlass: an instruction table, selection rules, frames and an encoder.
+
+mod encode;
+mod finish;
+mod frame;
+mod inst;
+mod lower;
+mod regs;
+mod table;
+
+use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Opcode, Type, Value};
+use windlass_machine::abi::Convention;
+use windlass_machine::{
+    Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream,
+};
+
+use inst::{Fields, Rm};
+use lower::Rules;
+use table::Op;
+
+bitflags::bitflags! {
+    /// What a CPU has beyond `x86-64-v2`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct Features: u8 {
+        /// Three-operand float instructions, and 256-bit registers.
+        const AVX = 1 << 0;
+        /// Fused multiply-add.
+        const FMA = 1 << 1;
+        /// `andn` and `tzcnt`.
+        const BMI1 = 1 << 2;
+        /// Shifts by any register.
+        const BMI2 = 1 << 3;
+        /// `lzcnt`.
+        const LZCNT = 1 << 4;
+    }
+}
+
+impl Features {
+    /// The features of a CPU level, by the name that the psABI gives it.
+    pub fn of_level(name: &str) -> Option<Self> {
+        match name {
+            "x86-64-v2" => Some(Self::empty()),
+            "x86-64-v3" | "x86-64-v4" => Some(Self::all()),
+            _ => None,
+        }
+    }
+
+    /// The features of the CPU that this runs on.
+    #[cfg(target_arch = "x86_64")]
+    pub fn of_host() -> Self {
+        let mut features = Self::empty();
+        features.set(Self::AVX, is_x86_feature_detected!("avx"));
+        features.set(Self::FMA, is_x86_feature_detected!("fma"));
+        features.set(Self::BMI1, is_x86_feature_detected!("bmi1"));
+        features.set(Self::BMI2, is_x86_feature_detected!("bmi2"));
+        features.set(Self::LZCNT, is_x86_feature_detected!("lzcnt"));
+        features
+    }
+}
+
+/// x86-64 with some features.
+#[derive(Clone, Debug)]
+pub struct X64 {
+    features: Features,
+    system_v: Convention,
+}
+
+impl X64 {
+    /// The back end for a CPU with these features.
+    pub fn new(features: Features) -> Self {
+        Self { features, system_v: regs::system_v(if features.contains(Features::AVX) { 32 } else { 16 }) }
+    }
+
+    /// The features that it was made for.
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
+    fn has_avx(&self) -> bool {
+        self.features.contains(Features::AVX)
+    }
+
+    fn rules<'a, 'f>(&self, selector: &'a mut Selector<'f>) -> Rules<'a, 'f> {
+        Rules { selector, features: self.features }
+    }
+}
+
+impl Isa for X64 {
+    const ALLOCATABLE: RegSet = regs::ALLOCATABLE;
+    const FRAME_POINTER: PReg = regs::RBP;
+
+    fn convention(&self, conv: CallConv) -> &Convention {
+        match conv {
+            CallConv::C => &self.system_v,
+        }
+    }
+
+    #[inline]
+    fn supports(&self, inst: &Inst, operand: Type) -> bool {
+        use Opcode::*;
+        let is_word = |ty| matches!(ty, Type::I32 | Type::I64);
+        let (ty, promises) = (inst.ty, |flags| inst.flags().contains(flags));
+        let has = |features| self.features.contains(features);
+        match inst.op {
+            Add | Sub | Mul | Rotl | Rotr | Load => ty != Type::I1,
+            Icmp | Store => operand != Type::I1,
+            Shl | Lshr | Ashr => is_word(ty) || ty != Type::I1 && promises(Flags::INRANGE),
+            Udiv | Sdiv | Urem | Srem => is_word(ty) && promises(Flags::NOTRAP),
+            Umulh | Smulh => ty == Type::I64,
+            Clz => is_word(ty) && (has(Features::LZCNT) || promises(Flags::INRANGE)),
+            Ctz => is_word(ty) && (has(Features::BMI1) || promises(Flags::INRANGE)),
+            Popcnt | Abs | Smin | Smax | Umin | Umax => is_word(ty),
+            Bswap => is_word(ty) || ty == Type::I16,
+            SaddOverflows | SsubOverflows | SmulOverflows | Sitofp => is_word(operand),
+            Fptosi => is_word(ty) && promises(Flags::INRANGE),
+            Fcmp => !matches!(inst.imm(), FloatCond::False | FloatCond::True),
+            Fma => has(Features::FMA),
+            Bitcast => ty != operand,
+            AtomicXchg | AtomicAdd | AtomicSub => !ty.is_float(),
+            And | Or | Xor | Zext | Sext | Trunc | Ptrtoint | Inttoptr | Ptradd | Select | Freeze
+            | Opaque => true,
+            Fadd | Fsub | Fmul | Fdiv | Fneg | Fabs | Copysign | Sqrt | Floor | Ceil | Ftrunc | Nearest => {
+                true
+            }
+            Fpext | Fptrunc | Cmpxchg | Fence | Prefetch | Barrier | TrapIf => true,
+            StackSave | StackRestore | FrameAddress | ReturnAddress => true,
+            op => matches!(op.effect(), Effect::Constant | Effect::Pinned | Effect::Hint | Effect::Ends),
+        }
+    }
+
+    fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand> {
+        lower::constructor_lower(&mut self.rules(selector), value)
+    }
+
+    fn load_from_area(&self, selector: &mut Selector<'_>, ty: Type, area: Area, offset: u32) -> Operand {
+        lower::constructor_load_from(&mut self.rules(selector), ty, Rm::at(area, offset as i32))
+    }
+
+    fn store_to_area(&self, selector: &mut Selector<'_>, value: Value, area: Area, offset: u32) {
+        lower::constructor_store_to(&mut self.rules(selector), value, Rm::at(area, offset as i32));
+    }
+
+    #[inline]
+    fn shape(op: u16) -> &'static Shape {
+        &table::row(op).shape
+    }
+
+    #[inline]
+    fn needs_tie(inst: &McInst) -> bool {
+        let can_be_lea = (inst.op == Op::Sum.code() || inst.op == Op::SumImm.code()) && !inst.is_memory();
+        !can_be_lea && !inst.is_vex()
+    }
+
+    #[inline]
+    fn can_commute(inst: &McInst) -> bool {
+        !inst.is_memory()
+    }
+
+    #[inline]
+    fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst> {
+        (slot == 2 && !inst.is_memory() && table::row(inst.op).folds).then(|| inst.with_rm(Rm::at(place, 0)))
+    }
+
+    #[inline]
+    fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream) {
+        self.finish_record(inst, frame, flags_live, out);
+    }
+
+    fn branch(&self, inst: McInst, taken: Label, otherwise: Label, next: Option<Label>, out: &mut Stream) {
+        finish::branch(inst.aux, taken, otherwise, next, out);
+    }
+
+    fn jump(target: Label) -> McInst {
+        inst::bare(Op::Jump, target)
+    }
+
+    fn trap() -> McInst {
+        inst::bare(Op::Ud2, Operand::NONE)
+    }
+
+    #[inline]
+    fn branch_forms(inst: &McInst) -> Option<BranchForms> {
+        encode::branch_forms(inst)
+    }
+
+    fn encode_branch(inst: &McInst, long: bool, distance: i32, out: &mut Vec<u8>) {
+        encode::encode_branch(inst, long, distance, out);
+    }
+
+    fn encode(inst: &McInst, out: &mut Encoded) {
+        encode::encode(inst, out);
+    }
+
+    fn pad(bytes: usize, out: &mut Vec<u8>) {
+        encode::pad(bytes, out);
+    }
+}

@@ -1,1 +1,0 @@
-//! The Windlass command line.

@@ -1,0 +1,128 @@
+//! The `windlass` command: compiles, runs, optimises and tests `.wir` and `.ll` files.
+
+mod compile;
+mod files;
+mod run;
+mod test;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use windlass::{OptLevel, Options, Pipeline, Target};
+
+use files::Input;
+
+/// What went wrong, with its place, as it is shown to the user.
+type Failure = String;
+
+#[derive(Parser)]
+#[command(name = "windlass", version, about = "A code generator for compilers and JITs")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile a module to an object file
+    Compile(compile::Arguments),
+    /// JIT-compile a module, call its `main`, and exit with the result
+    Run {
+        /// A .wir or .ll file
+        input: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+        /// Use the reference interpreter, which reports undefined behaviour
+        #[arg(long)]
+        interpret: bool,
+        /// Arguments for the program
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    /// Run passes on a module, and print the IR and what the printers say
+    Opt {
+        /// A .wir or .ll file
+        input: PathBuf,
+        /// The passes, such as 'simplify-cfg,egraph,print<stats>' [default: those of -O1]
+        #[arg(long)]
+        passes: Option<String>,
+    },
+    /// Check the `; run:` lines of files, in the interpreter and as native code
+    Test {
+        /// Files, or folders to search for .wir and .ll files
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        settings: Settings,
+        /// The target triple [default: the host's]
+        #[arg(long)]
+        target: Option<String>,
+    },
+}
+
+/// How to compile.
+#[derive(Args)]
+struct Settings {
+    /// The optimisation level
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
+    level: u8,
+    /// The CPU: baseline, native, x86-64-v2 or x86-64-v3 [default: baseline for objects, else native]
+    #[arg(long, value_name = "NAME")]
+    cpu: Option<String>,
+    /// How many threads compile [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Verify the optimiser's output and prove each register allocation right (slow)
+    #[arg(long)]
+    self_check: bool,
+}
+
+impl Settings {
+    fn options(&self) -> Options {
+        let mut options =
+            Options::from([OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(self.level)]);
+        options.threads = self.threads.map_or(0, usize::from);
+        options.self_check = self.self_check;
+        options
+    }
+
+    fn target(&self, triple: Option<&str>, default_cpu: &str) -> Result<Target, Failure> {
+        let cpu = self.cpu.as_deref().unwrap_or(default_cpu);
+        triple
+            .map_or_else(|| Target::host_with_cpu(cpu), |triple| Target::new(triple, cpu))
+            .map_err(|error| error.to_string())
+    }
+}
+
+fn opt(path: &std::path::Path, passes: Option<&str>) -> Result<(), Failure> {
+    let pipeline = passes
+        .map_or_else(|| Ok(Pipeline::standard()), Pipeline::parse)
+        .map_err(|error| error.to_string())?;
+    let mut input = Input::read(path)?;
+    let said =
+        windlass::optimise(&mut input.module, &pipeline).map_err(|error| files::describe(path, &error))?;
+    files::print(format!("{}{said}", input.module).as_bytes())
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(message) => {
+            // With no way to show the message, there is nothing else to say either.
+            let _ = message.print();
+            return ExitCode::from(u8::from(message.use_stderr()));
+        }
+    };
+    let outcome = match cli.command {
+        Command::Compile(arguments) => compile::compile(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Run { input, settings, interpret, args } => run::run(&input, &settings, interpret, args),
+        Command::Opt { input, passes } => opt(&input, passes.as_deref()).map(|()| ExitCode::SUCCESS),
+        Command::Test { paths, settings, target } => test::test(&paths, &settings, target.as_deref()),
+    };
+    outcome.unwrap_or_else(|failure| {
+        eprintln!("error: {failure}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,4 @@
+use crate::*;
+pub fn test(_: &[PathBuf], _: &Settings, _: Option<&str>) -> Result<ExitCode, Failure> {
+    Err(String::new())
+}

@@ -1,0 +1,221 @@
+//! The pipeline: each function goes through the mid-end and a back end, on its own.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use crate::tmpmid::{Optimiser, Pipeline};
+use rayon::prelude::*;
+use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol};
+use windlass_machine::{Backend, MachineCode};
+
+use crate::Target;
+use crate::target::Machine;
+
+/// A module with fewer instructions than this is compiled on the calling thread, as handing it over would cost more.
+const PARALLEL_INSTRUCTIONS: usize = 4000;
+
+/// How hard to work on the code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OptLevel {
+    /// No mid-end.
+    O0,
+    /// Stack slots to SSA, control flow simplified, and one pass of the e-graph.
+    #[default]
+    O1,
+    /// The same as `O1`.
+    O2,
+    /// The same as `O1`.
+    O3,
+}
+
+impl OptLevel {
+    /// The passes of the mid-end that this level runs, if it runs any.
+    pub fn pipeline(self) -> Option<Pipeline> {
+        (self != Self::O0).then(Pipeline::standard)
+    }
+}
+
+/// How to compile. None of this but `level` changes the code.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How hard to work on the code.
+    pub level: OptLevel,
+    /// How many threads to use. 0 takes rayon's current pool.
+    pub threads: usize,
+    /// Whether the [`Report`] has the time of each pass.
+    pub time_passes: bool,
+    /// Whether Windlass checks its own work: the mid-end's with the verifier, and the allocator's
+    /// with a symbolic checker. That is many times slower.
+    pub self_check: bool,
+}
+
+impl From<OptLevel> for Options {
+    fn from(level: OptLevel) -> Self {
+        Self { level, ..Self::default() }
+    }
+}
+
+/// What a compilation did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The wall time from the IR as built to code and relocations.
+    pub compile_time: Duration,
+    /// The number of functions compiled.
+    pub functions: usize,
+    /// The number of IR instructions in them, before optimisation.
+    pub instructions: usize,
+    /// The size of their code, with its constants and jump tables.
+    pub code_bytes: usize,
+    /// The time of each pass over all threads, if [`Options::time_passes`] asked for it.
+    pub passes: PassTimes,
+}
+
+/// The machine code of a module.
+pub struct Compiled<'m> {
+    pub(crate) module: &'m Module,
+    pub(crate) target: Target,
+    pub(crate) functions: Vec<(Symbol, MachineCode)>,
+    /// Whether the module's data goes with the code.
+    pub(crate) has_data: bool,
+    report: Report,
+}
+
+impl Compiled<'_> {
+    /// What the compilation did.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The bytes of a position-independent object file with the code and the module's data.
+    pub fn to_object(&self) -> Result<Vec<u8>> {
+        crate::object::write(self)
+    }
+
+    /// The same code for an object that leaves the module's data to another object.
+    pub fn without_data(self) -> Self {
+        Self { has_data: false, ..self }
+    }
+}
+
+/// Everything that one thread needs to compile, kept so that a warm compile hardly allocates.
+#[derive(Default)]
+struct Context {
+    function: Function,
+    optimiser: Optimiser,
+    backend: Backend,
+}
+
+thread_local! {
+    static CONTEXT: RefCell<Box<Context>> = RefCell::default();
+}
+
+struct Job<'a> {
+    module: &'a Module,
+    target: &'a Target,
+    options: &'a Options,
+    pipeline: Option<Pipeline>,
+}
+
+impl Job<'_> {
+    fn compile(&self, symbol: Symbol, body: &Function, times: &mut PassTimes) -> Result<MachineCode> {
+        CONTEXT
+            .with_borrow_mut(|context| {
+                let Context { function, optimiser, backend } = &mut **context;
+                function.clone_from(body);
+                if let Some(pipeline) = &self.pipeline {
+                    optimiser.run(pipeline, self.module, function, times)?;
+                    if self.options.self_check {
+                        let verdict = windlass_ir::Verifier::default().verify(self.module, symbol, function);
+                        verdict.map_err(|error| {
+                            Error::new(
+                                ErrorKind::Internal,
+                                format!("the mid-end made ill-formed IR: {error}"),
+                            )
+                        })?;
+                    }
+                }
+                backend.check_allocation = self.options.self_check;
+                match &self.target.machine {
+                    Machine::X64(isa) => backend.compile(isa, self.module, function, times),
+                }
+            })
+            .map_err(|error| error.in_symbol(&self.module.symbol(symbol).name))
+    }
+
+    fn compile_in_parallel(
+        &self,
+        bodies: &[(Symbol, &Function)],
+        times: &mut PassTimes,
+    ) -> Result<Vec<MachineCode>> {
+        let each = |&(symbol, body): &(Symbol, &Function)| {
+            let mut times = PassTimes::new(self.options.time_passes);
+            (self.compile(symbol, body, &mut times), times)
+        };
+        let all = || bodies.par_iter().with_max_len(8).map(each).collect::<Vec<_>>();
+        let results = match self.options.threads {
+            0 => all(),
+            threads => {
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(bodies.len())).build();
+                pool.map_err(|cause| {
+                    Error::new(ErrorKind::System, format!("threads can't be started: {cause}"))
+                })?
+                .install(all)
+            }
+        };
+        results.iter().flat_map(|result| result.1.totals()).for_each(|&(pass, time)| times.add(pass, time));
+        // The first error in the module's order is the one reported, whatever the threads did.
+        results.into_iter().map(|result| result.0).collect()
+    }
+}
+
+/// Compiles every function of a module.
+pub fn compile<'m>(module: &'m Module, target: &Target, options: &Options) -> Result<Compiled<'m>> {
+    compile_only(module, target, options, |_| true)
+}
+
+/// Compiles the functions that `wanted` picks. In an object file, the others are imports.
+pub fn compile_only<'m>(
+    module: &'m Module,
+    target: &Target,
+    options: &Options,
+    wanted: impl Fn(Symbol) -> bool,
+) -> Result<Compiled<'m>> {
+    let started = Instant::now();
+    let bodies: Vec<_> =
+        module.functions().filter(|&(symbol, _)| module.is_emitted(symbol) && wanted(symbol)).collect();
+    let instructions = bodies.iter().map(|(_, body)| body.inst_count()).sum();
+    let job = Job { module, target, options, pipeline: options.level.pipeline() };
+    let mut passes = PassTimes::new(options.time_passes);
+    let code = if options.threads == 1 || bodies.len() == 1 || instructions < PARALLEL_INSTRUCTIONS {
+        bodies.iter().map(|&(symbol, body)| job.compile(symbol, body, &mut passes)).collect::<Result<_>>()?
+    } else {
+        job.compile_in_parallel(&bodies, &mut passes)?
+    };
+    let code_bytes = code.iter().map(|code| code.bytes.len()).sum();
+    let functions: Vec<_> = bodies.iter().map(|body| body.0).zip(code).collect();
+    let report = Report {
+        compile_time: started.elapsed(),
+        functions: functions.len(),
+        instructions,
+        code_bytes,
+        passes,
+    };
+    Ok(Compiled { module, target: target.clone(), functions, has_data: true, report })
+}
+
+/// Runs passes of the mid-end on every function of a module, and gives what the printers among them say.
+/// After an error, the module is as it was.
+pub fn optimise(module: &mut Module, pipeline: &Pipeline) -> Result<String> {
+    let mut optimiser = Optimiser::default();
+    let mut bodies = Vec::new();
+    for (symbol, body) in module.functions() {
+        let mut body = body.clone();
+        let run = optimiser.run(pipeline, module, &mut body, &mut PassTimes::default());
+        run.map_err(|error| error.in_symbol(&module.symbol(symbol).name))?;
+        bodies.push((symbol, body));
+    }
+    bodies.into_iter().try_for_each(|(symbol, body)| module.set_body(symbol, body))?;
+    Ok(optimiser.take_output())
+}

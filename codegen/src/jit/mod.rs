@@ -1,0 +1,141 @@
+//! The JIT: a module compiled into this process's memory.
+
+mod entry;
+mod host;
+mod link;
+
+use rustc_hash::FxHashMap;
+use windlass_ir::{Error, ErrorKind, Module, Result, Signature, Symbol, Table};
+
+use crate::{Options, Report, Target};
+
+pub use entry::{EntryPoint, Scalar};
+
+/// Settings for a [`Jit`].
+#[derive(Clone, Default)]
+pub struct JitBuilder {
+    options: Options,
+    target: Option<Target>,
+    symbols: FxHashMap<String, usize>,
+}
+
+impl JitBuilder {
+    /// Sets how to compile, from [`Options`] or just an [`OptLevel`](crate::OptLevel).
+    pub fn options(mut self, options: impl Into<Options>) -> Self {
+        self.options = options.into();
+        self
+    }
+
+    /// Compiles for less than all that the host's CPU has.
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = Some(target);
+        self
+    }
+
+    /// Gives an import its address. Other imports are looked up by name in the process and its libraries.
+    pub fn symbol(mut self, name: &str, address: *const u8) -> Self {
+        self.symbols.insert(name.to_owned(), address.expose_provenance());
+        self
+    }
+
+    /// Compiles a module and loads it. None of its code is run.
+    pub fn build(&self, module: &Module) -> Result<Jit> {
+        let target = match &self.target {
+            None => Target::host()?,
+            Some(target) if target.runs_here() => target.clone(),
+            Some(target) => {
+                let cause = format!("this process can't run code for that CPU of `{}`", target.triple());
+                return Err(Error::new(ErrorKind::Unsupported, cause));
+            }
+        };
+        let compiled = crate::compile(module, &target, &self.options)?;
+        let image =
+            link::load(&compiled, &|name| self.symbols.get(name).copied().or_else(|| host::lookup(name)))?;
+
+        let mut definitions = Table::default();
+        definitions.extend(module.symbols().map(|symbol| {
+            let info = module.symbol(symbol);
+            let address = image.addresses[symbol].filter(|_| module.is_emitted(symbol))?;
+            Some(Loaded {
+                address,
+                name: info.name.clone(),
+                signature: info.signature.map(|id| module.signature(id).clone()),
+            })
+        }));
+        let in_order = |functions: &[(u16, Symbol)]| {
+            let mut functions = functions.to_vec();
+            functions.sort_by_key(|&(priority, _)| priority);
+            functions
+                .iter()
+                .filter_map(|&(_, symbol)| image.addresses[symbol].filter(|&address| address != 0))
+                .collect()
+        };
+        let (constructors, destructors) = (in_order(module.constructors()), in_order(module.destructors()));
+        Ok(Jit {
+            _memory: image.memory,
+            definitions,
+            constructors,
+            destructors,
+            report: compiled.report().clone(),
+        })
+    }
+}
+
+struct Loaded {
+    address: usize,
+    name: String,
+    signature: Option<Signature>,
+}
+
+/// A module's code and data, loaded into this process.
+///
+/// No page is ever both writable and executable. Dropping the `Jit` frees the memory, so none of its
+/// code may be running then, or be called later.
+pub struct Jit {
+    _memory: link::Memory,
+    definitions: Table<Symbol, Option<Loaded>>,
+    constructors: Vec<usize>,
+    destructors: Vec<usize>,
+    report: Report,
+}
+
+impl Jit {
+    /// Compiles a module for the host at the default level, and loads it.
+    pub fn new(module: &Module) -> Result<Self> {
+        Self::builder().build(module)
+    }
+
+    /// The default settings, to change.
+    pub fn builder() -> JitBuilder {
+        JitBuilder::default()
+    }
+
+    /// The address of a function or data object that the module defines.
+    pub fn address(&self, symbol: Symbol) -> Option<*const u8> {
+        Some(std::ptr::with_exposed_provenance(self.definitions.lookup(symbol)?.as_ref()?.address))
+    }
+
+    /// A function that the module defines, as a Rust function pointer whose type must match its signature.
+    ///
+    /// Calling it is unsafe: the `Jit` must be alive, and the function must have no undefined behaviour.
+    pub fn function<F: EntryPoint>(&self, symbol: Symbol) -> Result<F> {
+        let loaded = self.definitions.lookup(symbol).and_then(Option::as_ref);
+        let loaded = loaded.ok_or_else(|| Error::invalid(format!("the module doesn't define {symbol}")))?;
+        entry::cast(loaded.address, loaded.signature.as_ref()).map_err(|error| error.in_symbol(&loaded.name))
+    }
+
+    /// The module's constructors, in the order in which to call them before anything else.
+    pub fn constructors(&self) -> impl Iterator<Item = unsafe extern "C" fn()> {
+        self.constructors.iter().map(|&address| entry::pointer_to(address))
+    }
+
+    /// The module's destructors, in the order in which to call them after everything else.
+    pub fn destructors(&self) -> impl DoubleEndedIterator<Item = unsafe extern "C" fn()> {
+        self.destructors.iter().rev().map(|&address| entry::pointer_to(address))
+    }
+
+    /// What the compilation did.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}

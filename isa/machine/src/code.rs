@@ -1,0 +1,157 @@
+//! A function as records: what selection makes and the allocator reads.
+//!
+//! Blocks are numbered in an order in which each follows its dominators and every loop is
+//! contiguous, so an edge is a back edge exactly when it doesn't lead to a higher number.
+
+use windlass_ir::{Block, Groups, Slot, Span, Table, TrapCode};
+
+use crate::{Label, McInst, PReg, RegClass, VReg, pseudo};
+
+/// How control leaves a block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// By its one edge, with no record for that.
+    #[default]
+    Jump,
+    /// By its first edge if the condition of its last record holds, and else by its second.
+    Branch,
+    /// As its last record says: through a table, or by no edge at all.
+    Explicit,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BlockInfo {
+    pub insts: Span,
+    pub params: Span,
+    pub edges: Span,
+    pub exit: Exit,
+    pub frequency: f32,
+    /// The blocks of the innermost loop around this one, from its header; empty outside loops.
+    pub in_loop: Span,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct EdgeInfo {
+    pub source: Block,
+    pub target: Block,
+    pub args: Span,
+    pub frequency: f32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct VRegInfo {
+    pub class: RegClass,
+    /// How much of a register a copy must carry: 4, 8, 16 or 32 bytes.
+    pub bytes: u8,
+    /// For a constant, the index of its recipe. A constant has no definition and no spill slot.
+    pub recipe: Option<u32>,
+}
+
+/// The registers that an entry, a call or a return reads and writes, as spans of [`Code::pinned`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Transfer {
+    pub uses: Span,
+    pub defs: Span,
+}
+
+/// A table of offsets to the targets of a block's edges.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct JumpTable {
+    pub label: Label,
+    pub block: Block,
+    /// Each entry's edge, counted within the block, as a span of [`Code::table_entries`].
+    pub entries: Span,
+}
+
+/// What selection learns that the frame must provide.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FrameNeeds {
+    pub used_slots: Table<Slot, bool>,
+    pub outgoing_bytes: u32,
+    pub outgoing_align: u32,
+    pub makes_calls: bool,
+    pub calls_returns_twice: bool,
+    pub frame_pointer: bool,
+    pub saves_arguments: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Code {
+    pub insts: Vec<McInst>,
+    pub blocks: Table<Block, BlockInfo>,
+    pub edges: Vec<EdgeInfo>,
+    /// The edges into each block, by their indices.
+    pub preds: Groups<Block, u32>,
+    /// Block parameters and edge arguments.
+    pub lists: Vec<VReg>,
+    pub vregs: Table<VReg, VRegInfo>,
+    /// Records that make a constant in slot 0 out of nothing.
+    pub recipes: Vec<McInst>,
+    pub transfers: Vec<Transfer>,
+    pub pinned: Vec<(VReg, PReg)>,
+    /// The constant pool: each entry's label, bits and size in bytes.
+    pub constants: Vec<(Label, u128, u8)>,
+    pub tables: Vec<JumpTable>,
+    pub table_entries: Vec<u32>,
+    pub traps: Vec<(Label, TrapCode)>,
+    pub label_count: u32,
+    /// The most bytes that any float register holds.
+    pub widest_register: u8,
+    pub needs: FrameNeeds,
+}
+
+impl Code {
+    pub fn clear(&mut self, slots: usize) {
+        self.insts.clear();
+        self.blocks.clear();
+        self.edges.clear();
+        self.lists.clear();
+        self.vregs.clear();
+        self.recipes.clear();
+        self.transfers.clear();
+        self.pinned.clear();
+        self.constants.clear();
+        self.tables.clear();
+        self.table_entries.clear();
+        self.traps.clear();
+        self.label_count = 0;
+        self.needs =
+            FrameNeeds { used_slots: std::mem::take(&mut self.needs.used_slots), ..FrameNeeds::default() };
+        self.needs.used_slots.reset(slots, false);
+    }
+
+    #[inline]
+    pub fn params(&self, block: Block) -> &[VReg] {
+        &self.lists[self.blocks[block].params.range()]
+    }
+
+    #[inline]
+    pub fn edges(&self, block: Block) -> &[EdgeInfo] {
+        &self.edges[self.blocks[block].edges.range()]
+    }
+
+    #[inline]
+    pub fn args(&self, edge: &EdgeInfo) -> &[VReg] {
+        &self.lists[edge.args.range()]
+    }
+
+    #[inline]
+    pub fn is_constant(&self, vreg: VReg) -> bool {
+        self.vregs[vreg].recipe.is_some()
+    }
+
+    #[inline]
+    pub fn is_header(&self, block: Block) -> bool {
+        let blocks = self.blocks[block].in_loop;
+        blocks.len != 0 && blocks.start == block.as_u32()
+    }
+
+    /// The registers that a record reads and writes by a transfer.
+    #[inline]
+    pub fn transfer(&self, inst: &McInst) -> Option<[&[(VReg, PReg)]; 2]> {
+        pseudo::is_transfer(inst.op).then(|| {
+            let Transfer { uses, defs } = self.transfers[inst.slots[1].as_number() as usize];
+            [&self.pinned[uses.range()], &self.pinned[defs.range()]]
+        })
+    }
+}

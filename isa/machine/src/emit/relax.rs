@@ -1,0 +1,123 @@
+//! Branch relaxation: every branch starts short, and grows only when it must.
+//!
+//! A branch that grows can only push out of reach the short branches that span it, and those are
+//! near it. So each growth looks at its neighbours alone, and the whole takes linear time and ends
+//! at the least sizes. Padding counts at its greatest until the branches are settled.
+
+use windlass_ir::Table;
+
+use super::Point;
+use crate::{BranchForms, Label};
+
+#[derive(Clone, Copy)]
+pub(super) enum SiteKind {
+    Branch { forms: BranchForms, inst: u32 },
+    Padding { align: u8, most: u8 },
+}
+
+/// Bytes whose number isn't known when the rest is encoded.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    /// Where they go among the other bytes.
+    pub offset: u32,
+    pub kind: SiteKind,
+    pub size: u8,
+    /// The size of this site and all before it, when that was last summed.
+    total: u32,
+    /// For a short branch, how far its target is from its start.
+    distance: i32,
+}
+
+impl Site {
+    pub fn new(offset: u32, kind: SiteKind) -> Self {
+        let size = match kind {
+            SiteKind::Branch { forms, .. } => forms.short,
+            SiteKind::Padding { most, .. } => most,
+        };
+        Self { offset, kind, size, total: 0, distance: 0 }
+    }
+
+    fn short_branch(&self) -> Option<BranchForms> {
+        match self.kind {
+            SiteKind::Branch { forms, .. } if self.size == forms.short => Some(forms),
+            _ => None,
+        }
+    }
+
+    /// Makes a short branch long if its distance asks for that, and says whether it did.
+    fn grow_if_needed(&mut self) -> bool {
+        let too_far =
+            self.short_branch().filter(|forms| !(forms.reach.0..=forms.reach.1).contains(&self.distance));
+        self.size = too_far.map_or(self.size, |forms| forms.long);
+        too_far.is_some()
+    }
+}
+
+/// Where a point ends up.
+pub(super) fn address(sites: &[Site], point: Point) -> u32 {
+    point.offset + sites[..point.sites as usize].last().map_or(0, |site| site.total)
+}
+
+/// Sizes every site. `grown` is only memory to work in.
+pub(super) fn run(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut Vec<u32>) {
+    // Most long branches are long even if all others are short, and a sweep finds those more cheaply.
+    measure(sites, labels, grown);
+    if !grown.is_empty() {
+        measure(sites, labels, grown);
+    }
+    let reach =
+        sites.iter().filter_map(Site::short_branch).map(|forms| forms.reach.1.max(-forms.reach.0)).max();
+    while let Some(index) = grown.pop() {
+        spread_growth(sites, labels, index as usize, reach.unwrap_or(0) as u32, grown);
+    }
+    let mut total = 0;
+    for site in sites {
+        if let SiteKind::Padding { align, most } = site.kind {
+            let needed = (site.offset + total).wrapping_neg() % u32::from(align);
+            site.size = if needed <= most.into() { needed as u8 } else { 0 };
+        }
+        total += u32::from(site.size);
+        site.total = total;
+    }
+}
+
+/// Finds the distance of every short branch at the present sizes, and lists those that then grow.
+fn measure(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut Vec<u32>) {
+    let mut total = 0;
+    for site in sites.iter_mut() {
+        total += u32::from(site.size);
+        site.total = total;
+    }
+    grown.clear();
+    for index in 0..sites.len() {
+        let Some(forms) = sites[index].short_branch() else { continue };
+        let start = address(sites, Point { offset: sites[index].offset, sites: index as u32 });
+        sites[index].distance = address(sites, labels[forms.target]) as i32 - start as i32;
+        if sites[index].grow_if_needed() {
+            grown.push(index as u32);
+        }
+    }
+}
+
+fn spread_growth(
+    sites: &mut [Site],
+    labels: &Table<Label, Point>,
+    grower: usize,
+    reach: u32,
+    grown: &mut Vec<u32>,
+) {
+    let SiteKind::Branch { forms, .. } = sites[grower].kind else { return };
+    let growth = i32::from(forms.long - forms.short);
+    let end = |site: &Site| site.offset + site.total;
+    let (centre, margin) = (end(&sites[grower]), reach + u32::from(forms.long));
+    let near = sites.partition_point(|site| end(site) + margin < centre)
+        ..sites.partition_point(|site| end(site) <= centre + margin);
+    for index in near {
+        let Some(forms) = sites[index].short_branch() else { continue };
+        let target = labels[forms.target].sites as usize;
+        sites[index].distance += growth * (i32::from(grower < target) - i32::from(grower < index));
+        if sites[index].grow_if_needed() {
+            grown.push(index as u32);
+        }
+    }
+}

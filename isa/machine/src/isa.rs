@@ -1,0 +1,82 @@
+//! What an instruction set supplies to the shared stages.
+
+use windlass_ir::{CallConv, Inst, Type, Value};
+
+use crate::abi::Convention;
+use crate::{Area, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream};
+
+/// The two encodings of a branch to a label.
+#[derive(Clone, Copy, Debug)]
+pub struct BranchForms {
+    /// Where the branch goes.
+    pub target: Label,
+    /// The size of the short form.
+    pub short: u8,
+    /// The size of the long form.
+    pub long: u8,
+    /// The least and the greatest distance from the start of the short form to its target.
+    pub reach: (i32, i32),
+}
+
+/// An instruction set at some CPU level.
+pub trait Isa {
+    /// The registers that the allocator may use.
+    const ALLOCATABLE: RegSet;
+    /// The one of them that it loses when the function keeps a frame pointer.
+    const FRAME_POINTER: PReg;
+
+    /// The data of a calling convention.
+    fn convention(&self, conv: CallConv) -> &Convention;
+
+    /// Whether the rules can select `inst`, whose types are legal. `operand` is the type of its first operand.
+    fn supports(&self, inst: &Inst, operand: Type) -> bool;
+
+    /// Emits the tile for `value` and gives the register with its result, which is
+    /// [`Operand::NONE`] if it has none. A constant's tile is one record that leaves the flags alone.
+    /// A branch's tile ends with the record that [`branch`](Self::branch) later gets.
+    fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand>;
+
+    /// Emits a load of `ty` from the stack, or with `void` computes the address, and gives the register.
+    fn load_from_area(&self, selector: &mut Selector<'_>, ty: Type, area: Area, offset: u32) -> Operand;
+
+    /// Emits a store of `value` to the stack.
+    fn store_to_area(&self, selector: &mut Selector<'_>, value: Value, area: Area, offset: u32);
+
+    /// How an opcode, one of the ISA's own or a shared one, uses its slots.
+    fn shape(op: u16) -> &'static Shape;
+
+    /// Whether this record must keep its shape's tie, and doesn't merely prefer to.
+    fn needs_tie(inst: &McInst) -> bool;
+
+    /// Whether slots 1 and 2 of this record can be exchanged.
+    fn can_commute(inst: &McInst) -> bool;
+
+    /// The record that reads from `place` on the stack what `inst` reads from the register in `slot`.
+    fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst>;
+
+    /// Appends the encodable records for one allocated record. `flags_live` says whether
+    /// something later reads the flags as they are now.
+    fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream);
+
+    /// Appends the branches that go to `taken` if the condition of `inst` holds and to `otherwise`
+    /// if not, given that `next` follows them.
+    fn branch(&self, inst: McInst, taken: Label, otherwise: Label, next: Option<Label>, out: &mut Stream);
+
+    /// A jump to a label.
+    fn jump(target: Label) -> McInst;
+
+    /// A record that traps.
+    fn trap() -> McInst;
+
+    /// The forms of a branch to a label; nothing for any other record.
+    fn branch_forms(inst: &McInst) -> Option<BranchForms>;
+
+    /// Encodes a branch whose target is `distance` bytes from its start.
+    fn encode_branch(inst: &McInst, long: bool, distance: i32, out: &mut Vec<u8>);
+
+    /// Encodes any other record.
+    fn encode(inst: &McInst, out: &mut Encoded);
+
+    /// Appends `bytes` bytes that do nothing when run.
+    fn pad(bytes: usize, out: &mut Vec<u8>);
+}

@@ -1,0 +1,286 @@
+//! The legaliser: rewrites a function until the target can select every instruction.
+//!
+//! One walk in reverse postorder replaces each illegal instruction, and what replaces it is
+//! legalised as it is built. A value of an illegal type is represented by an *artefact*: an
+//! instruction in no block that lists legal parts. An odd-width integer is a `trunc` of its promoted
+//! form, an `i128` is a `pair`, and a vector is a `vector` of its lanes. Users take artefacts apart
+//! again, so none reaches selection, except as the argument of a call.
+//!
+//! Arithmetic is legalised by the rules in `rules/`. The files here do what needs lists or blocks.
+
+mod calls;
+mod memory;
+mod rules;
+mod switch;
+mod values;
+mod vector;
+
+use smallvec::SmallVec;
+use windlass_ir::analysis::Cfg;
+use windlass_ir::{
+    Block, Edge, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result, SourceLoc, Span, Table,
+    Type, Value,
+};
+
+use crate::Isa;
+use crate::abi::{Convention, STACK_ALIGN, is_legal_type};
+
+type Values = SmallVec<[Value; 8]>;
+
+/// The legaliser's memory, kept from one function to the next.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// What stands for each of the original values.
+    replacements: Table<Value, Value>,
+    original: Vec<Value>,
+    original_edges: Vec<Edge>,
+    /// The instructions of the block in hand.
+    placed: Vec<Value>,
+}
+
+/// What the legaliser asks of an ISA. It isn't generic, so that the rules are compiled once.
+trait Target {
+    fn supports(&self, inst: &Inst, operand: Type) -> bool;
+    fn convention(&self, conv: windlass_ir::CallConv) -> &Convention;
+}
+
+impl<I: Isa> Target for I {
+    fn supports(&self, inst: &Inst, operand: Type) -> bool {
+        Isa::supports(self, inst, operand)
+    }
+
+    fn convention(&self, conv: windlass_ir::CallConv) -> &Convention {
+        Isa::convention(self, conv)
+    }
+}
+
+struct Legaliser<'a> {
+    target: &'a dyn Target,
+    module: &'a Module,
+    function: &'a mut Function,
+    state: &'a mut Scratch,
+    block: Block,
+    loc: SourceLoc,
+    /// Where results go that don't fit in registers, or what an `sret` function returns.
+    result_pointer: Option<Value>,
+    error: Option<Error>,
+}
+
+/// Legalises `function`. `cfg` is only memory to work in.
+pub(crate) fn run<I: Isa>(
+    isa: &I,
+    module: &Module,
+    function: &mut Function,
+    cfg: &mut Cfg,
+    state: &mut Scratch,
+) -> Result<()> {
+    let signature = module.signature(function.signature);
+    if calls::is_plain(Isa::convention(isa, signature.conv), signature)
+        && function.values().all(|value| is_legal(isa, module, function, value))
+        && function.slots.iter().all(|slot| slot.align <= STACK_ALIGN)
+    {
+        return Ok(());
+    }
+    cfg.compute(function);
+    state.replacements.clear();
+    state.replacements.extend(function.values());
+    let (block, loc) = (Block::ENTRY, SourceLoc::default());
+    let mut legaliser =
+        Legaliser { target: isa, module, function, state, block, loc, result_pointer: None, error: None };
+    cfg.order().iter().for_each(|&block| legaliser.rewrite_block(block));
+    legaliser.error.map_or(Ok(()), Err)
+}
+
+#[inline]
+fn is_legal(target: &(impl Target + ?Sized), module: &Module, function: &Function, value: Value) -> bool {
+    let inst = &function[value];
+    let operand_type = |operand: &Value| function.get(*operand).map_or(Type::VOID, |inst| inst.ty);
+    match inst.op {
+        Opcode::Call => {
+            let signature = module.signature(inst.imm());
+            calls::is_plain(target.convention(signature.conv), signature)
+                && function.operands(value).iter().all(|arg| is_legal_type(operand_type(arg)))
+        }
+        Opcode::Switch | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => false,
+        Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg => false,
+        Opcode::Alloca => false,
+        _ => {
+            let operand = inst.args().first().map_or(Type::VOID, operand_type);
+            is_legal_type(inst.ty) && is_legal_type(operand) && target.supports(inst, operand)
+        }
+    }
+}
+
+/// The walk.
+impl Legaliser<'_> {
+    fn rewrite_block(&mut self, block: Block) {
+        let mut original = std::mem::take(&mut self.state.original);
+        original.clear();
+        original.extend_from_slice(self.function.insts(block));
+        self.state.original_edges.clear();
+        self.state.original_edges.extend_from_slice(self.function.edges(block));
+        self.block = block;
+        if block == Block::ENTRY {
+            self.receive_arguments();
+            self.align_slots();
+        } else {
+            self.rewrite_params(block);
+        }
+        for (index, &value) in original.iter().enumerate() {
+            // A further result of a call has been replaced along with the call.
+            if self.state.replacements[value] == value {
+                self.rewrite(value, &original[index + 1..]);
+            }
+        }
+        self.state.original = original;
+    }
+
+    fn rewrite_params(&mut self, block: Block) {
+        if self.function.params(block).iter().all(|&param| is_legal_type(self.function.ty(param))) {
+            return;
+        }
+        let mut parts = Values::new();
+        for param in Values::from_slice(self.function.params(block)) {
+            self.state.replacements[param] = self.new_param(self.function.ty(param), &mut parts);
+        }
+        self.function.set_params(block, &parts);
+    }
+
+    fn rewrite(&mut self, value: Value, following: &[Value]) {
+        self.loc = self.function.loc(value);
+        for operand in self.function.operands_mut(value) {
+            *operand = self.state.replacements[*operand];
+        }
+        match self.function[value].op {
+            Opcode::Call if !self.is_legal(value) => self.rewrite_call(value, following),
+            Opcode::Switch => self.lower_switch(value),
+            Opcode::Ret => self.rewrite_return(value),
+            Opcode::Jump | Opcode::Br | Opcode::Trap | Opcode::Unreachable => {
+                let edges: SmallVec<[Edge; 2]> =
+                    (0..self.state.original_edges.len()).map(|index| self.edge(index)).collect();
+                self.end_block(value, &edges);
+            }
+            _ => self.state.replacements[value] = self.legalise(value),
+        }
+    }
+
+    /// A legal copy of an original edge of the block in hand.
+    fn edge(&mut self, index: usize) -> Edge {
+        let edge = self.state.original_edges[index];
+        let args: Values =
+            self.function.list(edge.args).iter().map(|&arg| self.state.replacements[arg]).collect();
+        Edge { args: self.edge_args(&args), ..edge }
+    }
+
+    fn edge_args(&mut self, args: &[Value]) -> Span {
+        let mut parts = Values::new();
+        args.iter().for_each(|&arg| self.flatten(arg, &mut parts));
+        self.function.add_list(&parts)
+    }
+
+    fn end_block(&mut self, terminator: Value, edges: &[Edge]) {
+        self.state.placed.push(terminator);
+        self.function.set_insts(self.block, &self.state.placed);
+        self.function.set_edges(self.block, edges);
+        self.state.placed.clear();
+    }
+
+    /// Ends the block in hand with a new terminator.
+    fn branch(&mut self, op: Opcode, operands: &[Value], edges: &[Edge]) {
+        let inst = self.function.make(op, Type::VOID, operands);
+        let terminator = self.add(inst);
+        self.end_block(terminator, edges);
+    }
+
+    fn is_legal(&self, value: Value) -> bool {
+        is_legal(self.target, self.module, self.function, value)
+    }
+
+    /// Places an instruction whose operands are legal or artefacts, or what replaces it.
+    fn legalise(&mut self, value: Value) -> Value {
+        if self.is_legal(value) {
+            self.state.placed.push(value);
+            return value;
+        }
+        let inst = self.function[value];
+        let operand =
+            self.function.operands(value).first().map_or(Type::VOID, |&operand| self.function.ty(operand));
+        let replacement = match inst.op {
+            Opcode::Pair => Some(value),
+            Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg => Some(self.expand_variadic(inst)),
+            Opcode::Bitcast if inst.ty == operand => Some(inst.arg(0)),
+            _ if inst.ty.is_vector() || operand.is_vector() => Some(self.scalarise(value)),
+            _ => self.expand_memory(value).or_else(|| rules::legalise(self, value)),
+        };
+        replacement.unwrap_or_else(|| self.refuse(inst, operand))
+    }
+
+    #[cold]
+    fn refuse(&mut self, inst: Inst, operand: Type) -> Value {
+        let ty = if is_legal_type(inst.ty) && operand != Type::VOID { operand } else { inst.ty };
+        let error =
+            Error::new(ErrorKind::Unsupported, format!("the target can't do this with the type {ty}"));
+        self.error.get_or_insert(error.at_instruction(inst.op.name()));
+        self.function.constant(inst.ty, 0)
+    }
+}
+
+/// Building.
+impl Legaliser<'_> {
+    /// Adds an instruction to no block.
+    fn add(&mut self, inst: Inst) -> Value {
+        let value = self.function.add(inst);
+        self.function.set_loc(value, self.loc);
+        value
+    }
+
+    /// Places an instruction that the target is known to have.
+    fn place(&mut self, inst: Inst) -> Value {
+        let value = self.add(inst);
+        self.state.placed.push(value);
+        value
+    }
+
+    /// Simplifies and legalises a new instruction.
+    fn build(&mut self, inst: Inst) -> Value {
+        if let Some(folded) = self.fold(&inst) {
+            return folded;
+        }
+        let value = self.add(inst);
+        rules::simplify(self, value).unwrap_or_else(|| self.legalise(value))
+    }
+
+    fn build_with(&mut self, op: Opcode, ty: Type, operands: &[Value], imm: impl Immediate) -> Value {
+        let inst = self.function.make(op, ty, operands).with_imm(imm);
+        self.build(inst)
+    }
+
+    /// An operation whose result has the type of its first operand.
+    fn binary(&mut self, op: Opcode, a: Value, b: Value) -> Value {
+        self.build(Inst::new(op, self.function.ty(a), &[a, b]))
+    }
+
+    /// The same with a constant, which for `ptradd` is an `i64`.
+    fn binary_const(&mut self, op: Opcode, a: Value, bits: u128) -> Value {
+        let b = self.function.constant(self.function.ty(a).as_int(), bits);
+        self.binary(op, a, b)
+    }
+
+    fn compare_const(&mut self, cond: windlass_ir::IntCond, a: Value, bits: u128) -> Value {
+        let b = self.function.constant(self.function.ty(a), bits);
+        self.build_with(Opcode::Icmp, Type::I1, &[a, b], cond)
+    }
+
+    fn select(&mut self, cond: Value, a: Value, b: Value) -> Value {
+        self.build(Inst::new(Opcode::Select, self.function.ty(a), &[cond, a, b]))
+    }
+
+    fn cast(&mut self, op: Opcode, ty: Type, a: Value) -> Value {
+        if self.function.ty(a) == ty { a } else { self.build(Inst::new(op, ty, &[a])) }
+    }
+
+    /// An integer truncated, or extended with zeros.
+    fn resize(&mut self, ty: Type, a: Value) -> Value {
+        self.cast(if ty.bits() < self.function.ty(a).bits() { Opcode::Trunc } else { Opcode::Zext }, ty, a)
+    }
+}

@@ -1,0 +1,317 @@
+//! Instruction selection: the driver that the ISA's rules run in.
+//!
+//! Blocks and instructions are visited last to first, so every user of a value is seen before the
+//! value. A rule emits a *tile*: records that cover an instruction and perhaps some of its
+//! operands' instructions, reading the rest from registers. An instruction gets a tile of its own
+//! only if it has an effect or some tile has read its register, so what is folded everywhere, and
+//! what is dead, vanishes.
+//!
+//! Until [`renumber`] has run, the register of a value is the value's own index, and the rules'
+//! temporaries come after those.
+
+mod calls;
+mod renumber;
+
+use rustc_hash::FxHashMap;
+use windlass_ir::analysis::{Frequencies, Loop, Loops};
+use windlass_ir::{
+    Block, Effect, EntityRef, Error, ErrorKind, Function, Module, Opcode, Result, Slot, Span, Symbol, Table,
+    TrapCode, Type, Value, Visibility,
+};
+
+use crate::code::{BlockInfo, Code, EdgeInfo, Exit, JumpTable, VRegInfo};
+use crate::{Area, Isa, Label, McInst, Operand, RegClass, VReg};
+
+/// What the rules can ask about a value.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    block: Block,
+    /// Two instructions have the same epoch if they are in one block with no effect between them.
+    epoch: u32,
+    /// The number of uses, saturating.
+    uses: u8,
+    /// Whether a tile reads the value's register.
+    read: bool,
+}
+
+/// The selector's memory, kept from one function to the next.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    usage: Table<Value, Usage>,
+    tile: Vec<McInst>,
+    /// Every record so far, last first.
+    reversed: Vec<McInst>,
+    temporaries: Vec<VRegInfo>,
+    /// Each value that has a tile, with the register that the tile left it in.
+    results: Vec<(VReg, VReg)>,
+    constants_read: Vec<Value>,
+    pool_labels: FxHashMap<(u128, u8), Label>,
+    roots: Table<VReg, VReg>,
+    numbers: Table<VReg, VReg>,
+}
+
+/// The function being selected, as the rules see it.
+pub struct Selector<'a> {
+    /// The module that the function is in.
+    pub module: &'a Module,
+    /// The legalised function.
+    pub function: &'a Function,
+    loops: &'a Loops,
+    state: &'a mut Scratch,
+    code: &'a mut Code,
+    /// The instruction whose tile is being made.
+    root: Usage,
+}
+
+/// Selects `function` into `code`.
+pub(crate) fn run<I: Isa>(
+    isa: &I,
+    (module, function): (&Module, &Function),
+    (loops, frequencies): (&Loops, &Frequencies),
+    state: &mut Scratch,
+    code: &mut Code,
+) -> Result<()> {
+    code.clear(function.slots.len());
+    code.blocks.reset(loops.order().len(), BlockInfo::default());
+    state.reversed.clear();
+    state.temporaries.clear();
+    state.results.clear();
+    state.pool_labels.clear();
+    let mut selector = Selector { module, function, loops, state, code, root: Usage::default() };
+    selector.survey();
+    for &block in loops.order().iter().rev() {
+        selector.select_block(isa, block, frequencies)?;
+    }
+    if function.value_count() + selector.state.temporaries.len() >= Operand::LIMIT {
+        return Err(Error::new(ErrorKind::Limit, "the function needs more than 268 million registers"));
+    }
+    selector.renumber(isa)
+}
+
+fn register_for(ty: Type) -> VRegInfo {
+    VRegInfo { class: RegClass::of(ty), bytes: ty.bytes().max(4) as u8, recipe: None }
+}
+
+/// The driver.
+impl Selector<'_> {
+    fn survey(&mut self) {
+        let (function, usage) = (self.function, &mut self.state.usage);
+        usage.reset(function.value_count(), Usage::default());
+        let mut epoch = 0;
+        for &block in self.loops.order() {
+            epoch += 1;
+            for &value in function.insts(block) {
+                (usage[value].block, usage[value].epoch) = (block, epoch);
+                let inst = &function[value];
+                epoch += u32::from(inst.op.effect() != Effect::Hint && inst.has_effect());
+                for &operand in function.operands(value) {
+                    usage[operand].uses = usage[operand].uses.saturating_add(1);
+                }
+            }
+            for &arg in function.edges(block).iter().flat_map(|edge| function.list(edge.args)) {
+                usage[arg].uses = usage[arg].uses.saturating_add(1);
+            }
+        }
+    }
+
+    fn select_block<I: Isa>(&mut self, isa: &I, block: Block, frequencies: &Frequencies) -> Result<()> {
+        let function = self.function;
+        let edges = self.record_edges(block, frequencies);
+        let end = self.state.reversed.len();
+        let insts = function.insts(block);
+        for (index, &value) in insts.iter().enumerate().rev() {
+            self.root = self.state.usage[value];
+            let inst = &function[value];
+            if !self.root.read && !inst.has_effect() || inst.op.effect() == Effect::Hint {
+                continue;
+            }
+            match inst.op {
+                Opcode::Call | Opcode::CallRoutine => self.select_call(isa, value, &insts[index + 1..]),
+                Opcode::Ret => self.select_return(isa, value),
+                Opcode::Jump | Opcode::Result | Opcode::Barrier => {}
+                _ => self.select_by_rules(isa, value).map(|result| self.define(value, result))?,
+            }
+            self.commit_tile();
+        }
+        let mut params = function.params(block);
+        if block == Block::ENTRY {
+            self.select_entry(isa);
+            self.commit_tile();
+            params = &[];
+        }
+        let this = self.loops.innermost(block);
+        let renamed = self.renamed(block);
+        self.code.blocks[renamed] = BlockInfo {
+            insts: Span::new(end, self.state.reversed.len()),
+            params: Span::append(&mut self.code.lists, params.iter().map(|param| VReg::new(param.index()))),
+            edges,
+            exit: match function[function.terminator(block)].op {
+                Opcode::Jump => Exit::Jump,
+                Opcode::Br => Exit::Branch,
+                _ => Exit::Explicit,
+            },
+            frequency: frequencies.block(block),
+            in_loop: if this == Loop::ROOT { Span::default() } else { self.loops[this].blocks },
+        };
+        Ok(())
+    }
+
+    fn select_by_rules<I: Isa>(&mut self, isa: &I, value: Value) -> Result<Operand> {
+        isa.select(self, value).ok_or_else(|| {
+            let inst = &self.function[value];
+            Error::new(ErrorKind::Unsupported, "the target has no instruction for it")
+                .at_instruction(format_args!("{} {}", inst.op.name(), inst.ty))
+        })
+    }
+
+    fn record_edges(&mut self, block: Block, frequencies: &Frequencies) -> Span {
+        let (function, first) = (self.function, self.code.edges.len());
+        for (edge, number) in function.edges(block).iter().zip(function.edge_span(block).start..) {
+            let start = self.code.lists.len();
+            for &arg in function.list(edge.args) {
+                let vreg = self.read_vreg(arg);
+                self.code.lists.push(vreg);
+            }
+            self.code.edges.push(EdgeInfo {
+                source: self.renamed(block),
+                target: self.renamed(edge.target),
+                args: Span::new(start, self.code.lists.len()),
+                frequency: frequencies.edge(number),
+            });
+        }
+        Span::new(first, self.code.edges.len())
+    }
+
+    /// The number that a block of the IR has in the code.
+    fn renamed(&self, block: Block) -> Block {
+        Block::from_u32(self.loops.position(block))
+    }
+
+    fn define(&mut self, value: Value, result: Operand) {
+        if let Some(result) = result.as_vreg() {
+            self.state.results.push((VReg::new(value.index()), result));
+        }
+    }
+
+    fn commit_tile(&mut self) {
+        self.state.reversed.extend(self.state.tile.drain(..).rev());
+    }
+
+    #[inline]
+    fn read_vreg(&mut self, value: Value) -> VReg {
+        if !std::mem::replace(&mut self.state.usage[value].read, true) && self.function[value].is_constant() {
+            self.state.constants_read.push(value);
+        }
+        VReg::new(value.index())
+    }
+
+    fn new_label(&mut self) -> Label {
+        self.code.label_count += 1;
+        Label::from_u32(self.code.label_count - 1)
+    }
+}
+
+/// What rules can do.
+impl Selector<'_> {
+    /// Appends a record to the tile.
+    #[inline]
+    pub fn emit(&mut self, inst: McInst) {
+        self.state.tile.push(inst);
+    }
+
+    /// The register of a value, which the tile then reads.
+    #[inline]
+    pub fn read(&mut self, value: Value) -> Operand {
+        self.read_vreg(value).into()
+    }
+
+    /// A new register, of which a copy must carry `bytes` bytes.
+    #[inline]
+    pub fn temporary(&mut self, class: RegClass, bytes: u8) -> Operand {
+        self.state.temporaries.push(VRegInfo { class, bytes: bytes.max(4), recipe: None });
+        VReg::new(self.function.value_count() + self.state.temporaries.len() - 1).into()
+    }
+
+    /// Whether a later tile reads the register of `value`, so that it is computed anyway.
+    #[inline]
+    pub fn is_computed(&self, value: Value) -> bool {
+        self.state.usage[value].read
+    }
+
+    /// Whether `value` has one use, and that use would be the only reason to compute it here.
+    #[inline]
+    pub fn is_used_once(&self, value: Value) -> bool {
+        let usage = self.state.usage[value];
+        usage.uses == 1 && self.loops.innermost(usage.block) == self.loops.innermost(self.root.block)
+    }
+
+    /// Whether `value` is defined in the block of this tile.
+    #[inline]
+    pub fn is_local(&self, value: Value) -> bool {
+        self.state.usage[value].block == self.root.block
+    }
+
+    /// Whether the load `value` can happen in this tile instead of where it stands.
+    #[inline]
+    pub fn can_move_load(&self, value: Value) -> bool {
+        let usage = self.state.usage[value];
+        usage.uses == 1 && usage.epoch == self.root.epoch && !self.function[value].has_effect()
+    }
+
+    /// Whether a symbol is sure to be linked into the same executable or library as this code.
+    #[inline]
+    pub fn is_near(&self, symbol: Symbol) -> bool {
+        let hidden = self.module.symbol(symbol).visibility == Visibility::Hidden;
+        self.module.is_final(symbol) || hidden && self.module.is_emitted(symbol)
+    }
+
+    /// The address of a stack slot.
+    #[inline]
+    pub fn slot(&mut self, slot: Slot) -> Operand {
+        self.code.needs.used_slots[slot] = true;
+        slot.into()
+    }
+
+    /// The address of a part of the stack.
+    pub fn area(&mut self, area: Area) -> Operand {
+        self.code.needs.saves_arguments |= area == Area::SavedArguments;
+        area.into()
+    }
+
+    /// Makes the function keep a frame pointer.
+    pub fn require_frame_pointer(&mut self) {
+        self.code.needs.frame_pointer = true;
+    }
+
+    /// The address of `bytes` bytes with these bits, aligned to their size.
+    pub fn pool_constant(&mut self, bits: u128, bytes: u8) -> Operand {
+        if let Some(&label) = self.state.pool_labels.get(&(bits, bytes)) {
+            return label.into();
+        }
+        let label = self.new_label();
+        self.state.pool_labels.insert((bits, bytes), label);
+        self.code.constants.push((label, bits, bytes));
+        label.into()
+    }
+
+    /// The address of code that traps.
+    pub fn trap_label(&mut self, code: TrapCode) -> Operand {
+        if let Some(&(label, _)) = self.code.traps.iter().find(|trap| trap.1 == code) {
+            return label.into();
+        }
+        let label = self.new_label();
+        self.code.traps.push((label, code));
+        label.into()
+    }
+
+    /// The address of the table of a `jump_table`: 32-bit offsets from that address to the targets.
+    pub fn jump_table(&mut self, jump: Value) -> Operand {
+        let function = self.function;
+        let edges =
+            function.operands(jump)[1..].iter().map(|&edge| function.const_bits(edge).unwrap_or(0) as u32);
+        let entries = Span::append(&mut self.code.table_entries, edges);
+        let table = JumpTable { label: self.new_label(), block: self.renamed(self.root.block), entries };
+        self.code.tables.push(table);
+        table.label.into()
+    }
+}

@@ -1,0 +1,221 @@
+//! The encoder: prefixes, opcode, ModRM and immediate, as each row says.
+
+use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, OperandKind};
+
+use crate::inst::{Fields, Rm};
+use crate::table::{self, Extra, Field, Imm, Map, Op, Row, Sizing, Vex};
+
+/// The hardware's number of a register; 0 for anything else.
+#[inline]
+fn number(operand: Operand) -> u8 {
+    operand.as_preg().map_or(0, |reg| reg.number())
+}
+
+/// One instruction's bytes, which are gathered here so that the output grows once.
+struct Bytes {
+    bytes: [u8; 16],
+    len: usize,
+}
+
+impl Bytes {
+    #[inline]
+    fn push(&mut self, byte: u8) {
+        self.push_if(true, byte);
+    }
+
+    #[inline]
+    fn push_if(&mut self, wanted: bool, byte: u8) {
+        self.bytes[self.len % 16] = byte;
+        self.len += usize::from(wanted);
+    }
+
+    #[inline]
+    fn push_number(&mut self, number: i32, bytes: usize) {
+        self.bytes[self.len..self.len + 4].copy_from_slice(&number.to_le_bytes());
+        self.len += bytes;
+    }
+}
+
+pub(crate) fn encode(inst: &McInst, out: &mut Encoded) {
+    let row = table::row(inst.op);
+    debug_assert!(!row.is_pseudo, "{inst:?} should have been expanded");
+    let mut rm = Rm { base: inst.slots[usize::from(row.rm)], ..inst.rm() };
+    if !rm.is_memory || !row.indexed {
+        rm.index = Operand::NONE;
+    }
+    let reg = match row.reg {
+        Field::Slot(slot) => number(inst.slots[usize::from(slot)]),
+        Field::Digit(digit) => digit,
+        Field::InOpcode(_) | Field::Absent => 0,
+    };
+    let mut bytes = Bytes { bytes: [0; 16], len: 0 };
+    prefixes(row, inst, reg, &rm, &mut bytes);
+
+    let (size, imm) = (inst.bytes(), inst.slots[1].as_number());
+    let short = row.imm == Imm::Shortest && size > 1 && i8::try_from(imm).is_ok();
+    let mut opcode =
+        row.opcode + 2 * u8::from(short) - u8::from(size == 1 && row.sizing == Sizing::IntOrByte);
+    opcode += if row.conditional { inst.aux } else { 0 };
+    let mut symbolic = None;
+    match row.reg {
+        Field::Absent => bytes.push(opcode),
+        Field::InOpcode(_) => bytes.push(opcode + number(rm.base) % 8),
+        _ => {
+            bytes.push(opcode);
+            symbolic =
+                modrm(reg, &rm, &mut bytes).map(|field| (field, FixupKind::Relative32, rm.base, rm.disp));
+        }
+    }
+    match row.imm {
+        Imm::None => {}
+        Imm::Byte => bytes.push(imm as u8),
+        Imm::Full | Imm::Shortest => bytes.push_number(imm, if short { 1 } else { size.min(4).into() }),
+        Imm::Quad => [imm, rm.disp].into_iter().for_each(|half| bytes.push_number(half, 4)),
+        Imm::Aux => bytes.push(inst.aux),
+        Imm::Suffix(byte) => bytes.push(byte),
+        Imm::Target => {
+            symbolic = Some((bytes.len, FixupKind::Call32, inst.slots[0], 0));
+            bytes.push_number(0, 4);
+        }
+    }
+    let start = out.bytes.len();
+    if let Some((field, kind, target, disp)) = symbolic {
+        // The hardware counts from the end of the instruction, and a fixup from its field.
+        out.fixups.push(Fixup {
+            offset: (start + field) as u32,
+            kind,
+            target,
+            addend: disp - (bytes.len - field) as i32,
+        });
+    }
+    out.bytes.extend_from_slice(&bytes.bytes);
+    out.bytes.truncate(start + bytes.len);
+}
+
+#[inline]
+fn prefixes(row: &Row, inst: &McInst, reg: u8, rm: &Rm, bytes: &mut Bytes) {
+    let size = inst.bytes();
+    let is_int = matches!(row.sizing, Sizing::Int | Sizing::IntOrByte);
+    let wide = size == 8 && (is_int || row.sizing == Sizing::Wide);
+    let prefix = match (row.sizing, size) {
+        (Sizing::Scalar, 4) => 0xf3,
+        (Sizing::Scalar, _) => 0xf2,
+        (Sizing::ScalarCompare, 8) => 0x66,
+        _ => row.prefix,
+    };
+    let base = if row.reg == Field::Absent { 0 } else { number(rm.base) };
+    let extensions = (reg >> 3) << 2 | (number(rm.index) >> 3) << 1 | base >> 3;
+    if row.vex == Vex::Always || inst.is_vex() {
+        return vex_prefix(row, inst, (prefix, wide, extensions), bytes);
+    }
+    bytes.push_if(row.locked, 0xf0);
+    bytes.push_if(is_int && size == 2, 0x66);
+    bytes.push_if(prefix != 0, prefix);
+    // Without a REX prefix, byte registers 4 to 7 would be the high bytes of the first four.
+    let is_bytes = size == 1 && row.sizing == Sizing::IntOrByte;
+    let byte_reg = is_bytes && matches!(row.reg, Field::Slot(_)) && reg >= 4;
+    let byte_rm = (is_bytes || row.source == Some(1)) && !rm.is_memory && base >= 4;
+    let rex = u8::from(wide) << 3 | extensions;
+    bytes.push_if(rex != 0 || byte_reg || byte_rm, 0x40 | rex);
+    bytes.push_if(row.map != Map::Plain, 0x0f);
+    bytes
+        .push_if(matches!(row.map, Map::M0f38 | Map::M0f3a), if row.map == Map::M0f38 { 0x38 } else { 0x3a });
+}
+
+/// The register in the VEX prefix's own field, if the row has one.
+pub(crate) fn extra_register(row: &Row, inst: &McInst) -> Option<Operand> {
+    match row.extra {
+        Extra::None => None,
+        Extra::Slot(slot) | Extra::Last(slot) => Some(inst.slots[usize::from(slot)]),
+        // Merging with the source waits for nothing that the instruction doesn't need anyway.
+        Extra::Merged if !inst.is_memory() && row.floats & 0b100 != 0 => Some(inst.slots[2]),
+        Extra::Merged => Some(inst.slots[0]),
+    }
+}
+
+fn vex_prefix(row: &Row, inst: &McInst, (prefix, wide, extensions): (u8, bool, u8), bytes: &mut Bytes) {
+    let implied =
+        [0x66, 0xf3, 0xf2].iter().position(|&byte| byte == prefix).map_or(0, |index| index as u8 + 1);
+    let long = row.sizing == Sizing::Packed && inst.bytes() == 32;
+    let last = (!extra_register(row, inst).map_or(0, number) & 15) << 3 | u8::from(long) << 2 | implied;
+    if row.map == Map::M0f && !wide && extensions & 3 == 0 {
+        bytes.push(0xc5);
+        bytes.push((!extensions & 4) << 5 | last);
+    } else {
+        bytes.push(0xc4);
+        bytes.push(!extensions << 5 | row.map as u8);
+        bytes.push(u8::from(wide) << 7 | last);
+    }
+}
+
+/// Pushes the ModRM byte and what follows it. For a symbolic address, gives where its field starts.
+#[inline]
+fn modrm(reg: u8, rm: &Rm, bytes: &mut Bytes) -> Option<usize> {
+    const SIB: u8 = 4;
+    const NO_BASE: u8 = 5;
+    let byte = |mode: u8, middle: u8, low: u8| mode << 6 | (middle % 8) << 3 | (low % 8);
+    let base = number(rm.base);
+    if !rm.is_memory {
+        bytes.push(byte(3, reg, base));
+        return None;
+    }
+    let has_index = rm.index != Operand::NONE;
+    if rm.base.as_preg().is_none() {
+        bytes.push(byte(0, reg, if has_index { SIB } else { NO_BASE }));
+        bytes.push_if(has_index, byte(rm.shift, number(rm.index), NO_BASE));
+        bytes.push_number(if has_index { rm.disp } else { 0 }, 4);
+        return (!has_index).then_some(bytes.len - 4);
+    }
+    let (mode, disp_bytes) = match rm.disp {
+        0 if base % 8 != NO_BASE => (0, 0),
+        -128..=127 => (1, 1),
+        _ => (2, 4),
+    };
+    let needs_sib = has_index || base % 8 == SIB;
+    bytes.push(byte(mode, reg, if needs_sib { SIB } else { base }));
+    bytes.push_if(needs_sib, byte(rm.shift, if has_index { number(rm.index) } else { SIB }, base));
+    bytes.push_number(rm.disp, disp_bytes);
+    None
+}
+
+#[inline]
+pub(crate) fn branch_forms(inst: &McInst) -> Option<BranchForms> {
+    let long = if inst.op == Op::Jump.code() { 5 } else { (inst.op == Op::JumpIf.code()).then_some(6)? };
+    let OperandKind::Label(target) = inst.slots[0].kind() else { return None };
+    Some(BranchForms { target, short: 2, long, reach: (-126, 129) })
+}
+
+pub(crate) fn encode_branch(inst: &McInst, long: bool, distance: i32, out: &mut Vec<u8>) {
+    let start = out.len();
+    match (inst.op == Op::JumpIf.code(), long) {
+        (false, false) => return out.extend([0xeb, (distance - 2) as u8]),
+        (true, false) => return out.extend([0x70 + inst.aux, (distance - 2) as u8]),
+        (false, true) => out.push(0xe9),
+        (true, true) => out.extend([0x0f, 0x80 + inst.aux]),
+    }
+    let size = (out.len() - start + 4) as i32;
+    out.extend((distance - size).to_le_bytes());
+}
+
+/// The no-ops that the vendors recommend, by their length.
+const NOPS: [&[u8]; 11] = [
+    &[],
+    &[0x90],
+    &[0x66, 0x90],
+    &[0x0f, 0x1f, 0x00],
+    &[0x0f, 0x1f, 0x40, 0x00],
+    &[0x0f, 0x1f, 0x44, 0x00, 0x00],
+    &[0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00],
+    &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+    &[0x0f, 0x1f, 0x84, 0x00, 0, 0, 0, 0],
+    &[0x66, 0x0f, 0x1f, 0x84, 0x00, 0, 0, 0, 0],
+    &[0x66, 0x2e, 0x0f, 0x1f, 0x84, 0x00, 0, 0, 0, 0],
+];
+
+pub(crate) fn pad(mut bytes: usize, out: &mut Vec<u8>) {
+    while bytes > 0 {
+        let nop = NOPS[bytes.min(NOPS.len() - 1)];
+        out.extend_from_slice(nop);
+        bytes -= nop.len();
+    }
+}

@@ -1,0 +1,169 @@
+//! The Rust side of the selection rules in `rules/`.
+
+use windlass_ir::Function;
+use windlass_machine::{McInst, Operand, OperandKind, RegClass, Selector};
+
+use crate::inst::cond::*;
+use crate::inst::{Cond, Fields, Rm, bare, make};
+use crate::table::Op::{self, *};
+use crate::table::{self, Vex};
+use crate::{Features, regs};
+
+include!(concat!(env!("OUT_DIR"), "/lower.rs"));
+
+pub(crate) use generated::{constructor_load_from, constructor_lower, constructor_store_to};
+
+const NO_RESULT: Operand = Operand::NONE;
+const BMI1: Features = Features::BMI1;
+const BMI2: Features = Features::BMI2;
+const LZCNT: Features = Features::LZCNT;
+
+/// Displacements from a symbol or a stack slot stay within this, so that adding its place can't overflow.
+const SMALL: i32 = 1 << 24;
+
+pub(crate) struct Rules<'a, 'f> {
+    pub selector: &'a mut Selector<'f>,
+    pub features: Features,
+}
+
+impl Rules<'_, '_> {
+    fn function(&self) -> &Function {
+        self.selector.function
+    }
+
+    #[inline]
+    fn emit(&mut self, inst: McInst) -> Operand {
+        let row = table::row(inst.op);
+        debug_assert!(self.features.contains(row.needs), "a rule used {} without its feature", row.mnemonic);
+        self.selector.emit(inst.with_vex(row.vex == Vex::Optional && self.features.contains(Features::AVX)));
+        inst.slots[0]
+    }
+
+    /// A record with a new register of `class` for its result.
+    #[inline]
+    fn defining(&mut self, class: RegClass, op: Op, bytes: u8, first: Operand, rm: Rm) -> McInst {
+        // A float conversion's size may be that of its integer operand, and an `xmm` register is copied whole anyway.
+        let carried = if class == RegClass::Float && bytes <= 16 && !matches!(op, LoadVector | FloatZero) {
+            8
+        } else {
+            bytes
+        };
+        make(op, bytes, self.selector.temporary(class, carried), first, rm)
+    }
+
+    #[inline]
+    fn int(&mut self, op: Op, bytes: u8, first: Operand, rm: Rm, aux: u8) -> Operand {
+        let inst = self.defining(RegClass::Int, op, bytes, first, rm);
+        self.emit(inst.with_aux(aux))
+    }
+
+    #[inline]
+    fn float(&mut self, op: Op, bytes: u8, first: Operand, rm: Rm, aux: u8) -> Operand {
+        let inst = self.defining(RegClass::Float, op, bytes, first, rm);
+        self.emit(inst.with_aux(aux))
+    }
+
+    /// A record whose third source is in the slot of the index.
+    fn with_third(
+        &mut self,
+        class: RegClass,
+        op: Op,
+        bytes: u8,
+        [first, third]: [Operand; 2],
+        rm: Rm,
+    ) -> Operand {
+        let inst = self.defining(class, op, bytes, first, Rm { index: third, ..rm });
+        self.emit(inst)
+    }
+
+    fn materialise(&mut self, bits: u64) -> Operand {
+        let (low, none) = (Operand::number(bits as i32), Rm::reg(NO_RESULT));
+        match bits {
+            ..=0xffff_ffff => self.int(MovImm, 4, low, none, 0),
+            0xffff_ffff_8000_0000.. => self.int(MovSigned, 8, low, none, 0),
+            _ => self.int(MovAbs, 8, low, Rm { disp: (bits >> 32) as i32, ..none }, 0),
+        }
+    }
+}
+
+fn int_condition(cond: IntCond) -> Cond {
+    [
+        EQUAL,
+        NOT_EQUAL,
+        LESS,
+        GREATER_OR_EQUAL,
+        GREATER,
+        LESS_OR_EQUAL,
+        BELOW,
+        ABOVE_OR_EQUAL,
+        ABOVE,
+        BELOW_OR_EQUAL,
+    ][cond as usize]
+}
+
+impl generated::Context for Rules<'_, '_> {
+    prelude_methods!();
+    selecting_methods!();
+
+    methods! {
+        has(&mut self, features: Features) -> Option<()> = self.features.contains(features).then_some(());
+        exact_size(&mut self, ty: Type) -> u8 = ty.bytes() as u8;
+        size(&mut self, ty: Type) -> u8 = ty.bytes().max(4) as u8;
+        word_type(&mut self, ty: Type) -> Option<Type> = matches!(ty, I32 | I64 | PTR).then_some(ty);
+        vector_type(&mut self, ty: Type) -> Option<Type> = ty.is_vector().then_some(ty);
+
+        fits_i32(&mut self, number: i128) -> Option<i32> = number.try_into().ok();
+        fits_u32(&mut self, bits: u128) -> Option<i32> = u32::try_from(bits).ok().map(|bits| bits as i32);
+        fits_byte_test(&mut self, bits: u128) -> Option<i32> = u8::try_from(bits).ok().map(i32::from);
+        small(&mut self, disp: i32) -> Option<i32> = (-SMALL..SMALL).contains(&disp).then_some(disp);
+        index_shift(&mut self, amount: u128) -> Option<u8> = (1..=3).contains(&amount).then_some(amount as u8);
+        lea_multiplier(&mut self, factor: u128) -> Option<u8> = matches!(factor, 3 | 5 | 9).then(|| factor.ilog2() as u8);
+        offset_by(&mut self, disp: i32, more: i32, shift: u8) -> Option<i32> = more.checked_mul(1 << shift)?.checked_add(disp);
+        negated(&mut self, number: i32) -> Option<i32> = number.checked_neg();
+        shift_count(&mut self, ty: Type, amount: u128) -> i32 = (amount % u128::from(ty.bits())) as i32;
+
+        in_register(&mut self, reg: Operand) -> Rm = Rm::reg(reg);
+        at(&mut self, base: Operand, disp: i32) -> Rm = Rm::at(base, disp);
+        at_index(&mut self, base: Operand, index: Operand, shift: u8, disp: i32) -> Rm = Rm::indexed(base, index, shift, disp);
+        symbol_base(&mut self, symbol: Symbol) -> Operand = symbol.into();
+        got_base(&mut self, symbol: Symbol) -> Operand = OperandKind::Got(symbol).into();
+        stack_pointer(&mut self) -> Operand = regs::RSP.into();
+        frame_pointer(&mut self) -> Operand = regs::RBP.into();
+        incoming_base(&mut self) -> Operand = windlass_machine::Area::Incoming.into();
+
+        int_condition(&mut self, cond: &IntCond) -> Cond = int_condition(*cond);
+        inverted(&mut self, cond: Cond) -> Cond = cond ^ 1;
+
+        integer(&mut self, bits: u128) -> Operand = self.materialise(bits as u64);
+        x_load(&mut self, op: Op, bytes: u8, rm: Rm) -> Operand = self.int(op, bytes, NO_RESULT, rm, 0);
+        x_load_imm(&mut self, op: Op, bytes: u8, rm: Rm, imm: i32) -> Operand = self.int(op, bytes, Operand::number(imm), rm, 0);
+        x_binary(&mut self, op: Op, bytes: u8, a: Operand, b: Rm) -> Operand = self.int(op, bytes, a, b, 0);
+        x_untied(&mut self, op: Op, bytes: u8, a: Operand, b: Rm) -> Operand = self.int(op, bytes, a, b, 0);
+        x_modify(&mut self, op: Op, bytes: u8, a: Operand, imm: i32) -> Operand = self.int(op, bytes, Operand::number(imm), Rm::reg(a), 0);
+        x_shift(&mut self, op: Op, bytes: u8, a: Operand, count: Operand) -> Operand = self.int(op, bytes, count, Rm::reg(a), 0);
+        x_multiply_high(&mut self, op: Op, a: Operand, b: Rm) -> Operand = self.int(op, 8, a, b, 0);
+        x_sign_fill(&mut self, bytes: u8, a: Operand) -> Operand = self.int(Cqo, bytes, a, Rm::reg(NO_RESULT), 0);
+        x_divide(&mut self, op: Op, bytes: u8, low: Operand, high: Operand, divisor: Operand) -> Operand =
+            self.with_third(RegClass::Int, op, bytes, [low, high], Rm::reg(divisor));
+        x_cmov(&mut self, bytes: u8, cond: Cond, chosen: Rm, otherwise: Operand) -> Operand = self.int(Cmov, bytes, otherwise, chosen, cond);
+        x_set(&mut self, cond: Cond, cleared: Operand) -> Operand = self.int(Set, 4, NO_RESULT, Rm::reg(cleared), cond);
+        x_cmpxchg(&mut self, bytes: u8, expected: Operand, new: Operand, address: Operand) -> Operand =
+            self.with_third(RegClass::Int, Cmpxchg, bytes, [new, expected], Rm::at(address, 0));
+
+        x_store(&mut self, op: Op, bytes: u8, to: Rm, a: Operand) -> Operand = self.emit(make(op, bytes, NO_RESULT, a, to));
+        x_modify_memory(&mut self, op: Op, bytes: u8, to: Rm, imm: i32) -> Operand =
+            self.emit(make(op, bytes, NO_RESULT, Operand::number(imm), to));
+        x_compare(&mut self, op: Op, bytes: u8, a: Operand, b: Rm) -> Operand = self.emit(make(op, bytes, NO_RESULT, a, b));
+        x_compare_imm(&mut self, op: Op, bytes: u8, a: Rm, imm: i32) -> Operand = self.emit(make(op, bytes, NO_RESULT, Operand::number(imm), a));
+        x_operate(&mut self, op: Op, rm: Rm) -> Operand = self.emit(make(op, 8, NO_RESULT, NO_RESULT, rm));
+        x_bare(&mut self, op: Op) -> Operand = self.emit(bare(op, NO_RESULT));
+        x_jump_if(&mut self, cond: Cond, target: Operand) -> Operand = self.emit(bare(JumpIf, target).with_aux(cond));
+        x_set_stack_pointer(&mut self, a: Operand) -> Operand = self.emit(make(Mov, 8, regs::RSP, NO_RESULT, Rm::reg(a)));
+
+        x_float_load(&mut self, op: Op, bytes: u8, rm: Rm, aux: u8) -> Operand = self.float(op, bytes, NO_RESULT, rm, aux);
+        x_float(&mut self, op: Op, bytes: u8, a: Operand, b: Rm, aux: u8) -> Operand = self.float(op, bytes, a, b, aux);
+        x_float_pick(&mut self, cond: Cond, chosen: Operand, otherwise: Operand) -> Operand = self.float(FloatPick, 8, otherwise, Rm::reg(chosen), cond);
+        x_fused(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, c: Operand) -> Operand =
+            self.with_third(RegClass::Float, op, bytes, [b, a], Rm::reg(c));
+    }
+}

@@ -1,0 +1,38 @@
+//! The registers, and the calling convention.
+
+use windlass_machine::abi::Convention;
+use windlass_machine::{PReg, RegSet};
+
+pub(crate) const RAX: PReg = PReg::int(0);
+pub(crate) const RCX: PReg = PReg::int(1);
+pub(crate) const RDX: PReg = PReg::int(2);
+pub(crate) const RBX: PReg = PReg::int(3);
+pub(crate) const RSP: PReg = PReg::int(4);
+pub(crate) const RBP: PReg = PReg::int(5);
+pub(crate) const RSI: PReg = PReg::int(6);
+pub(crate) const RDI: PReg = PReg::int(7);
+pub(crate) const R8: PReg = PReg::int(8);
+pub(crate) const R9: PReg = PReg::int(9);
+pub(crate) const R11: PReg = PReg::int(11);
+const R12: PReg = PReg::int(12);
+const R15: PReg = PReg::int(15);
+
+const XMM: [PReg; 8] = {
+    use PReg as R;
+    [R::float(0), R::float(1), R::float(2), R::float(3), R::float(4), R::float(5), R::float(6), R::float(7)]
+};
+
+pub(crate) const ALLOCATABLE: RegSet =
+    RegSet::range(RAX, R15).without(RSP).union(RegSet::range(PReg::float(0), PReg::float(15)));
+
+/// The System V convention, on a CPU whose vector registers have `vector_bytes` bytes.
+pub(crate) fn system_v(vector_bytes: u32) -> Convention {
+    const FLOAT_RESULTS: [PReg; 2] = [XMM[0], XMM[1]];
+    Convention {
+        arguments: [&[RDI, RSI, RDX, RCX, R8, R9], &XMM],
+        results: [&[RAX, RDX], &FLOAT_RESULTS],
+        preserved: RegSet::of(&[RBX, RBP]).union(RegSet::range(R12, R15)),
+        callee: R11,
+        vector_bytes,
+    }
+}

@@ -1,0 +1,317 @@
+//! What a row of the instruction table means. The rows themselves are in `rows.rs`.
+//!
+//! Slots have the same roles in every form:
+//!
+//! | slot | holds |
+//! |---|---|
+//! | 0 | the result, or a branch's target |
+//! | 1 | the first source register, or the immediate |
+//! | 2 | the register or memory operand: a register, or the base of an address |
+//! | 3 | the index of that address; in a few forms, one more source register |
+//! | 4 | the displacement of that address |
+//!
+//! In a mnemonic, `*` stands for the condition and `?` for a letter that gives the size.
+
+use windlass_machine::{PReg, Shape, pseudo};
+
+use crate::Features;
+use crate::regs::{RAX, RCX, RDX};
+
+/// The escape bytes before an opcode, numbered as a VEX prefix numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Map {
+    Plain,
+    M0f,
+    M0f38,
+    M0f3a,
+}
+
+/// How the record's size shows in the encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sizing {
+    Unsized,
+    /// By the operand-size prefix and the W bit.
+    Int,
+    /// The same, and for one byte by the opcode below.
+    IntOrByte,
+    /// By the W bit alone.
+    Wide,
+    /// By the prefix of a single or a double.
+    Scalar,
+    /// The same, in the opcodes that compare.
+    ScalarCompare,
+    /// By the vector length bit.
+    Packed,
+}
+
+/// What the `reg` field holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Slot(u8),
+    Digit(u8),
+    /// There is no ModRM byte, and this slot's register is added to the opcode.
+    InOpcode(u8),
+    /// There is no ModRM byte.
+    Absent,
+}
+
+/// What follows the operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Imm {
+    None,
+    Byte,
+    /// Of the operand's size, but at most 32 bits.
+    Full,
+    /// A sign-extended byte under the opcode two above, if that will do, and else as `Full`.
+    Shortest,
+    Quad,
+    /// The record's `aux` byte.
+    Aux,
+    /// A byte that is really part of the opcode.
+    Suffix(u8),
+    /// The distance to slot 0.
+    Target,
+}
+
+/// When the instruction has a VEX prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vex {
+    Never,
+    /// If the record says so, as all do when the CPU has AVX.
+    Optional,
+    Always,
+}
+
+/// What the register field of a VEX prefix holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extra {
+    None,
+    Slot(u8),
+    /// The same, written last in assembly.
+    Last(u8),
+    /// The register whose upper lanes the result takes, which doesn't matter.
+    Merged,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Row {
+    pub mnemonic: &'static str,
+    pub shape: Shape,
+    pub is_pseudo: bool,
+    pub prefix: u8,
+    pub map: Map,
+    pub opcode: u8,
+    pub sizing: Sizing,
+    pub reg: Field,
+    /// The slot in the `r/m` field.
+    pub rm: u8,
+    pub imm: Imm,
+    pub vex: Vex,
+    pub extra: Extra,
+    /// Whether the record's condition is added to the opcode.
+    pub conditional: bool,
+    pub locked: bool,
+    /// The size of the `r/m` operand, where it isn't the record's.
+    pub source: Option<u8>,
+    /// Which of slots 0 to 2 are float registers.
+    pub floats: u8,
+    /// Whether slot 3 is the index of the address.
+    pub indexed: bool,
+    /// Whether a register in slot 2 can be read from its spill slot instead.
+    pub folds: bool,
+    pub needs: Features,
+}
+
+const fn bare(opcode: u8) -> Row {
+    Row {
+        mnemonic: "",
+        shape: Shape::new(0, 0),
+        is_pseudo: false,
+        prefix: 0,
+        map: Map::Plain,
+        opcode,
+        sizing: Sizing::Unsized,
+        reg: Field::Slot(0),
+        rm: 2,
+        imm: Imm::None,
+        vex: Vex::Never,
+        extra: Extra::None,
+        conditional: false,
+        locked: false,
+        source: None,
+        floats: 0,
+        indexed: true,
+        folds: false,
+        needs: Features::empty(),
+    }
+}
+
+/// A row that is turned into others before encoding.
+const fn pseudo() -> Row {
+    Row { is_pseudo: true, ..bare(0) }
+}
+
+const fn int(opcode: u8) -> Row {
+    Row { sizing: Sizing::Int, ..bare(opcode) }
+}
+
+/// The three forms of the eight classic operations, by their number.
+const fn alu(number: u8) -> Row {
+    int(8 * number + 3).or_bytes().sets_flags().folds()
+}
+
+const fn alu_store(number: u8) -> Row {
+    int(8 * number + 1).or_bytes().reg_in(1).sets_flags()
+}
+
+const fn alu_imm(number: u8) -> Row {
+    int(0x81).or_bytes().digit(number).imm(Imm::Shortest).sets_flags()
+}
+
+const fn shift(opcode: u8, digit: u8) -> Row {
+    int(opcode).or_bytes().digit(digit).sets_flags()
+}
+
+const fn bmi(prefix: u8, map: Map, opcode: u8) -> Row {
+    Row { prefix, map, sizing: Sizing::Wide, vex: Vex::Always, ..bare(opcode) }
+}
+
+const fn sse(prefix: u8, opcode: u8) -> Row {
+    Row { prefix, map: Map::M0f, vex: Vex::Optional, floats: 0b111, ..bare(opcode) }
+}
+
+const fn scalar(opcode: u8) -> Row {
+    Row { sizing: Sizing::Scalar, ..sse(0, opcode) }
+}
+
+const fn packed(opcode: u8) -> Row {
+    Row { sizing: Sizing::Packed, ..sse(0, opcode) }
+}
+
+/// Defines the words of a row, each of which sets some of its fields.
+macro_rules! words {
+    ($($name:ident($($arg:ident: $ty:ty),*) { $($($field:ident).+ = $value:expr),* })*) => {
+        impl Row {$(
+            const fn $name(mut self $(, $arg: $ty)*) -> Self {
+                $(self.$($field).+ = $value;)*
+                self
+            }
+        )*}
+    };
+}
+
+words! {
+    prefix(byte: u8) { prefix = byte }
+    map(map: Map) { map = map }
+    or_bytes() { sizing = Sizing::IntOrByte }
+    wide_by_size() { sizing = Sizing::Wide }
+    compares() { sizing = Sizing::ScalarCompare }
+    reg_in(slot: u8) { reg = Field::Slot(slot) }
+    rm_in(slot: u8) { rm = slot }
+    reversed() { reg = Field::Slot(2), rm = 0 }
+    digit(digit: u8) { reg = Field::Digit(digit) }
+    in_opcode(slot: u8) { reg = Field::InOpcode(slot), rm = slot }
+    no_operands() { reg = Field::Absent }
+    imm(imm: Imm) { imm = imm }
+    suffix(byte: u8) { imm = Imm::Suffix(byte) }
+    extra(slot: u8) { extra = Extra::Slot(slot) }
+    extra_last(slot: u8) { extra = Extra::Last(slot) }
+    merging() { extra = Extra::Merged }
+    conditional() { conditional = true, shape.reads_flags = true }
+    locked() { locked = true }
+    source(bytes: u8) { source = Some(bytes) }
+    floats(slots: u8) { floats = slots }
+    unindexed() { indexed = false }
+    folds() { folds = true }
+    needs(features: Features) { needs = features }
+    commutes() { shape.commutes = true }
+    sets_flags() { shape.writes_flags = true }
+    reads_flags() { shape.reads_flags = true }
+}
+
+impl Row {
+    const fn result_in(mut self, result: PReg, other: PReg) -> Self {
+        self.shape.fixed[0] = Some(result);
+        self.shape = self.shape.clobbering(result).clobbering(other);
+        self
+    }
+
+    /// Adds what the row's form says.
+    const fn complete(mut self, mnemonic: &'static str, form: Form) -> Self {
+        const RM: u8 = 0b1100;
+        const FIRST_AND_RM: u8 = 0b1110;
+        const fn with(shape: Shape, uses: u8, defs: u8) -> Shape {
+            Shape { uses, defs, ..shape }
+        }
+        let shape = self.shape;
+        self.mnemonic = mnemonic;
+        self.shape = match form {
+            Form::Load | Form::LoadImm | Form::FloatLoad => with(shape, RM, 1),
+            Form::Immediate => with(shape, 0, 1),
+            Form::Binary | Form::FloatBinary => with(shape, FIRST_AND_RM, 1).tied(1),
+            Form::Untied => with(shape, FIRST_AND_RM, 1),
+            Form::Modify => with(shape, RM, 1).tied(2),
+            Form::ShiftByCl => with(shape, FIRST_AND_RM, 1).tied(2).fixed(1, RCX),
+            Form::Store | Form::Compare => with(shape, FIRST_AND_RM, 0),
+            Form::CompareImm | Form::Operate => with(shape, RM, 0),
+            Form::MultiplyHigh => with(shape, FIRST_AND_RM, 1).fixed(0, RDX).fixed(1, RAX).clobbering(RAX),
+            Form::Divide => with(shape, FIRST_AND_RM, 1).fixed(1, RAX).fixed(3, RDX),
+            Form::SignFill => with(shape, 0b10, 1).fixed(0, RDX).fixed(1, RAX),
+            Form::CompareExchange => with(shape, FIRST_AND_RM, 1).fixed(0, RAX).fixed(3, RAX),
+            Form::FusedMultiply => with(shape, FIRST_AND_RM, 1).tied(3),
+            Form::Bare => shape,
+        };
+        self
+    }
+}
+
+macro_rules! rows {
+    ($($form:ident { $($(#[$doc:meta])* $op:ident $mnemonic:literal $row:expr;)* })*) => {
+        /// The operands that a row takes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        enum Form {
+            $($form,)*
+        }
+
+        /// A row of the table.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Op {
+            $($($(#[$doc])* $op,)*)*
+        }
+
+        impl Op {
+            pub const ALL: &[Op] = &[$($(Op::$op,)*)*];
+        }
+
+        /// The shared pseudo-instructions, and then the rows, by their records' opcodes.
+        static ROWS: [Row; pseudo::COUNT as usize + Op::ALL.len()] = [
+            pseudo(),
+            pseudo().sets_flags(),
+            pseudo().sets_flags(),
+            pseudo().sets_flags(),
+            pseudo(),
+            $($($row.complete($mnemonic, Form::$form),)*)*
+        ];
+    };
+}
+
+include!("rows.rs");
+
+impl Op {
+    /// The opcode that this row has in a record.
+    #[inline]
+    pub const fn code(self) -> u16 {
+        pseudo::COUNT + self as u16
+    }
+
+    /// The row with this opcode, unless it is a shared pseudo-instruction.
+    #[inline]
+    pub fn of(code: u16) -> Option<Self> {
+        Self::ALL.get(usize::from(code.wrapping_sub(pseudo::COUNT))).copied()
+    }
+}
+
+#[inline]
+pub(crate) fn row(code: u16) -> &'static Row {
+    &ROWS[usize::from(code)]
+}
