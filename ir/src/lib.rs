@@ -11,6 +11,7 @@ mod function;
 mod handles;
 mod immediates;
 mod inst;
+pub mod interp;
 mod module;
 mod opcode;
 mod routine;
