@@ -16,13 +16,14 @@ mod module;
 mod opcode;
 mod routine;
 mod signature;
+pub mod ssa;
 mod table;
 pub mod text;
 mod timing;
 mod types;
 mod verify;
 
-pub use builder::FunctionBuilder;
+pub use builder::{FunctionBuilder, LoopTargets};
 pub use error::{Error, ErrorKind, Result};
 pub use function::{Edge, Function, SourceLoc, StackSlot};
 pub use handles::{AliasClass, Block, SigId, Slot, Symbol, Value};
@@ -32,6 +33,7 @@ pub use module::{Data, DataReloc, DataRelocKind, Definition, Linkage, Module, Sy
 pub use opcode::{Effect, ImmKind, Opcode, OpcodeInfo, TypeRule};
 pub use routine::Routine;
 pub use signature::{CallConv, Facts, FunctionAttrs, MemoryEffects, Param, ParamAttrs, Passing, Signature};
+pub use ssa::Variable;
 pub use table::{EntityRef, Groups, Span, Table};
 pub use timing::PassTimes;
 pub use types::Type;

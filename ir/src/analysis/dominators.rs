@@ -4,7 +4,7 @@
 //! immediate dominator is then the nearest ancestor of its parent that isn't below its semidominator.
 
 use super::Cfg;
-use crate::{Block, Function, Table};
+use crate::{Block, Function, Span, Table};
 
 #[derive(Clone, Copy, Default)]
 struct Node {
@@ -113,6 +113,13 @@ impl Dominators {
     #[inline]
     pub fn dominates(&self, a: Block, b: Block) -> bool {
         self.nodes[b].first.wrapping_sub(self.nodes[a].first) < self.nodes[a].size
+    }
+
+    /// Where the blocks that `block` dominates lie in [`preorder`](Self::preorder), itself first.
+    /// That of an unreachable block starts past the end.
+    #[inline]
+    pub fn subtree(&self, block: Block) -> Span {
+        Span { start: self.nodes[block].first, len: self.nodes[block].size }
     }
 
     /// How many blocks strictly dominate `block`.

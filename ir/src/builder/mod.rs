@@ -3,6 +3,11 @@
 //! Instructions are logged with their blocks as they come, in any order of blocks, and sorted into
 //! the function's lists when it finishes.
 
+mod structured;
+mod variables;
+
+pub use structured::LoopTargets;
+
 use smallvec::SmallVec;
 
 use crate::{
@@ -18,6 +23,7 @@ pub(crate) struct Scratch {
     params: Vec<(Block, Value)>,
     ended: Table<Block, bool>,
     sorted: Groups<Block, Value>,
+    variables: variables::Variables,
 }
 
 /// Builds the body of one function; see [`Module::define_function`].
@@ -43,6 +49,7 @@ impl<'m> FunctionBuilder<'m> {
         state.placed.clear();
         state.params.clear();
         state.ended.clear();
+        state.variables.ssa.clear();
         let (flags, loc) = Default::default();
         let mut builder = Self { module, symbol, state, current: Block::ENTRY, flags, loc, error: None };
         builder.block();
@@ -57,14 +64,30 @@ impl<'m> FunctionBuilder<'m> {
         if let Some(error) = self.error.take() {
             return Err(error.in_symbol(&self.module.symbol(self.symbol).name));
         }
-        let Scratch { function, placed, params, sorted, .. } = &mut self.state;
+        self.end_unused_blocks();
+        let Scratch { function, placed, params, sorted, variables, .. } = &mut self.state;
         sorted.rebuild(function.block_count(), params.iter().copied());
         function.blocks().for_each(|block| function.set_params(block, &sorted[block]));
         sorted.rebuild(function.block_count(), placed.iter().copied());
         function.blocks().for_each(|block| function.set_insts(block, &sorted[block]));
+        variables.resolve(function);
         let body = function.clone();
         self.module.builder_scratch = self.state;
         self.module.set_body(self.symbol, body)
+    }
+
+    /// Ends with `unreachable` each block that is empty and that no edge leads to.
+    fn end_unused_blocks(&mut self) {
+        let Scratch { function, placed, ended: in_use, .. } = &mut self.state;
+        if !in_use.contains(&false) {
+            return;
+        }
+        in_use[Block::ENTRY] = true;
+        placed.iter().for_each(|&(block, _)| in_use[block] = true);
+        function.blocks().flat_map(|block| function.edges(block)).for_each(|edge| in_use[edge.target] = true);
+        for block in function.blocks().filter(|&block| !in_use[block]) {
+            placed.push((block, function.add(Inst::new(Opcode::Unreachable, Type::VOID, &[]))));
+        }
     }
 
     /// The module, for declaring what the body turns out to need.
@@ -360,5 +383,10 @@ impl FunctionBuilder<'_> {
         let edge = |(target, args)| Edge { target, args: function.add_list(args), weight: 0 };
         let edges: SmallVec<[Edge; 2]> = targets.into_iter().map(edge).collect();
         function.set_edges(self.current, &edges);
+        for edge in edges {
+            if self.has_block(op.name(), edge.target) && edge.target == Block::ENTRY {
+                self.misuse(op.name(), "no edge may lead to the entry block".to_owned());
+            }
+        }
     }
 }

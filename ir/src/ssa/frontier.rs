@@ -1,0 +1,103 @@
+//! Iterated dominance frontiers, without storing any block's frontier, which can take quadratic space.
+//!
+//! The frontier of a block is the targets of the edges that start in its dominator subtree and end no
+//! deeper than it. With the edges that aren't tree edges listed in preorder of their sources, that
+//! is a scan of one range, which leaps over deep targets and over ranges that it has scanned before.
+
+use std::collections::BinaryHeap;
+
+use crate::analysis::Dominators;
+use crate::{Block, Function, Table};
+
+#[derive(Clone, Copy)]
+struct JoinEdge {
+    target: Block,
+    depth: u32,
+    /// The next edge whose target is less deep.
+    next_shallower: u32,
+    /// The last query that scanned a range starting here, and where that range ends.
+    scanned: (u32, u32),
+}
+
+#[derive(Default)]
+pub(super) struct Frontier {
+    edges: Vec<JoinEdge>,
+    /// The first edge from each position in preorder on.
+    starts: Vec<u32>,
+    /// The last query that found each block.
+    found: Table<Block, u32>,
+    query: u32,
+    /// Positions in preorder. The greatest comes first, so that subtrees are scanned before those around them.
+    queue: BinaryHeap<u32>,
+}
+
+impl Frontier {
+    pub(super) fn compute(&mut self, function: &Function, dominators: &Dominators) {
+        self.edges.clear();
+        self.starts.clear();
+        self.found.reset(function.block_count(), 0);
+        self.query = 0;
+        for &block in dominators.preorder() {
+            self.starts.push(self.edges.len() as u32);
+            for target in function.edges(block).iter().map(|edge| edge.target) {
+                if dominators.idom(target) != Some(block) {
+                    self.edges.push(JoinEdge {
+                        target,
+                        depth: dominators.depth(target),
+                        next_shallower: 0,
+                        scanned: (0, 0),
+                    });
+                }
+            }
+        }
+        self.starts.push(self.edges.len() as u32);
+        for index in (0..self.edges.len()).rev() {
+            let mut next = index as u32 + 1;
+            while let Some(edge) =
+                self.edges.get(next as usize).filter(|edge| edge.depth >= self.edges[index].depth)
+            {
+                next = edge.next_shallower;
+            }
+            self.edges[index].next_shallower = next;
+        }
+    }
+
+    /// Reports each block of the iterated frontier of `blocks` that `top`, which dominates them all,
+    /// strictly dominates.
+    #[inline]
+    pub(super) fn iterated(
+        &mut self,
+        dominators: &Dominators,
+        top: Block,
+        blocks: impl Iterator<Item = Block>,
+        mut report: impl FnMut(Block),
+    ) {
+        self.query += 1;
+        self.queue.extend(blocks.filter(|&block| block != top).map(|block| dominators.subtree(block).start));
+        while let Some(position) = self.queue.pop() {
+            let block = dominators.preorder()[position as usize];
+            let (start, end) =
+                (self.starts[position as usize], self.starts[dominators.subtree(block).range().end]);
+            let mut index = start;
+            while index < end {
+                let edge = self.edges[index as usize];
+                if edge.scanned.0 == self.query {
+                    index = edge.scanned.1;
+                } else if edge.depth > dominators.depth(block) {
+                    index = edge.next_shallower;
+                } else {
+                    index += 1;
+                    if edge.depth > dominators.depth(top)
+                        && std::mem::replace(&mut self.found[edge.target], self.query) != self.query
+                    {
+                        self.queue.push(dominators.subtree(edge.target).start);
+                        report(edge.target);
+                    }
+                }
+            }
+            if start < end {
+                self.edges[start as usize].scanned = (self.query, end);
+            }
+        }
+    }
+}
