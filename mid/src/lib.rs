@@ -1,1 +1,23 @@
-//! The Windlass mid-end.
+//! The Windlass mid-end: passes that turn a function into a better one, and the pipeline that runs them.
+//!
+//! ```
+//! use windlass_ir::{Module, PassTimes};
+//! use windlass_mid::{Optimiser, Pipeline};
+//!
+//! let mut module = Module::parse("func @f(%x: i32) -> i32 {\n %y = mul %x, 8\n ret %y\n}")?;
+//! let symbol = module.lookup("f").unwrap();
+//! let mut function = module.body(symbol).unwrap().clone();
+//! Optimiser::default().run(&Pipeline::standard(), &module, &mut function, &mut PassTimes::default())?;
+//! module.set_body(symbol, function)?;
+//! assert!(module.to_string().contains("shl inrange %0, 3"));
+//! # Ok::<(), windlass_ir::Error>(())
+//! ```
+
+mod egraph;
+mod flow;
+mod pipeline;
+mod printers;
+mod simplify_cfg;
+mod slots;
+
+pub use pipeline::{Optimiser, Pipeline};

@@ -31,6 +31,12 @@ impl Substitution {
         self.next.lookup(value).copied().filter(|&next| next != Value::NONE)
     }
 
+    /// Whether `value` is to be replaced.
+    #[inline]
+    pub fn is_replaced(&self, value: Value) -> bool {
+        self.step(value).is_some()
+    }
+
     /// Has `old`, which isn't replaced yet, replaced by `new`, unless `new` comes to `old`.
     #[inline]
     pub fn replace(&mut self, old: Value, new: Value) {

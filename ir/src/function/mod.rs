@@ -3,6 +3,8 @@
 //! These methods trust their caller. The builder is the checked way to make a function, and a
 //! module verifies every body that it is given.
 
+mod edit;
+
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
 
@@ -318,42 +320,6 @@ impl Function {
     #[inline]
     pub fn edge_mut(&mut self, number: u32) -> &mut Edge {
         &mut self.edges[number as usize]
-    }
-
-    /// Adds arguments to the edge with this number.
-    #[inline]
-    pub fn extend_args(&mut self, number: u32, more: impl IntoIterator<Item = Value>) {
-        let (args, start) = (&mut self.edges[number as usize].args, self.pool.len());
-        self.pool.extend_from_within(args.range());
-        self.pool.extend(more);
-        *args = Span::new(start, self.pool.len());
-    }
-
-    /// Keeps those instructions of a block for which `keep` says so. It may change anything but that list.
-    #[inline]
-    pub fn retain_insts(&mut self, block: Block, mut keep: impl FnMut(&mut Self, Value) -> bool) {
-        let span = self.blocks[block].insts;
-        let mut end = span.start as usize;
-        for index in span.range() {
-            let value = self.pool[index];
-            self.pool[end] = value;
-            end += usize::from(keep(self, value));
-        }
-        self.blocks[block].insts = Span::new(span.start as usize, end);
-    }
-
-    /// Replaces each operand of each block's instructions, and each argument of its edges.
-    #[inline]
-    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
-        for block in self.blocks.keys() {
-            let lists = self.blocks[block];
-            for index in lists.insts.range() {
-                self.operands_mut(self.pool[index]).iter_mut().for_each(|operand| *operand = map(*operand));
-            }
-            for edge in &self.edges[lists.edges.range()] {
-                self.pool[edge.args.range()].iter_mut().for_each(|arg| *arg = map(*arg));
-            }
-        }
     }
 
     /// Replaces the parameters of a block.

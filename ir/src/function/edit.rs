@@ -1,0 +1,166 @@
+//! Edits that passes make in a batch.
+
+use super::{BlockLists, Function};
+use crate::{Block, Edge, EntityRef, Inst, Opcode, Span, Table, Type, Value};
+
+impl Function {
+    /// Adds arguments to the edge with this number.
+    #[inline]
+    pub fn extend_args(&mut self, number: u32, more: impl IntoIterator<Item = Value>) {
+        let (args, start) = (&mut self.edges[number as usize].args, self.pool.len());
+        self.pool.extend_from_within(args.range());
+        self.pool.extend(more);
+        *args = Span::new(start, self.pool.len());
+    }
+
+    /// Keeps those instructions of a block for which `keep` says so. It may change anything but that list.
+    #[inline]
+    pub fn retain_insts(&mut self, block: Block, mut keep: impl FnMut(&mut Self, Value) -> bool) {
+        let span = self.blocks[block].insts;
+        let mut end = span.start as usize;
+        for index in span.range() {
+            let value = self.pool[index];
+            self.pool[end] = value;
+            end += usize::from(keep(self, value));
+        }
+        self.blocks[block].insts = Span::new(span.start as usize, end);
+    }
+
+    /// Replaces each operand of each block's instructions, and each argument of its edges.
+    #[inline]
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        for block in self.blocks.keys() {
+            let lists = self.blocks[block];
+            for index in lists.insts.range() {
+                self.operands_mut(self.pool[index]).iter_mut().for_each(|operand| *operand = map(*operand));
+            }
+            for edge in &self.edges[lists.edges.range()] {
+                self.pool[edge.args.range()].iter_mut().for_each(|arg| *arg = map(*arg));
+            }
+        }
+    }
+
+    /// Replaces a block's terminator with a jump along `edge`.
+    pub fn set_jump(&mut self, block: Block, edge: Edge) {
+        let terminator = self.terminator(block);
+        self.insts[terminator] = Inst::new(Opcode::Jump, Type::VOID, &[]);
+        self.blocks[block].edges.len = 1;
+        self.edges_mut(block)[0] = Edge { weight: 0, ..edge };
+    }
+
+    /// Drops the parameters that `keep` refuses, other than the function's own, with their arguments.
+    pub fn retain_params(&mut self, keep: impl Fn(Value) -> bool) {
+        let Self { blocks, edges, pool, .. } = self;
+        let mut filter = |list: &mut Span, params: Span| {
+            let mut end = list.start as usize;
+            for (index, param) in list.range().zip(params.range()) {
+                let kept = keep(pool[param]);
+                pool[end] = pool[index];
+                end += usize::from(kept);
+            }
+            *list = Span::new(list.start as usize, end);
+        };
+        for lists in blocks.iter() {
+            edges[lists.edges.range()]
+                .iter_mut()
+                .for_each(|edge| filter(&mut edge.args, blocks[edge.target].params));
+        }
+        for BlockLists { params, .. } in blocks.iter_mut().skip(1) {
+            filter(params, *params);
+        }
+    }
+
+    /// Drops the blocks that `keep` refuses, which no kept block leads to. The others keep their
+    /// order, and `renumbered` is left with their new handles.
+    pub fn retain_blocks(&mut self, renumbered: &mut Table<Block, Block>, keep: impl Fn(Block) -> bool) {
+        renumbered.reset(self.blocks.len(), Block::NONE);
+        if !self.block_names.is_empty() {
+            self.block_names.resize(self.blocks.len(), None);
+        }
+        let mut count = 0;
+        for block in self.blocks.keys().filter(|&block| keep(block)) {
+            renumbered[block] = Block::new(count);
+            self.blocks.swap(count, block.index());
+            if !self.block_names.is_empty() {
+                self.block_names.swap(count, block.index());
+            }
+            count += 1;
+        }
+        if count < self.blocks.len() {
+            self.blocks.truncate(count);
+            self.block_names.truncate(count);
+            for lists in self.blocks.iter() {
+                self.edges[lists.edges.range()]
+                    .iter_mut()
+                    .for_each(|edge| edge.target = renumbered[edge.target]);
+            }
+        }
+    }
+
+    /// Drops all garbage, and the stack slots whose addresses are unused, by copying through `spare`.
+    /// `renumbered` is left with the new handles, which follow the order of the blocks.
+    pub fn compact(&mut self, spare: &mut Self, renumbered: &mut Table<Value, Value>) {
+        std::mem::swap(self, spare);
+        self.clear();
+        self.signature = spare.signature;
+        std::mem::swap(&mut self.block_names, &mut spare.block_names);
+        renumbered.reset(spare.value_count(), Value::NONE);
+        for lists in spare.blocks.iter() {
+            let [params, insts] = [lists.params, lists.insts].map(|list| {
+                let copy = |&value: &Value| {
+                    renumbered[value] = self.insts.add(spare[value]);
+                    renumbered[value]
+                };
+                Span::append(&mut self.pool, spare.list(list).iter().map(copy))
+            });
+            let edges = Span::append(&mut self.edges, spare.edges[lists.edges.range()].iter().copied());
+            self.blocks.push(BlockLists { params, insts, edges });
+        }
+        for (&new, &loc) in renumbered.iter().zip(spare.locs.iter()).filter(|(new, _)| **new != Value::NONE) {
+            self.set_loc(new, loc);
+        }
+        self.renumber_uses(spare, renumbered);
+    }
+
+    /// Rewrites operands and arguments that still refer to `old`, importing constants as they are met.
+    fn renumber_uses(&mut self, old: &Self, renumbered: &mut Table<Value, Value>) {
+        let mut renumber = |new: &mut Self, value: Value| {
+            if renumbered[value] == Value::NONE {
+                renumbered[value] = new.import_address_or_constant(old, value);
+            }
+            renumbered[value]
+        };
+        for value in self.values() {
+            let mut inst = self[value];
+            match inst.pooled() {
+                Some(span) => {
+                    let list = self.copy_list(old.list(span), &mut renumber);
+                    inst.words[..2].copy_from_slice(&[Value(list.start), Value(list.len)]);
+                }
+                None => inst.args_mut().iter_mut().for_each(|operand| *operand = renumber(self, *operand)),
+            }
+            self[value] = inst;
+        }
+        for number in 0..self.edges.len() {
+            self.edges[number].args = self.copy_list(old.list(self.edges[number].args), &mut renumber);
+        }
+    }
+
+    #[inline]
+    fn copy_list(&mut self, list: &[Value], renumber: &mut impl FnMut(&mut Self, Value) -> Value) -> Span {
+        let start = self.pool.len();
+        for &value in list {
+            let value = renumber(self, value);
+            self.pool.push(value);
+        }
+        Span::new(start, self.pool.len())
+    }
+
+    fn import_address_or_constant(&mut self, old: &Self, value: Value) -> Value {
+        if old[value].op != Opcode::SlotAddr {
+            return self.import_constant(old, value);
+        }
+        let slot = self.slots.add(old.slots[old[value].imm()]);
+        self.slot_addr(slot)
+    }
+}

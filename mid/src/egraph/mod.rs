@@ -1,0 +1,219 @@
+//! The acyclic e-graph: value numbering, folding, rewriting and code motion in one walk.
+//!
+//! Blocks are visited in dominator-tree preorder, so operands are final before their users are seen.
+//! Each instruction is folded, offered to the [rules], and looked up among those already made; a load
+//! is looked up in [memory]. A branch on a [known condition](conditions) is folded, and a block that no
+//! remaining edge leads to is skipped. [Elaboration](elaborate) then drops what is unused, picks among
+//! alternative forms, and fills the blocks.
+//!
+//! The function's own values are the nodes. Two things hold throughout: a node's *home* block
+//! dominates all its uses, and the schedule lists every node after its operands. Folding a branch
+//! only adds to dominance, so the tree computed at the start stays safe to ask.
+
+mod alias;
+mod bits;
+mod cache;
+mod conditions;
+mod control;
+mod cost;
+mod diamonds;
+mod elaborate;
+mod hoist;
+mod loads;
+mod memory;
+mod nodes;
+mod rules;
+
+pub(crate) use nodes::fold;
+
+use windlass_ir::{
+    Block, Effect, Function, FunctionAttrs, MemoryEffects, Module, Opcode, SourceLoc, Table, Type, Value,
+};
+
+use crate::flow::Flow;
+use cache::Cache;
+use conditions::Conditions;
+use control::{Arrival, BlockState};
+use elaborate::Elaborator;
+use memory::Memory;
+use nodes::Node;
+
+/// The pass's memory.
+#[derive(Default)]
+pub(crate) struct Egraph {
+    nodes: Table<Value, Node>,
+    /// The instructions that were kept or made, other than terminators.
+    schedule: Vec<Value>,
+    /// Those of them that must run even if their results are unused.
+    effects: Vec<Value>,
+    numbering: Cache,
+    blocks: Table<Block, BlockState>,
+    arrivals: Vec<Arrival>,
+    conditions: Conditions,
+    memory: Memory,
+    stack: Vec<Value>,
+    elaborator: Elaborator,
+}
+
+/// The walk over one function.
+struct Walk<'a> {
+    module: &'a Module,
+    function: &'a mut Function,
+    flow: &'a Flow,
+    graph: &'a mut Egraph,
+    /// Whether float operations must stay as written.
+    strict_floats: bool,
+    /// Whether a cycle with more than one entry has been met.
+    irreducible: bool,
+    block: Block,
+    /// The state of `block` so far.
+    here: BlockState,
+    /// The instruction being visited, whose source location new nodes take.
+    source: Value,
+    /// How many more rules may fire for `source`.
+    fuel: u32,
+}
+
+impl Egraph {
+    pub(crate) fn run(&mut self, module: &Module, function: &mut Function, flow: &mut Flow) {
+        flow.compute_all(module, function);
+        self.nodes.reset(function.value_count(), Node::CONSTANT);
+        self.schedule.clear();
+        self.effects.clear();
+        self.numbering.reset(function.inst_count());
+        self.blocks.reset(function.block_count(), BlockState::default());
+        self.arrivals.clear();
+        self.conditions.clear();
+        self.memory.reset(module, function, flow);
+        let mut walk = Walk {
+            strict_floats: module.signature(function.signature).attrs.contains(FunctionAttrs::STRICTFP),
+            module,
+            function,
+            flow,
+            graph: self,
+            irreducible: false,
+            block: Block::ENTRY,
+            here: BlockState::default(),
+            source: Value::NONE,
+            fuel: 0,
+        };
+        flow.dominators.preorder().iter().for_each(|&block| walk.visit_block(block));
+        let may_sink = !walk.irreducible && !walk.strict_floats;
+        self.elaborate(function, flow, may_sink);
+    }
+}
+
+impl Walk<'_> {
+    fn visit_block(&mut self, block: Block) {
+        self.block = block;
+        self.start_on(self.function.terminator(block));
+        if !self.enter() {
+            return;
+        }
+        for index in 0..self.function.insts(block).len() - 1 {
+            let value = self.function.insts(block)[index];
+            self.take_operands(value);
+            let result = self.visit(value);
+            if result != value {
+                self.graph.nodes[value].replacement = result;
+            }
+        }
+        self.take_operands(self.function.terminator(block));
+        self.leave();
+    }
+
+    #[inline]
+    fn start_on(&mut self, source: Value) {
+        (self.source, self.fuel) = (source, nodes::FUEL);
+    }
+
+    /// Replaces the operands of an instruction by what they have become.
+    #[inline]
+    fn take_operands(&mut self, value: Value) {
+        self.start_on(value);
+        for operand in self.function.operands_mut(value) {
+            *operand = self.graph.current(*operand);
+        }
+        let inst = &self.function[value];
+        if matches!(inst.op, Opcode::Br | Opcode::Select | Opcode::TrapIf | Opcode::Zext)
+            && self.function.ty(inst.arg(0)) == Type::I1
+            && let Some(holds) = self.decide(inst.arg(0))
+        {
+            self.function[value].args_mut()[0] = self.build_constant(Type::I1, holds.into());
+        }
+    }
+
+    /// Gives the value that stands for an instruction from now on.
+    #[inline]
+    fn visit(&mut self, value: Value) -> Value {
+        let inst = self.function[value];
+        match (inst.op.effect(), inst.op) {
+            (Effect::Pure | Effect::Partial, _) if self.strict_floats && self.touches_floats(value) => {
+                self.keep(value, true)
+            }
+            (Effect::Pure, _) if inst.op.is_pooled() => self.keep(value, false),
+            (Effect::Pure | Effect::Partial, _) => return self.add_node(value),
+            (_, Opcode::Load) => return self.visit_load(value),
+            (_, Opcode::Call) => self.visit_call(value),
+            (_, Opcode::Assume) => self.learn(inst.arg(0), true),
+            (_, Opcode::TrapIf) if self.function.const_bits(inst.arg(0)) == Some(0) => {}
+            (_, Opcode::TrapIf) => {
+                self.keep(value, true);
+                self.learn(inst.arg(0), false);
+            }
+            _ => {
+                self.keep(value, true);
+                self.note_writes(value);
+            }
+        }
+        value
+    }
+
+    fn touches_floats(&self, value: Value) -> bool {
+        let first = self.function.operands(value)[0];
+        self.function.ty(value).is_float() || self.function.ty(first).is_float()
+    }
+
+    fn visit_call(&mut self, call: Value) {
+        let (attrs, memory) = self.module.call_promises(self.function, call);
+        let only_computes = attrs.contains(FunctionAttrs::WILLRETURN | FunctionAttrs::NOUNWIND)
+            && !attrs.intersects(FunctionAttrs::RETURNS_TWICE | FunctionAttrs::STRICTFP)
+            && !memory.intersects(MemoryEffects::WRITE_ARGS | MemoryEffects::WRITE_OTHER);
+        self.keep(call, !only_computes);
+        self.note_writes(call);
+        self.here.clock = self.here.clock.saturating_add(cost::CALL_TICKS);
+    }
+
+    /// Leaves an instruction where it is. Unless it is `needed`, it stays only if its result is used.
+    #[inline]
+    fn keep(&mut self, value: Value, needed: bool) {
+        self.schedule(value, self.block, self.block);
+        self.here.arm = None;
+        if needed {
+            self.graph.effects.push(value);
+        }
+    }
+
+    #[inline]
+    fn schedule(&mut self, value: Value, home: Block, earliest: Block) {
+        self.here.clock = self.here.clock.saturating_add(1);
+        let node = &mut self.graph.nodes[value];
+        (node.home, node.earliest, node.born) = (home, earliest, self.here.clock);
+        self.graph.schedule.push(value);
+    }
+
+    fn loc(&self) -> SourceLoc {
+        self.function.loc(self.source)
+    }
+}
+
+impl Egraph {
+    /// What a value of the original function has become.
+    #[inline]
+    fn current(&self, value: Value) -> Value {
+        match self.nodes[value].replacement {
+            Value::NONE => value,
+            replacement => replacement,
+        }
+    }
+}

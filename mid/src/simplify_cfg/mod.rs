@@ -1,0 +1,111 @@
+//! Shrinks the control-flow graph, in three steps that each take one walk.
+//!
+//! 1. Edges are [threaded](thread) past blocks that only choose where to go next, and branches with
+//!    one real destination become jumps.
+//! 2. Parameters that can take only one value are replaced by it.
+//! 3. A block that is entered only by a jump is merged into the block of that jump.
+//!
+//! No unreachable block is left. Parameters that are merely unused are left for the e-graph.
+
+mod thread;
+
+use windlass_ir::analysis::Cfg;
+use windlass_ir::ssa::Substitution;
+use windlass_ir::{Block, Edge, Function, Opcode, Table, Value};
+
+use thread::Threader;
+
+/// How many times parameters are searched for trivial ones. Each round sees through one more level of loops.
+const ROUNDS: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct SimplifyCfg {
+    threader: Threader,
+    substitution: Substitution,
+    /// The parameters that are still in use, each with its block and its index there.
+    params: Vec<(Block, usize, Value)>,
+    merged: Table<Block, bool>,
+    renumbered: Table<Block, Block>,
+    insts: Vec<Value>,
+    edges: Vec<Edge>,
+}
+
+/// The edge that a branch takes when its operand has these bits.
+pub(crate) fn edge_taken(function: &Function, block: Block, bits: u128) -> Edge {
+    let terminator = function.terminator(block);
+    let index = match function[terminator].op {
+        Opcode::Br => usize::from(bits == 0),
+        _ => {
+            let mut cases = function.operands(terminator)[1..].iter();
+            cases.position(|&case| function.const_bits(case) == Some(bits)).map_or(0, |case| case + 1)
+        }
+    };
+    function.edges(block)[index]
+}
+
+impl SimplifyCfg {
+    pub(crate) fn run(&mut self, function: &mut Function, cfg: &mut Cfg) {
+        if function.block_count() == 1 {
+            return;
+        }
+        cfg.compute(function);
+        if self.threader.run(function, cfg) {
+            cfg.compute(function);
+        }
+        let replaced = self.find_trivial_params(function, cfg);
+        self.merged.reset(function.block_count(), false);
+        for &block in cfg.order() {
+            if !self.merged[block] {
+                self.merge_successors(function, cfg, block);
+            }
+        }
+        function.retain_blocks(&mut self.renumbered, |block| cfg.is_reachable(block) && !self.merged[block]);
+        if replaced {
+            function.retain_params(|param| !self.substitution.is_replaced(param));
+            self.substitution.apply(function);
+        }
+    }
+
+    fn find_trivial_params(&mut self, function: &Function, cfg: &Cfg) -> bool {
+        self.substitution.clear();
+        self.params.clear();
+        for &block in &cfg.order()[1..] {
+            self.params.extend(
+                function.params(block).iter().enumerate().map(|(index, &param)| (block, index, param)),
+            );
+        }
+        let total = self.params.len();
+        for _ in 0..ROUNDS {
+            let before = self.params.len();
+            self.params.retain(|&(block, index, param)| {
+                let args =
+                    cfg.preds(block).iter().map(|pred| function.list(function.edge(pred.edge).args)[index]);
+                !self.substitution.replace_if_trivial(param, args)
+            });
+            if self.params.len() == before {
+                break;
+            }
+        }
+        self.params.len() < total
+    }
+
+    /// Appends to `first` the chain of blocks that only it leads to. Their parameters are all trivial.
+    fn merge_successors(&mut self, function: &mut Function, cfg: &Cfg, first: Block) {
+        self.insts.clear();
+        let mut last = first;
+        while let [edge] = function.edges(last)
+            && cfg.preds(edge.target).len() == 1
+        {
+            self.insts.extend(function.insts(last).split_last().map_or(&[][..], |(_, body)| body));
+            last = edge.target;
+            self.merged[last] = true;
+        }
+        if last != first {
+            self.insts.extend(function.insts(last));
+            function.set_insts(first, &self.insts);
+            self.edges.clear();
+            self.edges.extend(function.edges(last));
+            function.set_edges(first, &self.edges);
+        }
+    }
+}
