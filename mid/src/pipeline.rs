@@ -18,7 +18,7 @@ struct Pass {
 
 const PASSES: &[Pass] = &[
     Pass { name: "slots-to-ssa", run: |o, module, function| o.slots.run(module, function, &mut o.flow) },
-    Pass { name: "simplify-cfg", run: |o, _, function| o.simplify_cfg.run(function, &mut o.flow.cfg) },
+    Pass { name: "simplify-cfg", run: |o, _, function| o.simplify_cfg.run(function, &mut o.flow) },
     Pass { name: "egraph", run: |o, module, function| o.egraph.run(module, function, &mut o.flow) },
     Pass { name: "compact", run: |o, _, function| function.compact(&mut o.spare, &mut o.renumbered) },
     Pass { name: "print<ir>", run: |o, module, function| o.output += &function.display(module).to_string() },

@@ -40,6 +40,23 @@ impl Function {
         }
     }
 
+    /// As [`map_uses`](Self::map_uses) for one block, with a `map` that may add values.
+    #[inline]
+    pub fn map_uses_in(&mut self, block: Block, mut map: impl FnMut(&mut Self, Value) -> Value) {
+        let lists = self.blocks[block];
+        for position in lists.insts.range() {
+            let value = self.pool[position];
+            for index in 0..self.operands(value).len() {
+                self.operands_mut(value)[index] = map(self, self.operands(value)[index]);
+            }
+        }
+        for number in lists.edges.range() {
+            for index in self.edges[number].args.range() {
+                self.pool[index] = map(self, self.pool[index]);
+            }
+        }
+    }
+
     /// Replaces a block's terminator with a jump along `edge`.
     pub fn set_jump(&mut self, block: Block, edge: Edge) {
         let terminator = self.terminator(block);

@@ -27,6 +27,8 @@ struct Uses {
 #[derive(Default)]
 pub(super) struct Elaborator {
     live: Table<Value, bool>,
+    /// Whether a value is an argument of an edge, and so likely to be needed though not yet marked.
+    passed: Table<Value, bool>,
     stack: Vec<Value>,
     undecided: Vec<Value>,
     chosen: Substitution,
@@ -49,7 +51,8 @@ impl Elaborator {
     fn added_cost(&self, function: &Function, value: Value, depth: u32) -> u32 {
         let inst = &function[value];
         let operand = |&operand: &Value| {
-            let is_paid = self.live[operand] || depth == 0 || !function[operand].is_pure();
+            let is_paid =
+                self.live[operand] || self.passed[operand] || depth == 0 || !function[operand].is_pure();
             if is_paid { 0 } else { self.added_cost(function, operand, depth - 1) }
         };
         if inst.is_pure() { cost::latency(inst) + inst.args().iter().map(operand).sum::<u32>() } else { 0 }
@@ -88,10 +91,16 @@ impl Egraph {
     fn mark_live(&mut self, function: &mut Function, flow: &Flow) {
         let state = &mut self.elaborator;
         state.live.reset(function.value_count(), false);
+        state.passed.reset(function.value_count(), false);
         state.chosen.clear();
         state.mark(&self.effects);
         for block in function.blocks().filter(|&block| self.blocks[block].is_live) {
             state.mark(function.operands(function.terminator(block)));
+            function
+                .edges(block)
+                .iter()
+                .flat_map(|edge| function.list(edge.args))
+                .for_each(|&arg| state.passed[arg] = true);
             // A parameter has no other use for this field.
             (0..).zip(function.params(block)).for_each(|(index, &param)| self.nodes[param].born = index);
         }

@@ -7,12 +7,14 @@
 //!
 //! No unreachable block is left. Parameters that are merely unused are left for the e-graph.
 
+mod repair;
 mod thread;
 
 use windlass_ir::analysis::Cfg;
 use windlass_ir::ssa::Substitution;
 use windlass_ir::{Block, Edge, Function, Opcode, Table, Value};
 
+use crate::flow::Flow;
 use thread::Threader;
 
 /// How many times parameters are searched for trivial ones. Each round sees through one more level of loops.
@@ -44,15 +46,18 @@ pub(crate) fn edge_taken(function: &Function, block: Block, bits: u128) -> Edge 
 }
 
 impl SimplifyCfg {
-    pub(crate) fn run(&mut self, function: &mut Function, cfg: &mut Cfg) {
+    pub(crate) fn run(&mut self, function: &mut Function, flow: &mut Flow) {
         if function.block_count() == 1 {
             return;
         }
-        cfg.compute(function);
-        if self.threader.run(function, cfg) {
-            cfg.compute(function);
+        flow.cfg.compute(function);
+        if self.threader.run(function, &flow.cfg) {
+            flow.cfg.compute(function);
         }
-        let replaced = self.find_trivial_params(function, cfg);
+        self.substitution.clear();
+        let repaired = self.threader.repair.finish(function, flow, &mut self.substitution);
+        let cfg = &flow.cfg;
+        let replaced = self.find_trivial_params(function, cfg) || repaired;
         self.merged.reset(function.block_count(), false);
         for &block in cfg.order() {
             if !self.merged[block] {
@@ -67,7 +72,6 @@ impl SimplifyCfg {
     }
 
     fn find_trivial_params(&mut self, function: &Function, cfg: &Cfg) -> bool {
-        self.substitution.clear();
         self.params.clear();
         for &block in &cfg.order()[1..] {
             self.params.extend(

@@ -1,49 +1,69 @@
 //! Sends edges straight to where they are sure to lead.
 //!
-//! A block can be bypassed if it holds only a few pure instructions, and nothing outside it uses
-//! its values. For each edge into one, the block is evaluated on the edge's arguments. If that decides
-//! its terminator and the arguments that it passes on, the edge goes there instead.
+//! For an edge into a small pure block, the block is evaluated on the edge's arguments. If that folds
+//! all its instructions and decides its terminator, the edge goes on to where the block would lead.
+//! Where the block's values are used further on, SSA form needs [repair](super::repair), which is
+//! worth it only if a branch is skipped.
 //!
-//! Loop headers are never bypassed, which would give a loop a second entry, and nor are the blocks
-//! that lead into them, which is where invariant values are put.
+//! Loop headers are never bypassed, which would give a loop a second entry, and nor are the jumps
+//! into them, whose blocks are where invariant values are put.
 
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{Block, Edge, Function, Opcode, Table, Value};
 
 use super::edge_taken;
+use super::repair::Repair;
 use crate::egraph::fold;
 
 /// The most instructions, with its terminator, that a bypassed block has.
-const MAX_INSTS: usize = 5;
+const MAX_INSTS: usize = 8;
 /// The most blocks that one edge is led past.
 const MAX_HOPS: usize = 8;
 /// The most parameters, arguments or cases that are looked at for one hop.
 const MAX_LIST: usize = 32;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Ordinary,
+    Header,
+    Bypassable,
+}
+
 #[derive(Default)]
 pub(super) struct Threader {
-    bypassable: Table<Block, bool>,
-    is_header: Table<Block, bool>,
-    /// The block of each value of a bypassable block.
-    owners: Table<Value, Block>,
-    /// What the values of the block being evaluated come to.
+    roles: Table<Block, Role>,
+    /// What the values of the blocks that one edge has been led past come to.
     known: Vec<(Value, Value)>,
     args: Vec<Value>,
+    pub(super) repair: Repair,
+}
+
+#[inline]
+fn role_of(function: &Function, cfg: &Cfg, block: Block) -> Role {
+    if cfg.preds(block).last().is_some_and(|pred| cfg.position(pred.block) >= cfg.position(block)) {
+        return Role::Header;
+    }
+    let (params, insts, edges) = (function.params(block), function.insts(block), function.edges(block));
+    let may_fold = |&value: &Value| {
+        function[value].op == Opcode::LifetimeEnd || function[value].is_pure() && !params.is_empty()
+    };
+    let is_small =
+        insts.len() <= MAX_INSTS && params.len() <= MAX_LIST && (1..=MAX_LIST).contains(&edges.len());
+    if is_small && insts[..insts.len() - 1].iter().all(may_fold) { Role::Bypassable } else { Role::Ordinary }
 }
 
 impl Threader {
     /// Says whether any edge changed.
     pub(super) fn run(&mut self, function: &mut Function, cfg: &Cfg) -> bool {
-        self.find_bypassable(function, cfg);
+        self.repair.clear();
+        self.roles.reset(function.block_count(), Role::Ordinary);
+        cfg.order().iter().for_each(|&block| self.roles[block] = role_of(function, cfg, block));
         let mut changed = false;
-        // Later blocks go first, so that a chain is already short when an edge into it is looked at.
-        for &block in cfg.order().iter().rev() {
-            for number in function.edge_span(block).range() {
-                for _ in 0..MAX_HOPS {
-                    let Some(next) = self.bypass(function, cfg, *function.edge(number as u32)) else { break };
-                    *function.edge_mut(number as u32) = next;
-                    changed = true;
-                }
+        // Earlier blocks go first, so every edge that a hop follows is still as it was written.
+        for &block in cfg.order() {
+            for number in function.edge_span(block).range().map(|number| number as u32) {
+                changed |= self.roles[function.edge(number).target] == Role::Bypassable
+                    && self.thread(function, cfg, number);
             }
             if let Some(edge) = only_destination(function, block) {
                 function.set_jump(block, edge);
@@ -53,99 +73,85 @@ impl Threader {
         changed
     }
 
-    fn find_bypassable(&mut self, function: &Function, cfg: &Cfg) {
-        self.bypassable.reset(function.block_count(), false);
-        self.is_header.reset(function.block_count(), false);
-        self.owners.clear();
-        for &block in &cfg.order()[1..] {
-            let (params, insts, preds) = (function.params(block), function.insts(block), cfg.preds(block));
-            self.is_header[block] =
-                preds.last().is_some_and(|pred| cfg.position(pred.block) >= cfg.position(block));
-            let body = &insts[..insts.len() - 1];
-            let passes_constants = || {
-                let mut args = preds.iter().flat_map(|pred| function.list(function.edge(pred.edge).args));
-                args.any(|&arg| function[arg].op == Opcode::Const)
-            };
-            self.bypassable[block] = !self.is_header[block]
-                && insts.len() <= MAX_INSTS
-                && params.len() <= MAX_LIST
-                && (1..=MAX_LIST).contains(&function.edges(block).len())
-                && body.iter().all(|&value| function[value].is_pure() && !function.ty(value).is_float())
-                && (body.is_empty() || passes_constants());
-            if self.bypassable[block] && params.len() + body.len() > 0 {
-                self.owners.resize(function.value_count(), Block::NONE);
-                params.iter().chain(body).for_each(|&value| self.owners[value] = block);
-            }
-        }
-        if !self.owners.is_empty() {
-            cfg.order().iter().for_each(|&block| self.pin_owners(function, block));
-        }
-    }
-
-    /// Rules out the other blocks whose values `block` uses.
-    fn pin_owners(&mut self, function: &Function, block: Block) {
-        let mut pin = |values: &[Value]| {
-            for owner in values.iter().map(|&value| self.owners[value]) {
-                if owner != Block::NONE && owner != block {
-                    self.bypassable[owner] = false;
-                }
-            }
-        };
-        function.insts(block).iter().for_each(|&value| pin(function.operands(value)));
-        function.edges(block).iter().for_each(|edge| pin(function.list(edge.args)));
-    }
-
-    #[inline]
-    fn bypass(&mut self, function: &mut Function, cfg: &Cfg, edge: Edge) -> Option<Edge> {
-        let block = edge.target;
-        if !self.bypassable[block] {
-            return None;
-        }
-        self.evaluate(function, edge)?;
-        let next = match (function.edges(block), function.operands(function.terminator(block))) {
-            ([only], _) => *only,
-            (_, operands) => edge_taken(function, block, function.const_bits(self.lookup(operands[0]))?),
-        };
-        let enters_loop = self.is_header[next.target] && cfg.position(next.target) > cfg.position(block);
-        if enters_loop || next.args.len as usize > MAX_LIST {
-            return None;
-        }
-        let mut args = std::mem::take(&mut self.args);
-        args.clear();
-        args.extend(function.list(next.args).iter().map(|&arg| self.lookup(arg)));
-        self.args = args;
-        Some(Edge { target: next.target, args: function.add_list(&self.args), weight: edge.weight })
-    }
-
-    /// Folds each instruction of the edge's target to a constant, if it can.
-    fn evaluate(&mut self, function: &mut Function, edge: Edge) -> Option<()> {
+    fn thread(&mut self, function: &mut Function, cfg: &Cfg, number: u32) -> bool {
         self.known.clear();
-        let args = function.list(edge.args).iter().copied();
-        self.known.extend(function.params(edge.target).iter().copied().zip(args));
-        for index in 0..function.insts(edge.target).len() - 1 {
-            let value = function.insts(edge.target)[index];
-            let mut inst = function[value];
-            inst.args_mut().iter_mut().for_each(|operand| *operand = self.lookup(*operand));
-            let constant = fold(function, &inst).filter(|_| !function.ty(inst.arg(0)).is_float())?;
-            self.known.push((value, constant));
+        let (mut edge, mut best, mut has_cost) = (*function.edge(number), None, false);
+        for _ in 0..MAX_HOPS {
+            let (block, before) = (edge.target, self.known.len());
+            let Some(next) = self.hop(function, cfg, edge) else { break };
+            has_cost |= self.known[before..]
+                .iter()
+                .any(|&(value, _)| self.repair.is_used_elsewhere(function, cfg, value))
+                || function.insts(block).iter().any(|&value| function[value].op == Opcode::LifetimeEnd);
+            if !has_cost || function.edges(block).len() > 1 {
+                best = Some((next, self.known.len()));
+            }
+            edge = next;
         }
-        Some(())
+        let Some((last, count)) = best else { return false };
+        self.known.truncate(count);
+        self.args.clear();
+        self.args.extend(function.list(last.args).iter().map(|&arg| lookup(&self.known, arg)));
+        let direct = Edge {
+            target: last.target,
+            args: function.add_list(&self.args),
+            weight: function.edge(number).weight,
+        };
+        *function.edge_mut(number) = self.repair.define_along(function, direct, &self.known);
+        true
     }
 
-    fn lookup(&self, value: Value) -> Value {
-        self.known.iter().find(|known| known.0 == value).map_or(value, |known| known.1)
+    /// The edge that the target of `edge` is sure to leave by, if all its instructions fold.
+    fn hop(&mut self, function: &mut Function, cfg: &Cfg, edge: Edge) -> Option<Edge> {
+        let block = Some(edge.target).filter(|&block| self.roles[block] == Role::Bypassable)?;
+        for (&param, &arg) in function.params(block).iter().zip(function.list(edge.args)) {
+            self.known.push((param, lookup(&self.known, arg)));
+        }
+        for index in 0..function.insts(block).len() - 1 {
+            let value = function.insts(block)[index];
+            let mut inst = function[value];
+            // Skipping the end of a slot's life only makes that life longer.
+            if inst.op != Opcode::LifetimeEnd {
+                inst.args_mut().iter_mut().for_each(|operand| *operand = lookup(&self.known, *operand));
+                let is_exact =
+                    !inst.ty.is_float() && inst.args().iter().all(|&arg| !function.ty(arg).is_float());
+                self.known.push((value, is_exact.then(|| fold(function, &inst))??));
+            }
+        }
+        let next = match (function.edges(block), function.operands(function.terminator(block))) {
+            ([only], _)
+                if self.roles[only.target] == Role::Header
+                    && cfg.position(only.target) > cfg.position(block) =>
+            {
+                return None;
+            }
+            ([only], _) => *only,
+            (_, operands) => {
+                edge_taken(function, block, function.const_bits(lookup(&self.known, operands[0]))?)
+            }
+        };
+        (next.args.len as usize <= MAX_LIST).then_some(next)
     }
 }
 
+#[inline]
+fn lookup(known: &[(Value, Value)], value: Value) -> Value {
+    known.iter().find(|known| known.0 == value).map_or(value, |known| known.1)
+}
+
 /// The edge that stands for all those of a branch, if the others do the same or can't be taken.
+#[inline]
 fn only_destination(function: &Function, block: Block) -> Option<Edge> {
     let (edges, terminator) = (function.edges(block), function.terminator(block));
-    if let Some(bits) =
-        function.const_bits(*function.operands(terminator).first().filter(|_| !edges.is_empty())?)
-    {
+    if !matches!(function[terminator].op, Opcode::Br | Opcode::Switch) {
+        return None;
+    } else if let Some(bits) = function.const_bits(function.operands(terminator)[0]) {
         return Some(edge_taken(function, block, bits));
     }
-    let is_possible = |edge: &&Edge| function[function.insts(edge.target)[0]].op != Opcode::Unreachable;
+    let is_possible = |edge: &&Edge| {
+        !function.edges(edge.target).is_empty()
+            || function[function.insts(edge.target)[0]].op != Opcode::Unreachable
+    };
     let mut possible = edges.iter().filter(is_possible);
     let first = possible.next().unwrap_or(&edges[0]);
     possible

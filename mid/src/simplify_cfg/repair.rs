@@ -1,0 +1,133 @@
+//! Restores SSA form after edges have been led past blocks whose values are used further on.
+//!
+//! Each such value becomes a variable. Its own block sets it, and so does a new block on each edge
+//! that bypasses it; every use in another block reads it.
+
+use windlass_ir::analysis::Cfg;
+use windlass_ir::ssa::{SsaBuilder, Substitution};
+use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Table, Type, Value, Variable};
+
+use crate::flow::Flow;
+
+#[derive(Clone, Copy)]
+struct Definition {
+    block: Block,
+    is_used_elsewhere: bool,
+    variable: Option<Variable>,
+}
+
+#[derive(Default)]
+pub(super) struct Repair {
+    /// Empty until it is first asked about.
+    definitions: Table<Value, Definition>,
+    /// The values that have become variables.
+    bypassed: Vec<Value>,
+    /// What the new blocks assign.
+    assignments: Vec<(Block, Variable, Value)>,
+    ssa: SsaBuilder,
+}
+
+impl Repair {
+    pub(super) fn clear(&mut self) {
+        self.definitions.clear();
+        self.bypassed.clear();
+        self.assignments.clear();
+        self.ssa.clear();
+    }
+
+    pub(super) fn is_used_elsewhere(&mut self, function: &Function, cfg: &Cfg, value: Value) -> bool {
+        if self.definitions.is_empty() {
+            self.find_uses(function, cfg);
+        }
+        self.definitions[value].is_used_elsewhere
+    }
+
+    /// A definition comes before its uses in reverse postorder, so one walk does.
+    fn find_uses(&mut self, function: &Function, cfg: &Cfg) {
+        self.definitions.reset(
+            function.value_count(),
+            Definition { block: Block::NONE, is_used_elsewhere: false, variable: None },
+        );
+        for &block in cfg.order() {
+            function.params(block).iter().for_each(|&param| self.definitions[param].block = block);
+            for &value in function.insts(block) {
+                self.definitions[value].block = block;
+                self.note_uses(block, function.operands(value));
+            }
+            function.edges(block).iter().for_each(|edge| self.note_uses(block, function.list(edge.args)));
+        }
+    }
+
+    #[inline]
+    fn note_uses(&mut self, block: Block, values: &[Value]) {
+        for &value in values {
+            let definition = &mut self.definitions[value];
+            definition.is_used_elsewhere |= definition.block != block;
+        }
+    }
+
+    /// An edge that does what `edge` does, and on the way gives bypassed values what they come to.
+    pub(super) fn define_along(
+        &mut self,
+        function: &mut Function,
+        edge: Edge,
+        known: &[(Value, Value)],
+    ) -> Edge {
+        let (block, before) = (Block::from_u32(function.block_count() as u32), self.assignments.len());
+        for &(value, assigned) in known {
+            let Definition { is_used_elsewhere: true, variable, .. } = &mut self.definitions[value] else {
+                continue;
+            };
+            let variable = variable.get_or_insert_with(|| {
+                self.bypassed.push(value);
+                self.ssa.variable(function.ty(value))
+            });
+            self.assignments.push((block, *variable, assigned));
+        }
+        if self.assignments.len() == before {
+            return edge;
+        }
+        let jump = function.add(Inst::new(Opcode::Jump, Type::VOID, &[]));
+        function.add_block();
+        function.set_insts(block, &[jump]);
+        function.set_edges(block, &[Edge { weight: 0, ..edge }]);
+        Edge { target: block, args: Span::default(), weight: edge.weight }
+    }
+
+    /// Adds the parameters that the variables need, and leaves in `substitution` what their reads come to.
+    pub(super) fn finish(
+        &mut self,
+        function: &mut Function,
+        flow: &mut Flow,
+        substitution: &mut Substitution,
+    ) -> bool {
+        if self.bypassed.is_empty() {
+            return false;
+        }
+        flow.dominators.compute(function, &flow.cfg);
+        for (number, &value) in (0..).zip(&self.bypassed) {
+            self.ssa.set(self.definitions[value].block, Variable::from_u32(number), value);
+        }
+        for &block in flow.dominators.preorder() {
+            function.map_uses_in(block, |function, value| self.read(function, block, value));
+        }
+        for index in 0..self.assignments.len() {
+            let (block, variable, value) = self.assignments[index];
+            let value = self.read(function, block, value);
+            self.ssa.set(block, variable, value);
+        }
+        self.ssa.resolve(function, &flow.cfg, &flow.dominators, substitution);
+        true
+    }
+
+    #[inline]
+    fn read(&mut self, function: &mut Function, block: Block, value: Value) -> Value {
+        match self.definitions.lookup(value) {
+            Some(&Definition { variable: Some(variable), block: home, .. }) if home != block => {
+                self.ssa
+                    .get(block, variable, || function.add(Inst::new(Opcode::Param, function.ty(value), &[])))
+            }
+            _ => value,
+        }
+    }
+}
