@@ -4,6 +4,7 @@ use std::ffi::{CString, OsString, c_char, c_int};
 use std::path::Path;
 use std::process::ExitCode;
 
+use windlass::ir::interp::Interpreter;
 use windlass::{Jit, Module, Symbol, Type};
 
 use crate::files::{self, Input};
@@ -67,6 +68,9 @@ fn call_main(jit: &Jit, main: Symbol, args: Vec<CString>) -> c_int {
     }
 }
 
-fn run_in_interpreter(_path: &Path, _module: &Module, _args: &[CString]) -> Result<ExitCode, Failure> {
-    Err(String::new())
+fn run_in_interpreter(path: &Path, module: &Module, args: &[CString]) -> Result<ExitCode, Failure> {
+    let mut interpreter = Interpreter::new(module).map_err(|error| files::describe(path, &error))?;
+    let args: Vec<_> = args.iter().map(CString::as_bytes).collect();
+    let status = interpreter.run_main(&args).map_err(|stop| format!("{}: {stop}", path.display()))?;
+    Ok(ExitCode::from(status as u8))
 }

@@ -1,0 +1,26 @@
+//! Running the `windlass` binary from tests.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, Output};
+
+pub fn windlass(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_windlass")).args(args).output().expect("the binary runs")
+}
+
+/// The arguments that choose each target that the tests can run code for.
+pub fn targets() -> Vec<&'static [&'static str]> {
+    vec![&["--cpu", "baseline"], &["--cpu", "native"]]
+}
+
+/// Runs `windlass test` on a path at each level for a target, and expects every line to pass.
+pub fn passes_everywhere(path: &Path, target: &[&str]) {
+    for level in ["-O0", "-O1"] {
+        let args = ["test", level, "--self-check"].iter().chain(target).map(OsStr::new).chain([path.as_os_str()]);
+        let output = windlass(args);
+        let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        let all_ran = said.ends_with(" 0 failed, 0 skipped\n") && !said.starts_with("0 passed");
+        let excerpt: Vec<_> = said.lines().take(12).chain(said.lines().last()).collect();
+        assert!(output.status.success() && all_ran, "{level} {target:?}:\n{}", excerpt.join("\n"));
+    }
+}
