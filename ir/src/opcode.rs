@@ -1,7 +1,7 @@
 //! The opcode table. The enum, the builder's methods, the type rules, the text form and the ISLE
 //! terms all come from these rows.
 
-use crate::{Flags, FloatCond, FunctionBuilder, Immediate, IntCond, Mem, Ordering, TrapCode, Type, Value};
+use crate::{Flags, FloatCond, FunctionBuilder, Immediate, IntCond, Mem, Ordering, SigId, TrapCode, Type, Value};
 
 /// What an operand or a result may be. Unless it says "scalar", a rule admits vectors of its lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -487,6 +487,8 @@ opcodes! {
         VaCopy va_copy(to: Address, from: Address) -> Void, Writes;
         /// Takes the next argument from a `va_list`.
         VaArg va_arg<ty>(list: Address) -> Any, Writes;
+        /// Copies the next argument from a `va_list`, an aggregate as the signature's one parameter is.
+        VaArgAggregate va_arg_aggregate(list: Address, to: Address; signature: SigId) -> Void, Writes;
         /// Makes no code, but may read and write all exposed memory as far as the optimiser knows.
         Barrier barrier() -> Void, Writes;
         /// `a`, which the optimiser must compute and can't see through. A pointer's object is exposed.

@@ -1,13 +1,17 @@
 //! Signatures: how a function is called, and what is promised about it.
 
-use crate::Type;
 use crate::immediates::named_enum;
+use crate::{Layout, Type};
 
 named_enum! {
     /// A calling convention.
     CallConv {
         /// The C convention of the target.
         C "c",
+        /// System V's, on any x86-64 target.
+        SystemV "system_v",
+        /// That of Windows, on any x86-64 target.
+        Windows "windows",
     }
 }
 
@@ -31,6 +35,12 @@ pub enum Passing {
     },
     /// A pointer to where the callee writes a result that doesn't fit in registers.
     Sret,
+    /// A pointer to a C aggregate that is passed by value, however the convention does that. The
+    /// callee gets a pointer to its own copy. This holds an index into [`Signature::layouts`].
+    Aggregate(u32),
+    /// A pointer to where the C aggregate that the function returns is to go, however the convention
+    /// gets it there. Only the first parameter of a function without results can be this.
+    AggregateResult(u32),
 }
 
 bitflags::bitflags! {
@@ -138,6 +148,8 @@ pub struct Signature {
     /// For a variadic function, how many of `params` are named. Those after them describe the
     /// unnamed arguments of one call, which may also pass more arguments than `params` lists.
     pub named_params: Option<u32>,
+    /// The layouts of the aggregates among the parameters.
+    pub layouts: Vec<Layout>,
     /// The calling convention.
     pub conv: CallConv,
     /// Promises and hints about the function.
@@ -153,9 +165,54 @@ impl Signature {
             params: params.into_iter().map(Param::from).collect(),
             results: results.into_iter().map(Param::from).collect(),
             named_params: None,
+            layouts: Vec::new(),
             conv: CallConv::C,
             attrs: FunctionAttrs::empty(),
             memory: MemoryEffects::all(),
+        }
+    }
+
+    /// A C signature that returns an aggregate. Its first parameter points to where that goes.
+    pub fn returning(layout: Layout) -> Self {
+        Self::new([], []).with_layout(layout, Passing::AggregateResult)
+    }
+
+    /// The same signature with one more parameter.
+    pub fn with_param(mut self, param: impl Into<Param>) -> Self {
+        self.params.push(param.into());
+        self
+    }
+
+    /// The same signature with one more parameter, which points to an aggregate that is passed by value.
+    pub fn with_aggregate(self, layout: Layout) -> Self {
+        self.with_layout(layout, Passing::Aggregate)
+    }
+
+    fn with_layout(mut self, layout: Layout, passing: fn(u32) -> Passing) -> Self {
+        let param = Param::new(Type::PTR, passing(self.layouts.len() as u32));
+        self.layouts.push(layout);
+        self.with_param(param)
+    }
+
+    /// The same signature under another calling convention.
+    pub fn with_conv(self, conv: CallConv) -> Self {
+        Self { conv, ..self }
+    }
+
+    /// The layout of the aggregate that a parameter of this signature passes or returns.
+    pub fn layout(&self, passing: Passing) -> Option<&Layout> {
+        match passing {
+            Passing::Aggregate(index) | Passing::AggregateResult(index) => self.layouts.get(index as usize),
+            _ => None,
+        }
+    }
+
+    /// The size and the alignment of the copy that a call makes for a parameter, if it makes one.
+    pub fn copied(&self, passing: Passing) -> Option<(u32, u32)> {
+        match passing {
+            Passing::ByVal { size, align } => Some((size, align)),
+            Passing::Aggregate(_) => self.layout(passing).map(|layout| (layout.size(), layout.align())),
+            _ => None,
         }
     }
 

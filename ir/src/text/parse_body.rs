@@ -221,6 +221,11 @@ impl<'a> Reader<'a, '_> {
             ImmKind::Number => {
                 statement.inst = inst.with_imm(self.cursor.expect(",").and_then(|()| self.alignment())?)
             }
+            ImmKind::SigId => {
+                let signature = self.cursor.expect("as").and_then(|()| self.cursor.signature(&mut Vec::new()))?;
+                let id = self.module.intern_signature(&signature);
+                statement.inst = inst.with_imm(id.map_err(|error| self.cursor.locate(offset, error))?);
+            }
             ImmKind::TrapCode => {
                 self.comma(!statement.operands.is_empty())?;
                 statement.inst = inst.with_imm(self.trap_code()?);

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::lexer::{Cursor, Kind, Token, start_of};
 use super::{VERSION, parse_body};
-use crate::{
+use crate::{CallConv, Layout, 
     AliasClass, Data, DataReloc, DataRelocKind, Error, ErrorKind, Linkage, Module, Param, Passing, Result,
     Signature, Symbol, SymbolInfo, Type, Visibility,
 };
@@ -227,13 +227,17 @@ impl<'a> Cursor<'a> {
                 names.push(cursor.advance());
                 cursor.expect(":")?;
             }
-            signature.params.push(cursor.param()?);
+            let param = cursor.param(&mut signature.layouts)?;
+            signature.params.push(param);
             Ok(())
         })?;
         if self.eat("->") {
-            signature.results =
-                if self.eat("(") { self.list(")", Self::param)? } else { vec![self.ty()?.into()] };
+            signature.results = match self.eat("(") {
+                true => self.list(")", |cursor| cursor.param(&mut signature.layouts))?,
+                false => vec![self.ty()?.into()],
+            };
         }
+        signature.conv = self.eat_with(CallConv::from_name).unwrap_or(CallConv::C);
         signature.attrs = self.flags();
         if self.eat("memory") {
             self.expect("(")?;
@@ -243,7 +247,7 @@ impl<'a> Cursor<'a> {
         Ok(signature)
     }
 
-    fn param(&mut self) -> Result<Param> {
+    fn param(&mut self, layouts: &mut Vec<Layout>) -> Result<Param> {
         let mut param = Param::from(self.ty()?);
         loop {
             param.facts.attrs |= self.flags();
@@ -253,6 +257,10 @@ impl<'a> Cursor<'a> {
                 param.passing = Passing::Sext;
             } else if self.eat("sret") {
                 param.passing = Passing::Sret;
+            } else if self.eat("aggregate") {
+                param.passing = Passing::Aggregate(self.layout(layouts)?);
+            } else if self.eat("aggregate_result") {
+                param.passing = Passing::AggregateResult(self.layout(layouts)?);
             } else if self.eat("byval") {
                 let (size, align) = self.pair(Self::number)?;
                 param.passing = Passing::ByVal { size, align };
@@ -266,6 +274,16 @@ impl<'a> Cursor<'a> {
                 return Ok(param);
             }
         }
+    }
+
+    /// Reads `(size, align) [offset: type, …]` and any `aligned N`, and gives its index among `layouts`.
+    fn layout(&mut self, layouts: &mut Vec<Layout>) -> Result<u32> {
+        let (size, align) = self.pair(Self::number)?;
+        self.expect("[")?;
+        let scalar = |cursor: &mut Self| Ok((cursor.number()?, cursor.expect(":").and_then(|()| cursor.ty())?));
+        let layout = Layout::new(size, align, self.list("]", scalar)?);
+        layouts.push(if self.eat("aligned") { layout.aligned(self.number()?) } else { layout });
+        Ok(layouts.len() as u32 - 1)
     }
 
     fn pair<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<(T, T)> {

@@ -162,6 +162,7 @@ impl<'a> FunctionDisplay<'a> {
         edges.iter().try_for_each(|edge| item(&self.edge(edge)))?;
         match inst.op.info().imm {
             ImmKind::Mem => self.write_mem(f, inst.imm()),
+            ImmKind::SigId => f.write_str(" as ").and_then(|()| self.write_signature(f, inst.imm(), None)),
             ImmKind::TrapCode => item(&inst.imm::<TrapCode>()),
             ImmKind::Number if inst.op == Opcode::Alloca => write!(f, ", align {}", inst.imm::<u32>()),
             ImmKind::Number => item(&inst.imm::<u32>()),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::lexer::{is_plain_name, quoted};
 use super::{FunctionDisplay, VERSION, is_numbered, literal};
-use crate::{
+use crate::{CallConv, Layout, 
     AliasClass, Block, Data, DataRelocKind, Definition, Linkage, MemoryEffects, Module, Param, Passing,
     Signature, Symbol, Visibility,
 };
@@ -159,14 +159,17 @@ pub(super) fn write_signature(
             {
                 write!(f, "{}: ", body.name(value))?;
             }
-            param(&signature.params[index]).fmt(f)
+            param(signature, &signature.params[index]).fmt(f)
         })
     };
     write!(f, "({})", separated(indices.map(item)))?;
     match &signature.results[..] {
         [] => {}
         [only] if *only == Param::from(only.ty) => write!(f, " -> {}", only.ty)?,
-        results => write!(f, " -> ({})", separated(results.iter().map(param)))?,
+        results => write!(f, " -> ({})", separated(results.iter().map(|result| param(signature, result))))?,
+    }
+    if signature.conv != CallConv::C {
+        write!(f, " {}", signature.conv.name())?;
     }
     flag_names(signature.attrs).fmt(f)?;
     if signature.memory != MemoryEffects::all() {
@@ -175,7 +178,16 @@ pub(super) fn write_signature(
     Ok(())
 }
 
-fn param(&Param { ty, passing, facts }: &Param) -> impl Display {
+fn write_layout(f: &mut Formatter<'_>, layout: &Layout) -> fmt::Result {
+    let scalars = layout.scalars().iter().map(|(offset, ty)| format!("{offset}: {ty}"));
+    write!(f, "({}, {}) [{}]", layout.size(), layout.natural_align(), separated(scalars))?;
+    if layout.align() != layout.natural_align() {
+        write!(f, " aligned {}", layout.align())?;
+    }
+    Ok(())
+}
+
+fn param(signature: &Signature, &Param { ty, passing, facts }: &Param) -> impl Display {
     from_fn(move |f| {
         ty.fmt(f)?;
         match passing {
@@ -184,7 +196,10 @@ fn param(&Param { ty, passing, facts }: &Param) -> impl Display {
             Passing::Sext => f.write_str(" sext")?,
             Passing::Sret => f.write_str(" sret")?,
             Passing::ByVal { size, align } => write!(f, " byval({size}, {align})")?,
+            Passing::Aggregate(_) => f.write_str(" aggregate")?,
+            Passing::AggregateResult(_) => f.write_str(" aggregate_result")?,
         }
+        signature.layout(passing).into_iter().try_for_each(|layout| write_layout(f, layout))?;
         flag_names(facts.attrs).fmt(f)?;
         for (keyword, number) in [("dereferenceable", facts.dereferenceable), ("align", facts.align)] {
             if number != 0 {

@@ -1,7 +1,7 @@
 //! The checks on signatures, declarations and data.
 
 use super::ensure;
-use crate::{Data, EntityRef, Error, ErrorKind, Module, Param, Passing, Result, Signature, SymbolInfo, Type};
+use crate::{Data, EntityRef, Error, ErrorKind, Layout, Module, Param, Passing, Result, Signature, SymbolInfo, Type};
 
 pub(crate) fn signature(signature: &Signature) -> Result<()> {
     let count = signature.params.len();
@@ -11,12 +11,35 @@ pub(crate) fn signature(signature: &Signature) -> Result<()> {
     );
     for (number, param) in (1..).zip(&signature.params) {
         check_param("parameter", number, param)?;
+        let returns = matches!(param.passing, Passing::AggregateResult(_));
+        ensure!(
+            !returns || number == 1 && signature.results.is_empty() && signature.named_params != Some(0),
+            "only the first parameter of a function without results can be an aggregate result"
+        );
+        if returns || matches!(param.passing, Passing::Aggregate(_)) {
+            check_layout(number, signature.layout(param.passing))?;
+        }
     }
     for (number, result) in (1..).zip(&signature.results) {
         check_param("result", number, result)?;
-        let by_address = matches!(result.passing, Passing::ByVal { .. } | Passing::Sret);
-        ensure!(!by_address, "result {number} is `byval` or `sret`, which only a parameter can be");
+        let by_address = !matches!(result.passing, Passing::Direct | Passing::Zext | Passing::Sext);
+        ensure!(!by_address, "result {number} is `byval`, `sret` or an aggregate, which only a parameter can be");
     }
+    Ok(())
+}
+
+fn check_layout(number: usize, layout: Option<&Layout>) -> Result<()> {
+    let layout = layout.ok_or_else(|| Error::invalid(format!("the signature has no layout for parameter {number}")))?;
+    let (size, align) = (layout.size(), layout.align());
+    if size.max(align) > Layout::MAX_SIZE {
+        return Err(Error::new(ErrorKind::Limit, format!("the aggregate of parameter {number} is over 512 MiB")));
+    }
+    ensure!(
+        align.is_power_of_two() && layout.natural_align().is_power_of_two() && size.is_multiple_of(align),
+        "the alignment of parameter {number} isn't a power of two that divides its size"
+    );
+    let fits = |&(offset, ty): &(u32, Type)| ty != Type::VOID && offset.saturating_add(ty.bytes()) <= size;
+    ensure!(layout.scalars().iter().all(fits), "a scalar of parameter {number} is void or outside its aggregate");
     Ok(())
 }
 
@@ -27,8 +50,8 @@ fn check_param(noun: &str, number: usize, &Param { ty, passing, facts }: &Param)
         Passing::Zext | Passing::Sext => {
             ensure!(ty.is_int() && !ty.is_vector(), "{noun} {number} is {ty}, which can't be extended")
         }
-        Passing::ByVal { .. } | Passing::Sret => {
-            ensure!(ty == Type::PTR, "{noun} {number} is {ty}, but `byval` and `sret` need a ptr")
+        Passing::ByVal { .. } | Passing::Sret | Passing::Aggregate(_) | Passing::AggregateResult(_) => {
+            ensure!(ty == Type::PTR, "{noun} {number} is {ty}, but `byval`, `sret` and aggregates need a ptr")
         }
     }
     let copy_align = if let Passing::ByVal { align, .. } = passing { align } else { 1 };

@@ -79,6 +79,16 @@ impl Check<'_> {
         );
         match info.imm {
             ImmKind::Mem => self.access(self.inst.imm()),
+            ImmKind::SigId if self.inst.op == Opcode::VaArgAggregate => {
+                let id: crate::SigId = self.inst.imm();
+                ensure!(id.index() < self.module.signature_count(), "the signature is from another module");
+                let params = &self.module.signature(id).params[..];
+                ensure!(
+                    matches!(params, [crate::Param { passing: crate::Passing::Aggregate(_), .. }]),
+                    "the signature's one parameter must be an aggregate"
+                );
+                Ok(())
+            }
             ImmKind::TrapCode => {
                 ensure!(is_assigned(self.inst.imm()), "the trap code is reserved");
                 Ok(())
