@@ -9,18 +9,22 @@ use std::fmt::Write;
 
 use windlass::ir::interp::{Interpreter, StopKind, Val};
 use windlass::ir::text::display_lanes;
-use windlass::ir::{Effect, ImmKind, Immediate};
+use windlass::ir::{Effect, ImmKind, Immediate, Inst, eval};
 use windlass::{Flags, FloatCond, IntCond, Linkage, Mem, Module, Opcode, Ordering, Signature, Symbol, Type};
 
 const INTEGERS: &str = "i1 i5 i8 i16 i24 i32 i47 i64 i100 i128";
-const FLOATS: &str = "f32 f64";
+const FLOATS: &str = "f16 f32 f64 f80 f128";
 const OTHERS: &str = "ptr i1x4 i8x3 i5x4 i32x4 i16x16 i64x8 f32x2 f32x4 f64x2 i128x2 ptrx2";
 /// How many calls each function gets, and how many of those may trap.
 const CALLS: usize = 14;
 const TRAPS: usize = 1;
 
 fn types() -> Vec<Type> {
-    [INTEGERS, FLOATS, OTHERS].iter().flat_map(|names| names.split(' ')).map(|name| Type::from_name(name).unwrap()).collect()
+    [INTEGERS, FLOATS, OTHERS]
+        .iter()
+        .flat_map(|names| names.split(' '))
+        .map(|name| Type::from_name(name).unwrap())
+        .collect()
 }
 
 struct Random(u64);
@@ -49,10 +53,35 @@ impl Random {
 
     fn float(&mut self, ty: Type, noise: u128) -> u128 {
         let power = 2f64.powi(self.pick(&[0, 4, 7, 8, 15, 23, 31, 32, 46, 63, 64, 99, 127, 128]));
-        let magnitude = self.pick(&[0.0, 0.0, 0.5, 1.5, 2.5, 1e-40, 1234.567, power, power, power - 0.5, power + 1.0, f64::INFINITY, f64::NAN]);
+        let magnitude = self.pick(&[
+            0.0,
+            0.0,
+            0.5,
+            1.5,
+            2.5,
+            1e-40,
+            1234.567,
+            power,
+            power,
+            power - 0.5,
+            power + 1.0,
+            f64::INFINITY,
+            f64::NAN,
+        ]);
         let number = self.pick(&[magnitude, -magnitude]);
-        let exact = if ty.lane() == Type::F32 { (number as f32).to_bits().into() } else { number.to_bits().into() };
-        self.pick(&[exact, exact, exact, exact, noise & ty.mask()])
+        let convert = |op, from: Type, to: Type, bits: u128| match eval::scalar(
+            &Inst::new(op, to, &[]),
+            from,
+            &[Some(bits)],
+        ) {
+            eval::Outcome::Bits(bits) if from != to => bits,
+            _ => bits,
+        };
+        let op = if ty.lane_bits() < 64 { Opcode::Fptrunc } else { Opcode::Fpext };
+        let exact = convert(op, Type::F64, ty.lane(), number.to_bits().into());
+        // Not every pattern of 80 bits is a number, so noise comes by way of a wider format.
+        let noisy = convert(Opcode::Fptrunc, Type::F128, ty.lane(), noise & !(0xfff << 115) | 0x7ff << 115);
+        self.pick(&[exact, exact, exact, noisy])
     }
 
     fn value(&mut self, ty: Type) -> Vec<u128> {
@@ -78,14 +107,25 @@ struct Case {
 }
 
 /// Defines the function for a case, if the verifier accepts it, and gives it with its parameters' types.
-fn define(module: &mut Module, case: &Case, form: Operands, random: &mut Random) -> Option<(Symbol, Vec<Type>)> {
+fn define(
+    module: &mut Module,
+    case: &Case,
+    form: Operands,
+    random: &mut Random,
+) -> Option<(Symbol, Vec<Type>)> {
     let info = case.op.info();
     let type_at = |index: usize| case.operands.get(index).copied().unwrap_or_default();
     let result = case.result.or(info.result.exact(type_at(0), type_at(1)))?;
     let in_memory = info.imm == ImmKind::Mem;
-    let params = case.operands[..case.operands.len() - usize::from(form == Operands::LastIsConstant && !in_memory)].to_vec();
+    let params = case.operands
+        [..case.operands.len() - usize::from(form == Operands::LastIsConstant && !in_memory)]
+        .to_vec();
     // An atomic operation's address is replaced by the first contents of memory, which it also gives back.
-    let params: Vec<_> = params.iter().enumerate().map(|(i, &ty)| if in_memory && i + 1 == params.len() { result } else { ty }).collect();
+    let params: Vec<_> = params
+        .iter()
+        .enumerate()
+        .map(|(i, &ty)| if in_memory && i + 1 == params.len() { result } else { ty })
+        .collect();
     let signature = Signature::new(params.clone(), vec![result; 1 + usize::from(in_memory)]);
     let name = format!("{}.{}", info.name, module.symbols().len());
     let symbol = module.declare_function(&name, &signature, Linkage::Global).unwrap();
@@ -133,25 +173,48 @@ fn cases(op: Opcode) -> Vec<Case> {
     };
     let mut lists = vec![Vec::new()];
     for (index, &(_, rule)) in info.operands.iter().enumerate() {
-        let choices = |list: &Vec<Type>| match rule.exact(*list.first().unwrap_or(&Type::VOID), *list.get(1).unwrap_or(&Type::VOID)) {
+        let choices = |list: &Vec<Type>| match rule
+            .exact(*list.first().unwrap_or(&Type::VOID), *list.get(1).unwrap_or(&Type::VOID))
+        {
             Some(ty) => vec![ty],
             None if index == 0 || op == Opcode::Select => types.clone(),
             None => vec![Type::I8, Type::I64],
         };
-        lists = lists.iter().flat_map(|list| choices(list).into_iter().map(|ty| [&list[..], &[ty]].concat())).collect();
+        lists = lists
+            .iter()
+            .flat_map(|list| choices(list).into_iter().map(|ty| [&list[..], &[ty]].concat()))
+            .collect();
     }
-    let results = if info.result.exact(Type::I8, Type::I8).is_some() { vec![None] } else { types.iter().copied().map(Some).collect() };
+    let results = if info.result.exact(Type::I8, Type::I8).is_some() {
+        vec![None]
+    } else {
+        types.iter().copied().map(Some).collect()
+    };
     let promises = info.flags & (Flags::INRANGE | Flags::NOTRAP | Flags::NNEG | Flags::NNAN);
     let mut cases = Vec::new();
     for flags in Some(Flags::empty()).into_iter().chain(Some(promises).filter(|flags| !flags.is_empty())) {
-        for (operands, &result) in lists.iter().flat_map(|list| results.iter().map(move |result| (list, result))) {
-            cases.extend(immediates.iter().map(|&imm| Case { op, flags, imm, operands: operands.clone(), result }));
+        for (operands, &result) in
+            lists.iter().flat_map(|list| results.iter().map(move |result| (list, result)))
+        {
+            cases.extend(immediates.iter().map(|&imm| Case {
+                op,
+                flags,
+                imm,
+                operands: operands.clone(),
+                result,
+            }));
         }
     }
     cases
 }
 
-fn run_lines(module: &Module, symbol: Symbol, params: &[Type], interpreter: &mut Interpreter<'_>, random: &mut Random) -> String {
+fn run_lines(
+    module: &Module,
+    symbol: Symbol,
+    params: &[Type],
+    interpreter: &mut Interpreter<'_>,
+    random: &mut Random,
+) -> String {
     let (mut text, mut traps) = (String::new(), 0);
     for call in 0..CALLS {
         let mut args: Vec<_> = params.iter().map(|&ty| random.value(ty)).collect();
@@ -159,7 +222,9 @@ fn run_lines(module: &Module, symbol: Symbol, params: &[Type], interpreter: &mut
             args[params.len() - 1] = args[0].clone();
         }
         let values: Vec<_> = params.iter().zip(&args).map(|(&ty, lanes)| Val::new(ty, lanes)).collect();
-        let show = |value: &Val| Some(display_lanes(value.ty(), &value.lanes().collect::<Option<Vec<_>>>()?).to_string());
+        let show = |value: &Val| {
+            Some(display_lanes(value.ty(), &value.lanes().collect::<Option<Vec<_>>>()?).to_string())
+        };
         let list = |values: &[Val]| Some(values.iter().map(show).collect::<Option<Vec<_>>>()?.join(", "));
         let expected = match interpreter.call(symbol, &values) {
             Ok(results) => list(&results).map(|results| format!("== [{results}]")),
@@ -170,7 +235,8 @@ fn run_lines(module: &Module, symbol: Symbol, params: &[Type], interpreter: &mut
             Err(_) => None,
         };
         if let Some(expected) = expected {
-            writeln!(text, "; run: @{}({}) {expected}", module.symbol(symbol).name, list(&values).unwrap()).unwrap();
+            writeln!(text, "; run: @{}({}) {expected}", module.symbol(symbol).name, list(&values).unwrap())
+                .unwrap();
         }
     }
     text
@@ -183,19 +249,27 @@ fn test_file(op: Opcode) -> String {
         let is_vector = plain.1.iter().any(|ty| ty.is_vector());
         functions.push(plain);
         let constants = if case.operands.len() > 1 && case.imm == 0 { 5 } else { 1 };
-        let forms = [Operands::Loaded, Operands::Branched].into_iter().chain([Operands::LastIsConstant; 5].into_iter().take(constants));
-        functions.extend(forms.filter(|_| !is_vector).filter_map(|form| define(&mut module, &case, form, &mut random)));
+        let forms = [Operands::Loaded, Operands::Branched]
+            .into_iter()
+            .chain([Operands::LastIsConstant; 5].into_iter().take(constants));
+        functions.extend(
+            forms.filter(|_| !is_vector).filter_map(|form| define(&mut module, &case, form, &mut random)),
+        );
     }
     assert!(!functions.is_empty(), "no case of {op:?} verifies");
     let mut interpreter = Interpreter::new(&module).unwrap();
-    let lines = functions.iter().map(|(symbol, params)| run_lines(&module, *symbol, params, &mut interpreter, &mut random));
+    let lines = functions
+        .iter()
+        .map(|(symbol, params)| run_lines(&module, *symbol, params, &mut interpreter, &mut random));
     module.to_string() + &lines.collect::<String>()
 }
 
 fn main() {
     let is_computing = |op: &&Opcode| {
         let (info, is_atomic) = (op.info(), (Opcode::AtomicXchg..=Opcode::Cmpxchg).contains(op));
-        (matches!(info.effect, Effect::Pure | Effect::Partial) || is_atomic) && !info.variadic && !info.internal
+        (matches!(info.effect, Effect::Pure | Effect::Partial) || is_atomic)
+            && !info.variadic
+            && !info.internal
     };
     let trial = |&op: &Opcode| {
         libtest_mimic::Trial::test(op.name(), move || {

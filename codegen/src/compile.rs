@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use crate::tmpmid::{Optimiser, Pipeline};
 use rayon::prelude::*;
 use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol};
-use windlass_machine::{Backend, MachineCode};
+use windlass_machine::{Backend, MachineCode, Settings};
+use windlass_mid::{Optimiser, Pipeline};
 
 use crate::Target;
 use crate::target::Machine;
@@ -35,13 +35,19 @@ impl OptLevel {
     }
 }
 
-/// How to compile. None of this but `level` changes the code.
+/// How to compile.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// How hard to work on the code.
     pub level: OptLevel,
-    /// How many threads to use. 0 takes rayon's current pool.
+    /// Whether every function keeps a frame pointer, for profilers that walk the stack by it.
+    pub frame_pointer: bool,
+    /// Whether to leave the bytes below the stack pointer alone, as kernel code must.
+    pub no_red_zone: bool,
+    /// Whether to keep each function's instructions as records, which assembly is printed from.
+    pub listing: bool,
+    /// How many threads to use. 0 takes rayon's current pool. The code is the same for any number.
     pub threads: usize,
     /// Whether the [`Report`] has the time of each pass.
     pub time_passes: bool,
@@ -136,9 +142,16 @@ impl Job<'_> {
                         })?;
                     }
                 }
-                backend.check_allocation = self.options.self_check;
+                let Options {
+                    frame_pointer,
+                    no_red_zone,
+                    self_check: check_allocation,
+                    listing: keep_records,
+                    ..
+                } = *self.options;
+                let settings = Settings { frame_pointer, no_red_zone, check_allocation, keep_records };
                 match &self.target.machine {
-                    Machine::X64(isa) => backend.compile(isa, self.module, function, times),
+                    Machine::X64(isa) => backend.compile(isa, settings, self.module, function, times),
                 }
             })
             .map_err(|error| error.in_symbol(&self.module.symbol(symbol).name))

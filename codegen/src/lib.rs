@@ -34,9 +34,8 @@ pub use target::Target;
 pub use windlass_ir as ir;
 pub use windlass_ir::{
     AliasClass, Block, CallConv, Data, DataReloc, DataRelocKind, Definition, Error, ErrorKind, Facts, Flags,
-    FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Linkage, Mem, MemoryEffects, Module, Opcode,
+    FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Layout, Linkage, Mem, MemoryEffects, Module, Opcode,
     Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature, SourceLoc, Symbol, SymbolInfo,
     TrapCode, Type, Value, Visibility,
 };
-mod tmpmid;
-pub use tmpmid::Pipeline;
+pub use windlass_mid::Pipeline;

@@ -61,7 +61,10 @@ impl Target {
         let known = "baseline, native, x86-64-v2, x86-64-v3 and x86-64-v4";
         let features = features
             .ok_or_else(|| unsupported(format!("unknown CPU `{cpu}` for `{triple}`; there are {known}")))?;
-        Ok(Self { triple, machine: Machine::X64(X64::new(features)) })
+        Ok(Self {
+            triple,
+            machine: Machine::X64(X64::new(features, windlass_machine::syntax::ObjectFormat::Elf)),
+        })
     }
 
     /// The triple.

@@ -29,7 +29,8 @@ impl Layout {
     /// A layout from its size, its alignment and the offset of each scalar or vector in it. These may
     /// overlap. A bit-field counts as the integers of the bytes that it touches.
     pub fn new(size: u32, align: u32, scalars: impl IntoIterator<Item = (u32, Type)>) -> Self {
-        let mut scalars: Vec<_> = if size <= Self::DETAILED_SIZE { scalars.into_iter().collect() } else { Vec::new() };
+        let mut scalars: Vec<_> =
+            if size <= Self::DETAILED_SIZE { scalars.into_iter().collect() } else { Vec::new() };
         scalars.sort_unstable();
         scalars.dedup();
         Self { size, align, natural_align: align, scalars }
@@ -58,17 +59,27 @@ impl Layout {
     /// An array of `count` of these.
     pub fn array(&self, count: u32) -> Self {
         let starts = (0..count.min(Self::DETAILED_SIZE)).map(|index| index.saturating_mul(self.size));
-        Self::new(self.size.saturating_mul(count), self.align, starts.flat_map(|start| self.scalars_from(start)))
+        Self::new(
+            self.size.saturating_mul(count),
+            self.align,
+            starts.flat_map(|start| self.scalars_from(start)),
+        )
     }
 
     /// The same with its alignment raised, as by an attribute on the type.
     pub fn aligned(self, align: u32) -> Self {
         let align = align.max(self.align);
-        Self { natural_align: self.natural_align, ..Self::new(round_up(self.size, align), align, self.scalars) }
+        Self {
+            natural_align: self.natural_align,
+            ..Self::new(round_up(self.size, align), align, self.scalars)
+        }
     }
 
     /// `place` gives a member's offset and the alignment that it asks for, from the end of those before it.
-    fn arrange(members: impl IntoIterator<Item = Layout>, place: impl Fn(u32, &Self) -> (u32, u32)) -> (Self, Vec<u32>) {
+    fn arrange(
+        members: impl IntoIterator<Item = Layout>,
+        place: impl Fn(u32, &Self) -> (u32, u32),
+    ) -> (Self, Vec<u32>) {
         let (mut end, mut align, mut scalars, mut offsets) = (0, 1, Vec::new(), Vec::new());
         for member in members {
             let (offset, needed) = place(end, &member);

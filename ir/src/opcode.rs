@@ -1,7 +1,9 @@
 //! The opcode table. The enum, the builder's methods, the type rules, the text form and the ISLE
 //! terms all come from these rows.
 
-use crate::{Flags, FloatCond, FunctionBuilder, Immediate, IntCond, Mem, Ordering, SigId, TrapCode, Type, Value};
+use crate::{
+    Flags, FloatCond, FunctionBuilder, Immediate, IntCond, Mem, Ordering, SigId, TrapCode, Type, Value,
+};
 
 /// What an operand or a result may be. Unless it says "scalar", a rule admits vectors of its lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -507,6 +509,8 @@ opcodes! {
         Pair pair<ty>(low: Size, high: Size) -> Int, Pure;
         /// The address of a part of the stack that the back end lays out.
         AreaAddr area_addr(; area: Number) -> Address, Pure;
+        /// The address of this thread's copy of thread-local data.
+        ThreadLocalAddr thread_local_addr(; symbol: Symbol) -> Address, Pure;
         /// Calls a routine of the C library or the compiler's run-time library.
         CallRoutine call_routine<ty>([args]; routine: Routine) -> Any, Writes;
         /// Follows the edge whose number is the `i32` constant at `index`, which is in range.

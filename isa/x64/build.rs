@@ -12,11 +12,11 @@ macro_rules! rows {
 
 fn main() {
     println!("cargo::rerun-if-changed=src/rows.rs");
-    let files = ["terms", "operands", "conditions", "arithmetic", "casts", "float", "memory", "control"];
+    let files =
+        ["terms", "operands", "conditions", "arithmetic", "casts", "formats", "float", "memory", "control"];
     windlass_isle::RuleSet::new()
         .selecting()
         .text("the instruction table", include!("src/rows.rs"))
-        .constant_terms(["imm32"])
         .files(files.map(|name| format!("rules/{name}.isle")))
         .build("lower");
 }

@@ -7,7 +7,10 @@
 use std::collections::HashMap;
 
 use windlass::ir::text::RunLine;
-use windlass::{Data, DataReloc, DataRelocKind, FunctionBuilder, IntCond, Linkage, Mem, Module, Param, Result, Signature, Symbol, Type, Value};
+use windlass::{
+    Data, DataReloc, DataRelocKind, FunctionBuilder, IntCond, Linkage, Mem, Module, Param, Result, Signature,
+    Symbol, Type, Value,
+};
 
 /// The name of the entry. A linker that is told to wrap `main` starts here, whether or not the file has a `main`.
 pub const ENTRY: &str = "__wrap_main";
@@ -23,11 +26,18 @@ pub fn signature<'m>(module: &'m Module, line: &RunLine) -> &'m Signature {
 
 /// The bytes that a line writes.
 pub fn output_size(module: &Module, line: &RunLine) -> usize {
-    CELL * (1 + signature(module, line).results.iter().map(|result| result.ty.lanes() as usize).sum::<usize>())
+    CELL * (1 + signature(module, line)
+        .results
+        .iter()
+        .map(|result| result.ty.lanes() as usize)
+        .sum::<usize>())
 }
 
 pub fn add(module: &mut Module, lines: &[RunLine]) -> Result<Symbol> {
-    let (args, table) = (module.declare_data("test.args", Linkage::Local)?, module.declare_data("test.lines", Linkage::Local)?);
+    let (args, table) = (
+        module.declare_data("test.args", Linkage::Local)?,
+        module.declare_data("test.lines", Linkage::Local)?,
+    );
     let (mut cells, mut rows) = (Vec::new(), Data::constant(vec![0; ROW * lines.len()], 8));
     let mut callers = HashMap::new();
     for (row, line) in (0..).step_by(ROW).zip(lines) {
@@ -36,7 +46,12 @@ pub fn add(module: &mut Module, lines: &[RunLine]) -> Result<Symbol> {
             None => add_caller(module, line)?,
         };
         callers.insert(line.symbol, caller);
-        let address = |offset: usize, symbol, addend: usize| DataReloc { offset: offset as u64, kind: DataRelocKind::Absolute, symbol, addend: addend as i64 };
+        let address = |offset: usize, symbol, addend: usize| DataReloc {
+            offset: offset as u64,
+            kind: DataRelocKind::Absolute,
+            symbol,
+            addend: addend as i64,
+        };
         rows.relocs.extend([address(row, caller, 0), address(row + 8, args, cells.len())]);
         rows.bytes[row + 16..row + ROW].copy_from_slice(&(output_size(module, line) as u64).to_le_bytes());
         cells.extend(line.args.iter().flatten().flat_map(|lane| lane.to_le_bytes()));
@@ -59,7 +74,11 @@ fn at(b: &mut FunctionBuilder<'_>, base: Value, offset: usize) -> Value {
 /// A function that reads the arguments of the line's function from cells, and writes its results to cells.
 fn add_caller(module: &mut Module, line: &RunLine) -> Result<Symbol> {
     let params = signature(module, line).params.clone();
-    let caller = module.declare_function(&format!("test.call.{}", line.symbol), &caller_signature(), Linkage::Local)?;
+    let caller = module.declare_function(
+        &format!("test.call.{}", line.symbol),
+        &caller_signature(),
+        Linkage::Local,
+    )?;
     let mut b = module.define_function(caller)?;
     let (input, output) = (b.param(0), b.param(1));
     let mut offsets = (0..).step_by(CELL);
@@ -90,13 +109,18 @@ fn add_caller(module: &mut Module, line: &RunLine) -> Result<Symbol> {
 fn call_c(b: &mut FunctionBuilder<'_>, name: &str, args: &[Value], result: Type) -> Result<Value> {
     let signature = Signature::new(args.iter().map(|&arg| b.type_of(arg)), [result]);
     let module = b.module();
-    let symbol = module.lookup(name).map_or_else(|| module.declare_function(name, &signature, Linkage::Global), Ok)?;
+    let symbol =
+        module.lookup(name).map_or_else(|| module.declare_function(name, &signature, Linkage::Global), Ok)?;
     let (signature, callee) = (module.intern_signature(&signature)?, b.symbol_addr(symbol));
     Ok(b.call_indirect(signature, callee, args)[0])
 }
 
 fn add_entry(module: &mut Module, table: Symbol, lines: usize, widest: u32) -> Result<Symbol> {
-    let entry = module.declare_function(ENTRY, &Signature::new([Type::I32, Type::PTR], [Type::I32]), Linkage::Global)?;
+    let entry = module.declare_function(
+        ENTRY,
+        &Signature::new([Type::I32, Type::PTR], [Type::I32]),
+        Linkage::Global,
+    )?;
     let caller_signature = module.intern_signature(&caller_signature())?;
     let mut b = module.define_function(entry)?;
     let field = |b: &mut FunctionBuilder<'_>, ty, base, offset| {
@@ -117,7 +141,8 @@ fn add_entry(module: &mut Module, table: Symbol, lines: usize, widest: u32) -> R
     let (table, row_size) = (b.symbol_addr(table), b.iconst(Type::I64, ROW as i64));
     let offset = b.mul(index, row_size);
     let row = b.ptradd(table, offset);
-    let [caller, args, size] = [(Type::PTR, 0), (Type::PTR, 8), (Type::I64, 16)].map(|(ty, offset)| field(&mut b, ty, row, offset));
+    let [caller, args, size] =
+        [(Type::PTR, 0), (Type::PTR, 8), (Type::I64, 16)].map(|(ty, offset)| field(&mut b, ty, row, offset));
     b.call_indirect(caller_signature, caller, &[args, output]);
     call_c(&mut b, "write", &[file, output, size], Type::I64)?;
     let (one, count) = (b.iconst(Type::I64, 1), b.iconst(Type::I64, lines as i64));

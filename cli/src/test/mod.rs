@@ -63,7 +63,13 @@ fn find_files(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), Failure> {
     Ok(())
 }
 
-fn test_file(path: &Path, target: &Target, options: &Options, tally: &mut Tally, report: &mut String) -> Result<(), Failure> {
+fn test_file(
+    path: &Path,
+    target: &Target,
+    options: &Options,
+    tally: &mut Tally,
+    report: &mut String,
+) -> Result<(), Failure> {
     let describe = |error| files::describe(path, &error);
     let mut input = Input::read(path)?;
     let lines = text::run_lines(&input.text, &input.module).map_err(describe)?;
@@ -73,12 +79,17 @@ fn test_file(path: &Path, target: &Target, options: &Options, tally: &mut Tally,
     let interpreted = interpret(&input.module, &lines).map_err(describe)?;
     let native = match input.check_target(path, target) {
         Ok(()) => native::run(&mut input.module, &lines, target, options).map_err(describe)?,
-        Err(_) => lines.iter().map(|_| Outcome::Skipped("the file is for another target".to_owned())).collect(),
+        Err(_) => {
+            lines.iter().map(|_| Outcome::Skipped("the file is for another target".to_owned())).collect()
+        }
     };
     for (line, (interpreted, native)) in lines.iter().zip(interpreted.iter().zip(&native)) {
         let place = format!("{}:{}", path.display(), line.line);
         let ways = [("in the interpreter", interpreted), ("as native code", native)];
-        let faults: Vec<_> = ways.iter().filter_map(|(way, outcome)| Some((way, fault(&input.module, line, outcome)?))).collect();
+        let faults: Vec<_> = ways
+            .iter()
+            .filter_map(|(way, outcome)| Some((way, fault(&input.module, line, outcome)?)))
+            .collect();
         if !faults.is_empty() {
             tally.failed += 1;
             report.extend(faults.iter().map(|(way, fault)| format!("FAIL {place}: {way}, {fault}\n")));
@@ -96,7 +107,8 @@ fn test_file(path: &Path, target: &Target, options: &Options, tally: &mut Tally,
 fn fault(module: &Module, line: &RunLine, outcome: &Outcome) -> Option<String> {
     let show = |results: &[Vec<u128>]| {
         let types = harness::signature(module, line).results.iter().map(|result| result.ty);
-        let shown: Vec<_> = types.zip(results).map(|(ty, lanes)| text::display_lanes(ty, lanes).to_string()).collect();
+        let shown: Vec<_> =
+            types.zip(results).map(|(ty, lanes)| text::display_lanes(ty, lanes).to_string()).collect();
         format!("[{}]", shown.join(", "))
     };
     let happened = match outcome {
@@ -121,7 +133,8 @@ fn interpret(module: &Module, lines: &[RunLine]) -> windlass::Result<Vec<Outcome
         interpreter.set_fuel(FUEL);
         interpreter.set_output(std::io::sink(), std::io::sink());
         let params = &harness::signature(module, line).params;
-        let args: Vec<_> = params.iter().zip(&line.args).map(|(param, lanes)| Val::new(param.ty, lanes)).collect();
+        let args: Vec<_> =
+            params.iter().zip(&line.args).map(|(param, lanes)| Val::new(param.ty, lanes)).collect();
         Ok(match interpreter.call(line.symbol, &args) {
             Ok(results) => {
                 current = Some(interpreter);

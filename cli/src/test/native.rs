@@ -17,7 +17,12 @@ use super::harness::{self, CELL};
 
 type Entry = unsafe extern "C" fn(i32, *const *const c_char) -> i32;
 
-pub(super) fn run(module: &mut Module, lines: &[RunLine], target: &Target, options: &Options) -> Result<Vec<Outcome>> {
+pub(super) fn run(
+    module: &mut Module,
+    lines: &[RunLine],
+    target: &Target,
+    options: &Options,
+) -> Result<Vec<Outcome>> {
     let system = |cause: io::Error| Error::new(ErrorKind::System, cause.to_string());
     let entry = harness::add(module, lines)?;
     let folder = tempfile::tempdir().map_err(system)?;
@@ -34,8 +39,15 @@ pub(super) fn run(module: &mut Module, lines: &[RunLine], target: &Target, optio
         link(&format!("{architecture}-linux-gnu-gcc"), &object, &program).map_err(system)?;
         collect(module, lines, &results, |first| {
             let mut emulator = Command::new(format!("qemu-{architecture}"));
-            emulator.arg(&program).arg(first.to_string()).arg(&results).stdout(Stdio::null()).stderr(Stdio::null());
-            emulator.status().map_err(|cause| io::Error::other(format!("qemu-{architecture} can't be run: {cause}")))
+            emulator
+                .arg(&program)
+                .arg(first.to_string())
+                .arg(&results)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
+            emulator
+                .status()
+                .map_err(|cause| io::Error::other(format!("qemu-{architecture} can't be run: {cause}")))
         })
     };
     outcomes.map_err(system)
@@ -47,13 +59,26 @@ fn forbid_core_dumps() {
 }
 
 fn link(linker: &str, object: &Path, program: &Path) -> io::Result<()> {
-    let output = Command::new(linker).arg(object).arg("-o").arg(program).args(["-static", "-Wl,--wrap=main", "-lm"]).output();
+    let output = Command::new(linker)
+        .arg(object)
+        .arg("-o")
+        .arg(program)
+        .args(["-static", "-Wl,--wrap=main", "-lm"])
+        .output();
     let output = output.map_err(|cause| io::Error::other(format!("{linker} can't be run: {cause}")))?;
-    if output.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&output.stderr))) }
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(String::from_utf8_lossy(&output.stderr)))
+    }
 }
 
 fn run_in_fork(entry: Entry, first: usize, results: &Path) -> io::Result<ExitStatus> {
-    let args = [CString::default(), CString::new(first.to_string())?, CString::new(results.as_os_str().as_encoded_bytes())?];
+    let args = [
+        CString::default(),
+        CString::new(first.to_string())?,
+        CString::new(results.as_os_str().as_encoded_bytes())?,
+    ];
     let argv = args.each_ref().map(|arg| arg.as_ptr());
     let mut status = 0;
     // SAFETY: the child runs only the user's code, as asked, and leaves without returning here. The
@@ -74,7 +99,12 @@ fn run_in_fork(entry: Entry, first: usize, results: &Path) -> io::Result<ExitSta
 }
 
 /// Starts the harness, and again after each line that ends it.
-fn collect(module: &Module, lines: &[RunLine], results: &Path, start: impl Fn(usize) -> io::Result<ExitStatus>) -> io::Result<Vec<Outcome>> {
+fn collect(
+    module: &Module,
+    lines: &[RunLine],
+    results: &Path,
+    start: impl Fn(usize) -> io::Result<ExitStatus>,
+) -> io::Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
     while outcomes.len() < lines.len() {
         std::fs::write(results, [])?;
@@ -87,8 +117,11 @@ fn collect(module: &Module, lines: &[RunLine], results: &Path, start: impl Fn(us
                 break;
             };
             let mut cells = output.as_chunks::<CELL>().0.iter().map(|&cell| u128::from_le_bytes(cell));
-            let lanes = |result: &windlass::Param| cells.by_ref().take(result.ty.lanes() as usize).map(|cell| cell & result.ty.mask()).collect();
-            outcomes.push(Outcome::Results(harness::signature(module, line).results.iter().map(lanes).collect()));
+            let lanes = |result: &windlass::Param| {
+                cells.by_ref().take(result.ty.lanes() as usize).map(|cell| cell & result.ty.mask()).collect()
+            };
+            outcomes
+                .push(Outcome::Results(harness::signature(module, line).results.iter().map(lanes).collect()));
         }
     }
     Ok(outcomes)

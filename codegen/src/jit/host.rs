@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use windlass_ir::Routine;
 
-/// The maths library, which the process may not have linked. It stays open for good.
-static LIBM: LazyLock<usize> = LazyLock::new(|| {
-    // SAFETY: the name is a C string, and the system's maths library is safe to initialise.
-    unsafe { libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_NOW) }.expose_provenance()
+/// The maths and run-time libraries, which the process may not have linked. They stay open for good.
+static LIBRARIES: LazyLock<[usize; 2]> = LazyLock::new(|| {
+    // SAFETY: the names are C strings, and the system's own libraries are safe to initialise.
+    [c"libm.so.6", c"libgcc_s.so.1"]
+        .map(|name| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }.expose_provenance())
 });
 
 /// The address of a symbol of the process or of its libraries.
@@ -22,7 +23,9 @@ pub(super) fn lookup(name: &str) -> Option<usize> {
         Some(unsafe { libc::dlsym(library, name.as_ptr()) }.expose_provenance())
             .filter(|&address| address != 0)
     };
-    find(libc::RTLD_DEFAULT).or_else(|| find(std::ptr::with_exposed_provenance_mut(*LIBM)))
+    find(libc::RTLD_DEFAULT).or_else(|| {
+        LIBRARIES.iter().find_map(|&library| find(std::ptr::with_exposed_provenance_mut(library)))
+    })
 }
 
 /// Functions that a linker would take from a static library, so that the process doesn't export them.

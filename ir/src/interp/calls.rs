@@ -8,7 +8,7 @@ use super::memory::{FRESH, Intent, State};
 use super::plan::Plan;
 use super::value::Lane;
 use super::{Interpreter, Stop, StopKind, Val};
-use crate::{Block, FunctionAttrs, Param, ParamAttrs, Passing, Signature, Symbol, Type};
+use crate::{Block, FunctionAttrs, Param, ParamAttrs, Signature, Symbol, Type};
 
 /// How deeply the C library may call back into the program, which does take Rust's stack.
 const MAX_NESTING: u32 = 32;
@@ -123,14 +123,13 @@ impl<'m> Interpreter<'m> {
         let named = signature.named_params.map_or(args.len(), |named| named as usize);
         let mut unnamed_args = Lane::default();
         if signature.named_params.is_some() {
-            unnamed_args =
-                self.spill_arguments(&args[named..], site.params.get(named..).unwrap_or_default())?;
+            unnamed_args = self.spill_arguments(&args[named..], site, named)?;
         }
         let registers = Registers { plan: &plan, first: first_register };
         for ((&value, param), mut arg) in
             plan.function.params(Block::ENTRY).iter().zip(&signature.params).zip(args)
         {
-            if let Passing::ByVal { size, align } = param.passing {
+            if let Some((size, align)) = signature.copied(param.passing) {
                 let copy = self.push_object(size.into(), align)?;
                 self.memory.copy(copy, std::mem::replace(&mut arg.lanes[0], copy), size.into(), false)?;
             }

@@ -405,6 +405,12 @@ impl<'m> Interpreter<'m> {
             }
             Opcode::TrapIf if first.defined("the condition")? != 0 => return Err(Stop::trap(inst.imm())),
             Opcode::VaStart => self.memory.va_start(first, self.frames[depth].unnamed_args)?,
+            Opcode::VaArgAggregate => {
+                let signature = self.module.signature(inst.imm());
+                let (size, align) = signature.copied(signature.params[0].passing).unwrap_or_default();
+                let argument = self.memory.next_argument(first, size, align)?;
+                self.memory.copy(self.get(r, inst.arg(1)), argument, size.into(), false)?
+            }
             Opcode::VaCopy => self.memory.copy(first, self.get(r, inst.arg(1)), LIST_SIZE, false)?,
             Opcode::StackRestore => {
                 let height = (first.defined("the mark")? as u64).wrapping_sub(MARK_BIAS) as usize;

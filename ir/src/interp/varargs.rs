@@ -3,7 +3,7 @@
 
 use super::value::{Lane, Lanes};
 use super::{Interpreter, Memory, Stop, Val};
-use crate::{Param, Passing, Type};
+use crate::{Passing, Signature, Type};
 
 pub(super) const LIST_SIZE: u64 = 24;
 
@@ -25,9 +25,17 @@ fn next_place(end: u64, size: u32, align: u32) -> (u64, u64) {
 }
 
 impl Interpreter<'_> {
-    /// Lays arguments out in a new object on the stack. `params` describes the first of them.
-    pub(super) fn spill_arguments(&mut self, args: &[Val], params: &[Param]) -> Result<Lane, Stop> {
-        let passing = |index: usize| params.get(index).map_or(Passing::Direct, |param| param.passing);
+    /// Lays arguments out in a new object on the stack. They come after `named` parameters of `site`.
+    pub(super) fn spill_arguments(
+        &mut self,
+        args: &[Val],
+        site: &Signature,
+        named: usize,
+    ) -> Result<Lane, Stop> {
+        let passing = |index: usize| {
+            let passing = site.params.get(named + index).map_or(Passing::Direct, |param| param.passing);
+            site.copied(passing).map_or(passing, |(size, align)| Passing::ByVal { size, align })
+        };
         let (mut offsets, mut end, mut area_align) = (Vec::new(), 0, 16);
         for (index, arg) in args.iter().enumerate() {
             let (size, align) = match passing(index) {
@@ -63,9 +71,15 @@ impl Memory {
     }
 
     pub(super) fn va_arg(&mut self, ty: Type, list: Lane) -> Result<Lanes, Stop> {
+        let argument = self.next_argument(list, ty.bytes(), stack_align(ty))?;
+        self.load_lanes(ty, argument)
+    }
+
+    /// Steps a `va_list` over an argument, and gives its address.
+    pub(super) fn next_argument(&mut self, list: Lane, size: u32, align: u32) -> Result<Lane, Stop> {
         let cursor = self.load_scalar(Type::PTR, list.offset(CURSOR))?.defined("the `va_list`")?;
-        let (start, end) = next_place(cursor as u64, ty.bytes(), stack_align(ty));
+        let (start, end) = next_place(cursor as u64, size, align);
         self.store_scalar(Type::PTR, list.offset(CURSOR), Lane::new(end))?;
-        self.load_lanes(ty, Lane::new(start))
+        Ok(Lane::new(start))
     }
 }

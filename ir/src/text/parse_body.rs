@@ -222,7 +222,8 @@ impl<'a> Reader<'a, '_> {
                 statement.inst = inst.with_imm(self.cursor.expect(",").and_then(|()| self.alignment())?)
             }
             ImmKind::SigId => {
-                let signature = self.cursor.expect("as").and_then(|()| self.cursor.signature(&mut Vec::new()))?;
+                let signature =
+                    self.cursor.expect("as").and_then(|()| self.cursor.signature(&mut Vec::new()))?;
                 let id = self.module.intern_signature(&signature);
                 statement.inst = inst.with_imm(id.map_err(|error| self.cursor.locate(offset, error))?);
             }

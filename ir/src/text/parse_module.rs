@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::lexer::{Cursor, Kind, Token, start_of};
 use super::{VERSION, parse_body};
-use crate::{CallConv, Layout, 
-    AliasClass, Data, DataReloc, DataRelocKind, Error, ErrorKind, Linkage, Module, Param, Passing, Result,
-    Signature, Symbol, SymbolInfo, Type, Visibility,
+use crate::{
+    AliasClass, CallConv, Data, DataReloc, DataRelocKind, Error, ErrorKind, Layout, Linkage, Module, Param,
+    Passing, Result, Signature, Symbol, SymbolInfo, Type, Visibility,
 };
 
 /// The alias classes, by their labels.
@@ -280,7 +280,8 @@ impl<'a> Cursor<'a> {
     fn layout(&mut self, layouts: &mut Vec<Layout>) -> Result<u32> {
         let (size, align) = self.pair(Self::number)?;
         self.expect("[")?;
-        let scalar = |cursor: &mut Self| Ok((cursor.number()?, cursor.expect(":").and_then(|()| cursor.ty())?));
+        let scalar =
+            |cursor: &mut Self| Ok((cursor.number()?, cursor.expect(":").and_then(|()| cursor.ty())?));
         let layout = Layout::new(size, align, self.list("]", scalar)?);
         layouts.push(if self.eat("aligned") { layout.aligned(self.number()?) } else { layout });
         Ok(layouts.len() as u32 - 1)

@@ -6,9 +6,9 @@ use rustc_hash::FxHashSet;
 
 use super::lexer::{is_plain_name, quoted};
 use super::{FunctionDisplay, VERSION, is_numbered, literal};
-use crate::{CallConv, Layout, 
-    AliasClass, Block, Data, DataRelocKind, Definition, Linkage, MemoryEffects, Module, Param, Passing,
-    Signature, Symbol, Visibility,
+use crate::{
+    AliasClass, Block, CallConv, Data, DataRelocKind, Definition, Layout, Linkage, MemoryEffects, Module,
+    Param, Passing, Signature, Symbol, Visibility,
 };
 
 /// Displays items with commas between them.

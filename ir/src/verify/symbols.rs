@@ -1,7 +1,9 @@
 //! The checks on signatures, declarations and data.
 
 use super::ensure;
-use crate::{Data, EntityRef, Error, ErrorKind, Layout, Module, Param, Passing, Result, Signature, SymbolInfo, Type};
+use crate::{
+    Data, EntityRef, Error, ErrorKind, Layout, Module, Param, Passing, Result, Signature, SymbolInfo, Type,
+};
 
 pub(crate) fn signature(signature: &Signature) -> Result<()> {
     let count = signature.params.len();
@@ -23,23 +25,33 @@ pub(crate) fn signature(signature: &Signature) -> Result<()> {
     for (number, result) in (1..).zip(&signature.results) {
         check_param("result", number, result)?;
         let by_address = !matches!(result.passing, Passing::Direct | Passing::Zext | Passing::Sext);
-        ensure!(!by_address, "result {number} is `byval`, `sret` or an aggregate, which only a parameter can be");
+        ensure!(
+            !by_address,
+            "result {number} is `byval`, `sret` or an aggregate, which only a parameter can be"
+        );
     }
     Ok(())
 }
 
 fn check_layout(number: usize, layout: Option<&Layout>) -> Result<()> {
-    let layout = layout.ok_or_else(|| Error::invalid(format!("the signature has no layout for parameter {number}")))?;
+    let layout = layout
+        .ok_or_else(|| Error::invalid(format!("the signature has no layout for parameter {number}")))?;
     let (size, align) = (layout.size(), layout.align());
     if size.max(align) > Layout::MAX_SIZE {
-        return Err(Error::new(ErrorKind::Limit, format!("the aggregate of parameter {number} is over 512 MiB")));
+        return Err(Error::new(
+            ErrorKind::Limit,
+            format!("the aggregate of parameter {number} is over 512 MiB"),
+        ));
     }
     ensure!(
         align.is_power_of_two() && layout.natural_align().is_power_of_two() && size.is_multiple_of(align),
         "the alignment of parameter {number} isn't a power of two that divides its size"
     );
     let fits = |&(offset, ty): &(u32, Type)| ty != Type::VOID && offset.saturating_add(ty.bytes()) <= size;
-    ensure!(layout.scalars().iter().all(fits), "a scalar of parameter {number} is void or outside its aggregate");
+    ensure!(
+        layout.scalars().iter().all(fits),
+        "a scalar of parameter {number} is void or outside its aggregate"
+    );
     Ok(())
 }
 

@@ -3,17 +3,30 @@
 use windlass_ir::analysis::{Cfg, Dominators, Frequencies, Loops};
 use windlass_ir::{Function, Module, PassTimes, Result};
 
+use crate::abi::Convention;
 use crate::code::Code;
 use crate::emit::Emitter;
 use crate::layout::Layout;
 use crate::regalloc::{Allocated, Allocator, Registers};
+use crate::wrap::Framed;
 use crate::{Frame, Isa, MachineCode, Stream, legalise, regalloc, select};
+
+/// The choices that a user can make about frames, and about checking.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    /// Whether every function keeps a frame pointer.
+    pub frame_pointer: bool,
+    /// Whether to leave the bytes below the stack pointer alone.
+    pub no_red_zone: bool,
+    /// Whether to prove each register allocation right. That takes many times as long as the rest.
+    pub check_allocation: bool,
+    /// Whether [`MachineCode`] keeps its records.
+    pub keep_records: bool,
+}
 
 /// Compiles functions one after another, keeping its memory from each to the next.
 #[derive(Default)]
 pub struct Backend {
-    /// Whether to prove each register allocation right. That takes many times as long as the rest.
-    pub check_allocation: bool,
     legaliser: legalise::Scratch,
     cfg: Cfg,
     dominators: Dominators,
@@ -21,6 +34,7 @@ pub struct Backend {
     frequencies: Frequencies,
     selector: select::Scratch,
     code: Code,
+    framed: Framed,
     allocator: Allocator,
     allocated: Allocated,
     frame: Frame,
@@ -34,6 +48,7 @@ impl Backend {
     pub fn compile<I: Isa>(
         &mut self,
         isa: &I,
+        settings: Settings,
         module: &Module,
         function: &mut Function,
         times: &mut PassTimes,
@@ -47,26 +62,53 @@ impl Backend {
             self.loops.compute(function, &self.cfg, &self.dominators);
             self.frequencies.compute(module, function, &self.loops);
         });
-        let analyses = (&self.loops, &self.frequencies);
-        times.time("select", || {
-            select::run(isa, (module, function), analyses, &mut self.selector, &mut self.code)
-        })?;
+        let (input, analyses) = (
+            (module, function, &self.legaliser.call_plans),
+            (&self.dominators, &self.loops, &self.frequencies),
+        );
+        times.time("select", || select::run(isa, input, analyses, &mut self.selector, &mut self.code))?;
 
-        let convention = isa.convention(module.signature(function.signature).conv);
-        let mut allocatable = I::ALLOCATABLE;
-        allocatable
-            .set(I::FRAME_POINTER, allocatable.has(I::FRAME_POINTER) && !self.code.needs.frame_pointer);
-        let registers = Registers { allocatable, preserved: convention.preserved & allocatable };
-        self.allocator.run::<I>(&self.code, registers, &mut self.allocated, times);
-        if self.check_allocation {
+        let convention =
+            isa.convention(module.signature(function.signature).conv).expect("the legaliser has checked it");
+        let may_wrap = self.allocate::<I>(convention, settings, times)?;
+        let red_zone = if settings.no_red_zone { 0 } else { convention.red_zone };
+        self.frame.compute(function, (convention, red_zone), &self.code.needs, &self.allocated)?;
+        times.time("lay out", || {
+            self.framed.settle::<I>(&self.code, &mut self.allocated, may_wrap && self.frame.is_simple());
+            self.layout.run(isa, &self.code, &self.allocated, (&self.frame, &self.framed), &mut self.stream);
+        });
+        times.time("emit", || self.emitter.run::<I>(&self.code, &self.stream, settings.keep_records))
+    }
+
+    /// Says whether the prologue may stand elsewhere than at the entry.
+    fn allocate<I: Isa>(
+        &mut self,
+        convention: &Convention,
+        settings: Settings,
+        times: &mut PassTimes,
+    ) -> Result<bool> {
+        let needs = &mut self.code.needs;
+        let may_wrap = !needs.frame_pointer
+            && !needs.moves_stack_pointer
+            && !needs.saves_arguments
+            && !needs.calls_returns_twice;
+        needs.frame_pointer |= settings.frame_pointer || needs.moves_stack_pointer;
+        let allocatable =
+            if needs.frame_pointer { I::ALLOCATABLE.without(I::FRAME_POINTER) } else { I::ALLOCATABLE };
+        // What this function must preserve and one of its callees needn't is saved, and then treated as any other.
+        let exposed = convention.preserved & allocatable & needs.clobbered_by_calls;
+        let preserved = (convention.preserved & allocatable) - exposed;
+        let may_wrap = may_wrap && exposed.is_empty();
+        let registers =
+            Registers { allocatable, preserved, preserved_float_bytes: convention.preserved_float_bytes };
+
+        self.framed.predict::<I>(&self.code, may_wrap);
+        self.allocator.run::<I>(&self.code, (registers, &self.framed), &mut self.allocated, times);
+        self.allocated.saved |= exposed;
+        if settings.check_allocation {
             times
                 .time("check allocation", || regalloc::check::<I>(&self.code, &self.allocated, registers))?;
         }
-
-        self.frame.compute(function, convention, &self.code.needs, &self.allocated)?;
-        times.time("lay out", || {
-            self.layout.run(isa, &self.code, &self.allocated, &self.frame, &mut self.stream)
-        });
-        times.time("emit", || self.emitter.run::<I>(&self.code, &self.stream))
+        Ok(may_wrap)
     }
 }

@@ -5,7 +5,7 @@
 
 use windlass_ir::{Block, Groups, Slot, Span, Table, TrapCode};
 
-use crate::{Label, McInst, PReg, RegClass, VReg, pseudo};
+use crate::{Label, McInst, PReg, RegClass, RegSet, VReg, pseudo};
 
 /// How control leaves a block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub(crate) struct BlockInfo {
     pub edges: Span,
     pub exit: Exit,
     pub frequency: f32,
+    /// The immediate dominator. The entry is its own.
+    pub idom: Block,
     /// The blocks of the innermost loop around this one, from its header; empty outside loops.
     pub in_loop: Span,
 }
@@ -71,7 +73,11 @@ pub(crate) struct FrameNeeds {
     pub outgoing_align: u32,
     pub makes_calls: bool,
     pub calls_returns_twice: bool,
+    pub clobbered_by_calls: RegSet,
     pub frame_pointer: bool,
+    /// Whether the stack pointer isn't a fixed distance from the frame.
+    pub moves_stack_pointer: bool,
+    pub uses_scratch: bool,
     pub saves_arguments: bool,
 }
 

@@ -1,18 +1,22 @@
 //! The layout of a function's own part of the stack.
 //!
-//! From the stack pointer up: outgoing arguments, spill slots, the two spare areas, stack slots from
-//! the smallest, and a variadic function's saved arguments. What is used most is thus nearest. The
-//! ISA puts saved registers and the return address above that.
+//! From the stack pointer up: outgoing arguments, spill slots, the spare and scratch areas, stack
+//! slots from the smallest, and a variadic function's saved arguments. What is used most is thus
+//! nearest. The ISA puts saved registers and the return address above that.
 
 use windlass_ir::{Error, ErrorKind, Function, Result, Slot, Table};
 
-use crate::abi::{Convention, STACK_ALIGN};
+use crate::abi::{Convention, Counting, SAVED_BYTES, STACK_ALIGN};
 use crate::code::FrameNeeds;
 use crate::regalloc::Allocated;
-use crate::{Area, Operand, OperandKind, RegSet};
+use crate::{Area, Operand, OperandKind, PReg, RegSet};
 
 /// Frames are smaller than this, so that an offset into one fits 32 bits with room to spare.
 const LIMIT: u64 = 1 << 30;
+const SCRATCH_BYTES: u32 = 32;
+
+/// The stack never grows by more than this without being touched, so that it can't skip its guard page.
+pub const PAGE: u32 = 4096;
 
 /// Where everything is in a function's frame.
 #[derive(Default)]
@@ -29,26 +33,33 @@ pub struct Frame {
     pub makes_calls: bool,
     /// Whether it keeps a frame pointer.
     pub has_frame_pointer: bool,
-    /// Whether it must store its argument registers for `va_arg`.
-    pub saves_arguments: bool,
+    /// Whether the stack pointer moves, so that only the frame pointer finds the frame.
+    pub is_dynamic: bool,
+    /// Whether the frame lies below the stack pointer, which then isn't moved for it.
+    pub in_red_zone: bool,
+    /// The argument registers that the function must store for `va_arg`, each class after the one before.
+    saved_argument_regs: [&'static [PReg]; 2],
+    /// Where those go, unless that is among the incoming arguments.
+    saved_arguments: Option<u32>,
     spare: u32,
     spare_bytes: u32,
-    saved_arguments: u32,
+    scratch: u32,
     slots: Table<Slot, u32>,
     by_size: Vec<Slot>,
 }
 
 impl Frame {
+    /// `red_zone` is how much may be used below the stack pointer.
     pub(crate) fn compute(
         &mut self,
         function: &Function,
-        convention: &Convention,
+        (convention, red_zone): (&Convention, u32),
         needs: &FrameNeeds,
         allocated: &Allocated,
     ) -> Result<()> {
-        (self.saved, self.spare_bytes) = (allocated.saved, allocated.spare_bytes);
-        (self.makes_calls, self.has_frame_pointer) = (needs.makes_calls, needs.frame_pointer);
-        self.saves_arguments = needs.saves_arguments;
+        (self.saved, self.spare_bytes, self.makes_calls) =
+            (allocated.saved, allocated.spare_bytes, needs.makes_calls);
+        (self.has_frame_pointer, self.is_dynamic) = (needs.frame_pointer, needs.moves_stack_pointer);
         self.align = needs.outgoing_align.max(if needs.frame_pointer { STACK_ALIGN } else { 8 });
 
         let mut end = 0u64;
@@ -60,6 +71,7 @@ impl Frame {
         reserve(needs.outgoing_bytes, 1);
         self.outgoing = reserve(allocated.spill_bytes, self.align);
         self.spare = reserve(2 * self.spare_bytes, 8);
+        self.scratch = reserve(if needs.uses_scratch { SCRATCH_BYTES } else { 0 }, 8);
 
         self.slots.reset(function.slots.len(), 0);
         self.by_size.clear();
@@ -71,11 +83,20 @@ impl Frame {
             self.slots[slot] = reserve(info.size.max(1), info.align);
             self.align = self.align.max(info.align);
         }
-        if needs.saves_arguments {
-            let [ints, floats] = convention.arguments.map(|regs| regs.len() as u32);
-            self.saved_arguments = reserve(8 * ints + 16 * floats, STACK_ALIGN);
-            self.align = self.align.max(STACK_ALIGN);
-        }
+        (self.saved_argument_regs, self.saved_arguments) = match convention.counting {
+            _ if !needs.saves_arguments => Default::default(),
+            Counting::ByPosition => ([convention.arguments[0], &[]], None),
+            _ => {
+                self.align = self.align.max(STACK_ALIGN);
+                let size = convention
+                    .arguments
+                    .iter()
+                    .zip(SAVED_BYTES)
+                    .map(|(regs, bytes)| regs.len() as u32 * bytes)
+                    .sum();
+                (convention.arguments, Some(reserve(size, STACK_ALIGN)))
+            }
+        };
         if end >= LIMIT {
             return Err(Error::new(
                 ErrorKind::Limit,
@@ -83,10 +104,11 @@ impl Frame {
             ));
         }
         self.size = (end as u32).next_multiple_of(8);
+        self.in_red_zone = !self.makes_calls && !self.is_dynamic && self.size + 8 <= red_zone;
         Ok(())
     }
 
-    /// How far above the bottom of the frame an operand is, if it is in the frame.
+    /// How far above the bottom of the frame an operand is. Nothing means that it is the incoming arguments.
     #[inline]
     pub fn offset(&self, operand: Operand) -> Option<u32> {
         Some(match operand.kind() {
@@ -95,8 +117,24 @@ impl Frame {
             OperandKind::Area(Area::Outgoing) => 0,
             OperandKind::Area(Area::Parked) => self.spare,
             OperandKind::Area(Area::Borrowed) => self.spare + self.spare_bytes,
-            OperandKind::Area(Area::SavedArguments) => self.saved_arguments,
+            OperandKind::Area(Area::Scratch) => self.scratch,
+            OperandKind::Area(Area::SavedArguments) => self.saved_arguments?,
             _ => return None,
         })
+    }
+
+    /// The argument registers that the prologue must store in [`Area::SavedArguments`], each with its size and offset.
+    pub fn arguments_to_save(&self) -> impl Iterator<Item = (PReg, u8, u32)> {
+        let sized = self
+            .saved_argument_regs
+            .into_iter()
+            .zip(SAVED_BYTES)
+            .flat_map(|(regs, bytes)| regs.iter().map(move |&reg| (reg, bytes)));
+        sized.scan(0, |end, (reg, bytes)| Some((reg, bytes as u8, std::mem::replace(end, *end + bytes))))
+    }
+
+    /// Whether the prologue only saves registers and moves the stack pointer, so that it can stand anywhere.
+    pub(crate) fn is_simple(&self) -> bool {
+        self.size < PAGE / 2 && !self.is_dynamic && self.arguments_to_save().next().is_none()
     }
 }

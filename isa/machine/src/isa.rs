@@ -3,6 +3,7 @@
 use windlass_ir::{CallConv, Inst, Type, Value};
 
 use crate::abi::Convention;
+use crate::syntax::Namer;
 use crate::{Area, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream};
 
 /// The two encodings of a branch to a label.
@@ -25,8 +26,13 @@ pub trait Isa {
     /// The one of them that it loses when the function keeps a frame pointer.
     const FRAME_POINTER: PReg;
 
-    /// The data of a calling convention.
-    fn convention(&self, conv: CallConv) -> &Convention;
+    /// The greatest size of a function's code, within which every long form reaches.
+    const CODE_LIMIT: usize;
+    /// The convention by which routines that the ISA does in line get their operands.
+    const INLINE_CONV: CallConv;
+
+    /// The data of a calling convention, if the target has it. Every target has [`CallConv::C`].
+    fn convention(&self, conv: CallConv) -> Option<&Convention>;
 
     /// Whether the rules can select `inst`, whose types are legal. `operand` is the type of its first operand.
     fn supports(&self, inst: &Inst, operand: Type) -> bool;
@@ -36,7 +42,7 @@ pub trait Isa {
     /// A branch's tile ends with the record that [`branch`](Self::branch) later gets.
     fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand>;
 
-    /// Emits a load of `ty` from the stack, or with `void` computes the address, and gives the register.
+    /// Emits a load of `ty` from the stack, and gives the register.
     fn load_from_area(&self, selector: &mut Selector<'_>, ty: Type, area: Area, offset: u32) -> Operand;
 
     /// Emits a store of `value` to the stack.
@@ -54,6 +60,13 @@ pub trait Isa {
     /// The record that reads from `place` on the stack what `inst` reads from the register in `slot`.
     fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst>;
 
+    /// Appends the records that set up the frame. Unless the frame is large or has a frame pointer,
+    /// they change no allocatable register.
+    fn prologue(&self, frame: &Frame, out: &mut Stream);
+
+    /// Appends the records that take it down again.
+    fn epilogue(&self, frame: &Frame, out: &mut Stream);
+
     /// Appends the encodable records for one allocated record. `flags_live` says whether
     /// something later reads the flags as they are now.
     fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream);
@@ -68,7 +81,7 @@ pub trait Isa {
     /// A record that traps.
     fn trap() -> McInst;
 
-    /// The forms of a branch to a label; nothing for any other record.
+    /// The forms of a branch or other reference to a label that may be out of reach; nothing for any other record.
     fn branch_forms(inst: &McInst) -> Option<BranchForms>;
 
     /// Encodes a branch whose target is `distance` bytes from its start.
@@ -76,6 +89,9 @@ pub trait Isa {
 
     /// Encodes any other record.
     fn encode(inst: &McInst, out: &mut Encoded);
+
+    /// Appends a record in assembly, as lines that each start with a tab. `long` asks for a branch's long form.
+    fn print(&self, inst: &McInst, long: bool, names: Namer<'_>, out: &mut String);
 
     /// Appends `bytes` bytes that do nothing when run.
     fn pad(bytes: usize, out: &mut Vec<u8>);

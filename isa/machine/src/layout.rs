@@ -8,6 +8,7 @@ use windlass_ir::{Block, Table};
 
 use crate::code::{Code, Exit};
 use crate::regalloc::Allocated;
+use crate::wrap::Framed;
 use crate::{Frame, Isa, Label, McInst, pseudo};
 
 /// A chain is cold if it runs less often than this for each call of the function.
@@ -32,6 +33,12 @@ impl Stream {
     #[inline]
     pub fn push(&mut self, inst: McInst) {
         self.insts.push(inst);
+    }
+
+    /// The last record, for merging the next one into it.
+    #[inline]
+    pub fn last_mut(&mut self) -> Option<&mut McInst> {
+        self.insts.last_mut()
     }
 
     /// A label that isn't bound yet.
@@ -74,10 +81,10 @@ impl Layout {
         isa: &I,
         code: &Code,
         allocated: &Allocated,
-        frame: &Frame,
+        (frame, framed): (&Frame, &Framed),
         out: &mut Stream,
     ) {
-        self.skip_empty_blocks(allocated);
+        self.skip_empty_blocks(allocated, framed.top);
         self.form_chains(allocated);
         self.order_chains(allocated);
 
@@ -91,10 +98,23 @@ impl Layout {
             let (mode, aux) = if repeats >= HOT.max(info.frequency / 2.0) { LOOP_ALIGNMENT } else { (0, 0) };
             out.push(McInst { mode, aux, ..McInst::new(pseudo::LABEL, [label(block).into()]) });
 
+            if block == framed.top {
+                isa.prologue(frame, out);
+            }
             let insts = allocated.insts(block);
             let body = insts.len() - usize::from(info.exit == Exit::Branch);
             for (index, inst) in insts[..body].iter().enumerate() {
-                isa.finish(with_recipe(code, *inst), frame, || flags_are_live::<I>(&insts[index + 1..]), out);
+                if inst.op == pseudo::EPILOGUE || inst.op == pseudo::RET && framed.blocks[block] {
+                    isa.epilogue(frame, out);
+                }
+                if inst.op != pseudo::EPILOGUE && inst.op != pseudo::ENTRY {
+                    isa.finish(
+                        with_recipe(code, *inst),
+                        frame,
+                        || flags_are_live::<I>(&insts[index + 1..]),
+                        out,
+                    );
+                }
             }
             match info.exit {
                 Exit::Branch => {
@@ -119,7 +139,7 @@ impl Layout {
     }
 
     /// Only forward jumps are followed through, so an empty loop stays.
-    fn skip_empty_blocks(&mut self, allocated: &Allocated) {
+    fn skip_empty_blocks(&mut self, allocated: &Allocated, prologue: Block) {
         self.nodes.clear();
         self.nodes.extend(allocated.blocks.keys().map(|block| Node {
             forward: block,
@@ -129,7 +149,7 @@ impl Layout {
             placed: false,
             repeats: 0.0,
         }));
-        let is_empty = |block: Block| allocated.blocks[block].insts.len == 0;
+        let is_empty = |block: Block| allocated.blocks[block].insts.len == 0 && block != prologue;
         for block in allocated.blocks.keys().rev().filter(|&block| is_empty(block)) {
             if let [edge] = allocated.edges(block)
                 && (edge.target > block || !is_empty(edge.target))

@@ -22,12 +22,14 @@ mod record;
 mod reg;
 mod regalloc;
 mod select;
+pub mod syntax;
+mod wrap;
 
-pub use backend::Backend;
-pub use emit::{Encoded, Fixup, FixupKind, MachineCode, Reloc, RelocTarget};
-pub use frame::Frame;
+pub use backend::{Backend, Settings};
+pub use emit::{Encoded, Fixup, FixupKind, Line, MachineCode, Reloc, RelocTarget, ThreadLocalPart};
+pub use frame::{Frame, PAGE};
 pub use isa::{BranchForms, Isa};
 pub use layout::Stream;
-pub use record::{Area, Label, McInst, Operand, OperandKind, Shape, pseudo};
+pub use record::{Area, CallKind, Label, McInst, Operand, OperandKind, Shape, pseudo};
 pub use reg::{PReg, RegClass, RegSet, VReg};
 pub use select::Selector;

@@ -25,12 +25,17 @@ pub enum Area {
     Parked,
     /// Where a register's value waits while a move borrows the register.
     Borrowed,
+    /// Thirty-two bytes that a tile can use for itself.
+    Scratch,
+    /// Not memory, but the top of the x87 stack: a store pushes, and a load pops.
+    X87,
 }
 
 impl Area {
     /// The area whose discriminant is `number`.
     pub fn from_number(number: u32) -> Self {
-        [Self::Outgoing, Self::Incoming, Self::SavedArguments, Self::Parked, Self::Borrowed][number as usize]
+        use Area::*;
+        [Outgoing, Incoming, SavedArguments, Parked, Borrowed, Scratch, X87][number as usize]
     }
 }
 
@@ -207,21 +212,33 @@ impl McInst {
     }
 }
 
+/// What a [`pseudo::CALL`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallKind {
+    /// An ordinary call.
+    Plain,
+    /// A call to a function that saves its argument registers. `aux` counts the float ones in use.
+    Variadic,
+    /// Not a call to the symbol, but whatever gets the address of this thread's copy of it.
+    ThreadLocal,
+}
+
 /// Opcodes that every ISA shares. The ISA turns all but `LABEL` into its own before they are encoded.
 pub mod pseudo {
     /// Copies `mode` bytes from slot 1 to slot 0, each a register or a place on the stack, but not both places.
     pub const MOVE: u16 = 0;
-    /// Starts the function, defining the argument registers.
+    /// Starts the function, defining the argument registers. It makes no code.
     pub const ENTRY: u16 = 1;
-    /// Calls the symbol, routine or register in slot 0. For a variadic call, `mode` is 1 and `aux` counts
-    /// the float registers that hold arguments.
+    /// Calls the symbol, routine or register in slot 0. `mode` is a [`CallKind`](super::CallKind).
     pub const CALL: u16 = 2;
-    /// Returns.
+    /// Returns, once the frame is down.
     pub const RET: u16 = 3;
     /// Binds the label in slot 0, padding by up to `aux` bytes to reach a multiple of `1 << mode`.
     pub const LABEL: u16 = 4;
+    /// Takes the frame down. Layout expands it, so no ISA sees one.
+    pub(crate) const EPILOGUE: u16 = 5;
     /// The first opcode that is the ISA's own.
-    pub const COUNT: u16 = 5;
+    pub const COUNT: u16 = 6;
 
     /// Whether the record's registers are listed in a transfer, whose index is in slot 1.
     #[inline]

@@ -82,6 +82,9 @@ impl RegSet {
     /// No register.
     pub const EMPTY: Self = Self(0);
 
+    /// Every register.
+    pub const ALL: Self = Self(u64::MAX);
+
     /// The set of these registers.
     pub const fn of(regs: &[PReg]) -> Self {
         match regs {

@@ -1,6 +1,8 @@
 //! The encoder: prefixes, opcode, ModRM and immediate, as each row says.
 
-use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, OperandKind};
+use windlass_machine::{
+    BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, OperandKind, PReg, ThreadLocalPart,
+};
 
 use crate::inst::{Fields, Rm};
 use crate::table::{self, Extra, Field, Imm, Map, Op, Row, Sizing, Vex};
@@ -13,7 +15,7 @@ fn number(operand: Operand) -> u8 {
 
 /// One instruction's bytes, which are gathered here so that the output grows once.
 struct Bytes {
-    bytes: [u8; 16],
+    bytes: [u8; 24],
     len: usize,
 }
 
@@ -39,62 +41,138 @@ impl Bytes {
 pub(crate) fn encode(inst: &McInst, out: &mut Encoded) {
     let row = table::row(inst.op);
     debug_assert!(!row.is_pseudo, "{inst:?} should have been expanded");
-    let mut rm = Rm { base: inst.slots[usize::from(row.rm)], ..inst.rm() };
-    if !rm.is_memory || !row.indexed {
-        rm.index = Operand::NONE;
+    if let Some(literal) = row.literal {
+        return encode_literal(literal, row.fixup, inst.slots[0], out);
     }
-    let reg = match row.reg {
-        Field::Slot(slot) => number(inst.slots[usize::from(slot)]),
-        Field::Digit(digit) => digit,
-        Field::InOpcode(_) | Field::Absent => 0,
-    };
-    let mut bytes = Bytes { bytes: [0; 16], len: 0 };
-    prefixes(row, inst, reg, &rm, &mut bytes);
-
-    let (size, imm) = (inst.bytes(), inst.slots[1].as_number());
-    let short = row.imm == Imm::Shortest && size > 1 && i8::try_from(imm).is_ok();
-    let mut opcode =
-        row.opcode + 2 * u8::from(short) - u8::from(size == 1 && row.sizing == Sizing::IntOrByte);
-    opcode += if row.conditional { inst.aux } else { 0 };
-    let mut symbolic = None;
-    match row.reg {
-        Field::Absent => bytes.push(opcode),
-        Field::InOpcode(_) => bytes.push(opcode + number(rm.base) % 8),
-        _ => {
-            bytes.push(opcode);
-            symbolic =
-                modrm(reg, &rm, &mut bytes).map(|field| (field, FixupKind::Relative32, rm.base, rm.disp));
-        }
-    }
-    match row.imm {
-        Imm::None => {}
-        Imm::Byte => bytes.push(imm as u8),
-        Imm::Full | Imm::Shortest => bytes.push_number(imm, if short { 1 } else { size.min(4).into() }),
-        Imm::Quad => [imm, rm.disp].into_iter().for_each(|half| bytes.push_number(half, 4)),
-        Imm::Aux => bytes.push(inst.aux),
-        Imm::Suffix(byte) => bytes.push(byte),
-        Imm::Target => {
-            symbolic = Some((bytes.len, FixupKind::Call32, inst.slots[0], 0));
-            bytes.push_number(0, 4);
-        }
+    let mut form = Choice::plain(row, inst);
+    form.shorten(row, inst);
+    let mut bytes = Bytes { bytes: [0; 24], len: 0 };
+    prefixes(row, inst, &form, &mut bytes);
+    bytes.push(form.opcode);
+    let symbolic = form.has_modrm.then(|| modrm(form.reg, &form.rm, &mut bytes)).flatten();
+    bytes.push_number(form.imm, form.imm_bytes.into());
+    if row.imm == Imm::Quad {
+        bytes.push_number(form.rm.disp, 4);
     }
     let start = out.bytes.len();
-    if let Some((field, kind, target, disp)) = symbolic {
+    if let Some(field) = symbolic {
         // The hardware counts from the end of the instruction, and a fixup from its field.
+        let addend = form.rm.disp - (bytes.len - field) as i32;
         out.fixups.push(Fixup {
             offset: (start + field) as u32,
-            kind,
-            target,
-            addend: disp - (bytes.len - field) as i32,
+            kind: FixupKind::Relative32,
+            target: form.rm.base,
+            addend,
         });
     }
-    out.bytes.extend_from_slice(&bytes.bytes);
+    out.bytes.extend_from_slice(&bytes.bytes[..16]);
     out.bytes.truncate(start + bytes.len);
 }
 
+fn encode_literal(literal: &[u8], fixup: Option<FixupKind>, target: Operand, out: &mut Encoded) {
+    out.bytes.extend_from_slice(literal);
+    if let Some(kind) = fixup {
+        let addend = if kind == FixupKind::ThreadLocal(ThreadLocalPart::SectionOffset32) { 0 } else { -4 };
+        out.fixups.push(Fixup { offset: out.bytes.len() as u32, kind, target, addend });
+        out.bytes.extend([0; 4]);
+    }
+}
+
+/// One of the ways to encode a record: what goes in each field.
+struct Choice {
+    opcode: u8,
+    reg: u8,
+    rm: Rm,
+    extra: u8,
+    has_modrm: bool,
+    imm: i32,
+    imm_bytes: u8,
+}
+
+impl Choice {
+    #[inline]
+    fn plain(row: &Row, inst: &McInst) -> Self {
+        let (size, mut rm) = (inst.bytes(), rm_operand(row, inst));
+        let mut opcode = row.opcode - u8::from(size == 1 && row.sizing == Sizing::IntOrByte);
+        opcode += if row.conditional { inst.aux } else { 0 };
+        let (reg, has_modrm) = match row.reg {
+            Field::Slot(slot) => (number(inst.slots[usize::from(slot)]), true),
+            Field::Digit(digit) => (digit, true),
+            Field::InOpcode(_) => {
+                opcode += number(rm.base) % 8;
+                (0, false)
+            }
+            Field::Absent => {
+                rm.base = Operand::NONE;
+                (0, false)
+            }
+        };
+        let imm = if row.imm == Imm::Aux { inst.aux.into() } else { inst.slots[1].as_number() };
+        let imm_bytes = match row.imm {
+            Imm::None => 0,
+            Imm::Byte | Imm::Aux => 1,
+            Imm::Full | Imm::Shortest | Imm::Quad => size.min(4),
+        };
+        Self {
+            opcode,
+            reg,
+            rm,
+            extra: extra_register(row, inst).map_or(0, number),
+            has_modrm,
+            imm,
+            imm_bytes,
+        }
+    }
+
+    /// Takes the form that an assembler would.
+    #[inline]
+    fn shorten(&mut self, row: &Row, inst: &McInst) {
+        let register = (!self.rm.is_memory).then(|| number(self.rm.base));
+        // The short VEX prefix can extend every register but the one in `r/m`.
+        let wants_low_rm =
+            inst.is_vex() && row.sizing == Sizing::Packed && register.is_some_and(|reg| reg >= 8);
+        let mut exchange =
+            |other: &mut u8| self.rm.base = PReg::int(std::mem::replace(other, number(self.rm.base))).into();
+        match (row.imm, row.accumulator) {
+            (Imm::None, _) if row.mirrored && register.is_some() => {
+                exchange(&mut self.reg);
+                self.opcode -= 2;
+            }
+            (Imm::None, _) if wants_low_rm && inst.op == Op::Movaps.code() && self.reg < 8 => {
+                exchange(&mut self.reg);
+                self.opcode += 1;
+            }
+            (Imm::None, _) if wants_low_rm && row.shape.commutes && self.extra < 8 => {
+                exchange(&mut self.extra)
+            }
+            (Imm::Shortest, _) if inst.bytes() > 1 && i8::try_from(self.imm).is_ok() => {
+                (self.opcode, self.imm_bytes) = (self.opcode + 2, 1)
+            }
+            (Imm::Byte, _) if row.opcode == 0xc1 && self.imm == 1 => {
+                (self.opcode, self.imm_bytes) = (self.opcode + 0x10, 0)
+            }
+            (_, Some(opcode)) if register == Some(0) => {
+                (self.opcode, self.has_modrm) = (opcode - u8::from(inst.bytes() == 1), false)
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The operand in the `r/m` field.
 #[inline]
-fn prefixes(row: &Row, inst: &McInst, reg: u8, rm: &Rm, bytes: &mut Bytes) {
-    let size = inst.bytes();
+pub(crate) fn rm_operand(row: &Row, inst: &McInst) -> Rm {
+    let rm = inst.rm();
+    Rm {
+        base: inst.slots[usize::from(row.rm)],
+        index: if rm.is_memory && row.indexed { rm.index } else { Operand::NONE },
+        ..rm
+    }
+}
+
+#[inline]
+fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes) {
+    let (size, reg, rm) = (inst.bytes(), form.reg, &form.rm);
     let is_int = matches!(row.sizing, Sizing::Int | Sizing::IntOrByte);
     let wide = size == 8 && (is_int || row.sizing == Sizing::Wide);
     let prefix = match (row.sizing, size) {
@@ -103,13 +181,13 @@ fn prefixes(row: &Row, inst: &McInst, reg: u8, rm: &Rm, bytes: &mut Bytes) {
         (Sizing::ScalarCompare, 8) => 0x66,
         _ => row.prefix,
     };
-    let base = if row.reg == Field::Absent { 0 } else { number(rm.base) };
+    let base = number(rm.base);
     let extensions = (reg >> 3) << 2 | (number(rm.index) >> 3) << 1 | base >> 3;
     if row.vex == Vex::Always || inst.is_vex() {
-        return vex_prefix(row, inst, (prefix, wide, extensions), bytes);
+        return vex_prefix(row, inst, (prefix, wide, extensions, form.extra), bytes);
     }
-    bytes.push_if(row.locked, 0xf0);
     bytes.push_if(is_int && size == 2, 0x66);
+    bytes.push_if(row.locked, 0xf0);
     bytes.push_if(prefix != 0, prefix);
     // Without a REX prefix, byte registers 4 to 7 would be the high bytes of the first four.
     let is_bytes = size == 1 && row.sizing == Sizing::IntOrByte;
@@ -133,11 +211,16 @@ pub(crate) fn extra_register(row: &Row, inst: &McInst) -> Option<Operand> {
     }
 }
 
-fn vex_prefix(row: &Row, inst: &McInst, (prefix, wide, extensions): (u8, bool, u8), bytes: &mut Bytes) {
+fn vex_prefix(
+    row: &Row,
+    inst: &McInst,
+    (prefix, wide, extensions, extra): (u8, bool, u8, u8),
+    bytes: &mut Bytes,
+) {
     let implied =
         [0x66, 0xf3, 0xf2].iter().position(|&byte| byte == prefix).map_or(0, |index| index as u8 + 1);
     let long = row.sizing == Sizing::Packed && inst.bytes() == 32;
-    let last = (!extra_register(row, inst).map_or(0, number) & 15) << 3 | u8::from(long) << 2 | implied;
+    let last = (!extra & 15) << 3 | u8::from(long) << 2 | implied;
     if row.map == Map::M0f && !wide && extensions & 3 == 0 {
         bytes.push(0xc5);
         bytes.push((!extensions & 4) << 5 | last);
@@ -161,10 +244,9 @@ fn modrm(reg: u8, rm: &Rm, bytes: &mut Bytes) -> Option<usize> {
     }
     let has_index = rm.index != Operand::NONE;
     if rm.base.as_preg().is_none() {
-        bytes.push(byte(0, reg, if has_index { SIB } else { NO_BASE }));
-        bytes.push_if(has_index, byte(rm.shift, number(rm.index), NO_BASE));
-        bytes.push_number(if has_index { rm.disp } else { 0 }, 4);
-        return (!has_index).then_some(bytes.len - 4);
+        bytes.push(byte(0, reg, NO_BASE));
+        bytes.push_number(0, 4);
+        return Some(bytes.len - 4);
     }
     let (mode, disp_bytes) = match rm.disp {
         0 if base % 8 != NO_BASE => (0, 0),

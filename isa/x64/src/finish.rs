@@ -2,7 +2,8 @@
 //! the frame get their registers.
 
 use windlass_ir::Routine;
-use windlass_machine::{Frame, Label, McInst, Operand, PReg, RegClass, Stream, pseudo};
+use windlass_machine::syntax::ObjectFormat;
+use windlass_machine::{CallKind, Frame, Label, McInst, Operand, PReg, RegClass, Stream, pseudo};
 
 use crate::inst::{Cond, Fields, Rm, bare, cond, make};
 use crate::regs::{R8, R11, RAX, RBX, RCX, RDI, RSI};
@@ -56,20 +57,34 @@ impl X64 {
         let [target, source, ..] = inst.slots;
         match inst.op {
             pseudo::MOVE => out.push(self.copy(target, source, inst.mode, frame)),
-            pseudo::ENTRY => self.prologue(frame, out),
+            pseudo::CALL if inst.mode == CallKind::ThreadLocal as u8 => self.find_thread_local(target, out),
             pseudo::CALL if target == Routine::Cmpxchg128.into() => exchange_pair(out),
             pseudo::CALL => {
-                if inst.mode != 0 {
+                if inst.mode == CallKind::Variadic as u8 {
                     out.push(make(Op::MovImm, 4, RAX, Operand::number(inst.aux.into()), Rm::reg(NONE)));
                 }
                 let indirect = target.as_preg().map(|reg| make(Op::CallIndirect, 8, NONE, NONE, reg));
                 out.push(indirect.unwrap_or(bare(Op::Call, target)));
             }
-            _ => {
-                frame::epilogue(frame, out);
-                out.push(bare(Op::Ret, NONE));
-            }
+            _ => out.push(bare(Op::Ret, NONE)),
         }
+    }
+
+    /// Leaves the address of this thread's copy of `symbol` in `rax`.
+    fn find_thread_local(&self, symbol: Operand, out: &mut Stream) {
+        let sequence: &[McInst] = match self.format {
+            ObjectFormat::MachO => {
+                &[bare(Op::MachDescriptor, symbol), make(Op::CallIndirect, 8, NONE, NONE, Rm::at(RDI, 0))]
+            }
+            ObjectFormat::Coff => &[
+                make(Op::Mov, 4, RAX, NONE, Rm::at(Routine::ThreadLocalIndex, 0)),
+                bare(Op::CoffBlocks, NONE),
+                make(Op::Mov, 8, RAX, NONE, Rm::indexed(RCX.into(), RAX.into(), 3, 0)),
+                bare(Op::CoffOffset, symbol),
+            ],
+            _ => &[bare(Op::ElfDescriptor, symbol), bare(Op::ElfLookUp, Routine::ThreadLocalAddress)],
+        };
+        sequence.iter().for_each(|&inst| out.push(inst));
     }
 
     fn clear(&self, reg: Operand) -> McInst {
@@ -90,7 +105,7 @@ impl X64 {
         }
     }
 
-    fn load(&self, reg: PReg, bytes: u8, from: Rm) -> McInst {
+    pub(crate) fn load(&self, reg: PReg, bytes: u8, from: Rm) -> McInst {
         match reg.class() {
             RegClass::Int => make(Op::Mov, bytes, reg, NONE, from),
             RegClass::Float => {

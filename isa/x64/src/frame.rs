@@ -1,11 +1,10 @@
 //! Prologues, epilogues, and addresses in the frame.
 //!
-//! From the top: the return address, `rbp` if it is the frame pointer, the saved registers, and then
-//! the shared layout. With a frame pointer, only outgoing arguments are found from `rsp`, which is
-//! then free to move.
+//! From the top: the return address, `rbp` if it is the frame pointer, the saved integer registers,
+//! the saved float registers, and then the shared layout. With a frame pointer, only outgoing
+//! arguments are found from `rsp`, which is then free to move.
 
-use windlass_machine::abi::Convention;
-use windlass_machine::{Area, Frame, Operand, OperandKind, PReg, Stream};
+use windlass_machine::{Area, Frame, Operand, OperandKind, PReg, RegClass, Stream};
 
 use crate::X64;
 use crate::inst::{Fields, Rm, bare, cond, make};
@@ -13,32 +12,43 @@ use crate::regs::{R11, RAX, RBP, RSP};
 use crate::table::Op;
 
 const NONE: Operand = Operand::NONE;
-/// The bytes below `rsp` that nothing else touches.
-const RED_ZONE: i32 = 128;
-/// The stack never grows by more than this without being touched, so that it can't skip its guard page.
-const PAGE: i32 = 4096;
+const PAGE: i32 = windlass_machine::PAGE as i32;
 
 /// The sizes that the prologue and the frame's addresses depend on.
-pub(crate) struct Extents {
-    /// The bytes of saved registers, the frame pointer aside.
-    saved: i32,
+struct Extents {
+    /// The bytes of pushed registers, the frame pointer aside.
+    pushed: i32,
     /// The bytes below them.
     locals: i32,
     /// How far the prologue moves `rsp` after its pushes.
     allocated: i32,
-    has_frame_pointer: bool,
 }
 
 impl Extents {
     #[inline]
-    pub fn of(frame: &Frame) -> Self {
-        let saved = 8 * frame.saved.len();
-        let above = saved + if frame.has_frame_pointer { 16 } else { 8 };
-        let align = if frame.makes_calls || frame.align > 8 { 16 } else { 8 };
-        let locals = ((above + frame.size).next_multiple_of(align) - above) as i32;
-        let in_red_zone = !frame.makes_calls && !frame.has_frame_pointer && locals <= RED_ZONE;
-        let allocated = if in_red_zone { 0 } else { locals };
-        Self { saved: saved as i32, locals, allocated, has_frame_pointer: frame.has_frame_pointer }
+    fn of(frame: &Frame) -> Self {
+        let [ints, floats] = RegClass::ALL.map(|class| (frame.saved & class.regs()).len());
+        let above = 8 * ints + if frame.has_frame_pointer { 16 } else { 8 };
+        let locals =
+            ((above + 16 * floats + frame.size).next_multiple_of(frame.align.min(16)) - above) as i32;
+        Self { pushed: 8 * ints as i32, locals, allocated: if frame.in_red_zone { 0 } else { locals } }
+    }
+
+    /// The address that is `offset` above the bottom of the frame.
+    #[inline]
+    fn address(&self, frame: &Frame, offset: i32) -> Rm {
+        let below_pushes = offset - self.locals;
+        if frame.has_frame_pointer {
+            Rm::at(RBP, below_pushes - self.pushed)
+        } else {
+            Rm::at(RSP, below_pushes + self.allocated)
+        }
+    }
+
+    /// The saved float registers, each with its place.
+    fn saved_floats(&self, frame: &Frame) -> impl Iterator<Item = (PReg, Rm)> {
+        let places = (frame.size as i32..).step_by(16).map(move |offset| self.address(frame, offset));
+        (frame.saved & RegClass::Float.regs()).iter().zip(places)
     }
 }
 
@@ -49,15 +59,13 @@ pub(crate) fn resolve(rm: Rm, frame: &Frame) -> Rm {
     if !matches!(kind, OperandKind::Slot(_) | OperandKind::Spill(_) | OperandKind::Area(_)) {
         return rm;
     }
-    let Extents { saved, locals, allocated, has_frame_pointer } = Extents::of(frame);
-    let (base, offset) = match frame.offset(rm.base).map(|offset| offset as i32) {
-        _ if kind == OperandKind::Area(Area::Outgoing) => (RSP, 0),
-        Some(offset) if has_frame_pointer => (RBP, offset - locals - saved),
-        Some(offset) => (RSP, offset - locals + allocated),
-        None if has_frame_pointer => (RBP, 16),
-        None => (RSP, allocated + saved + 8),
+    let extents = Extents::of(frame);
+    let incoming = extents.locals + extents.pushed + if frame.has_frame_pointer { 16 } else { 8 };
+    let start = match kind {
+        OperandKind::Area(Area::Outgoing) => Rm::at(RSP, 0),
+        _ => extents.address(frame, frame.offset(rm.base).map_or(incoming, |offset| offset as i32)),
     };
-    Rm { base: base.into(), disp: rm.disp + offset, ..rm }
+    Rm { base: start.base, disp: rm.disp + start.disp, ..rm }
 }
 
 fn adjust(op: Op, reg: PReg, amount: i32, out: &mut Stream) {
@@ -79,13 +87,15 @@ fn descend_to(target: PReg, out: &mut Stream) {
 }
 
 impl X64 {
-    pub(crate) fn prologue(&self, frame: &Frame, out: &mut Stream) {
+    pub(crate) fn set_up(&self, frame: &Frame, out: &mut Stream) {
         let extents = Extents::of(frame);
         if frame.has_frame_pointer {
             out.push(make(Op::Push, 8, NONE, NONE, RBP));
             out.push(make(Op::Mov, 8, RBP, NONE, RSP));
         }
-        frame.saved.iter().for_each(|reg| out.push(make(Op::Push, 8, NONE, NONE, reg)));
+        (frame.saved & RegClass::Int.regs())
+            .iter()
+            .for_each(|reg| out.push(make(Op::Push, 8, NONE, NONE, reg)));
         if extents.allocated < PAGE {
             adjust(Op::SubImm, RSP, extents.allocated, out);
         } else {
@@ -95,32 +105,24 @@ impl X64 {
         if frame.align > 16 {
             adjust(Op::AndImm, RSP, -(frame.align as i32), out);
         }
-        if frame.saves_arguments {
-            self.save_arguments(&self.system_v, frame, out);
+        extents.saved_floats(frame).for_each(|(reg, place)| out.push(self.store(reg, 16, place)));
+        for (reg, bytes, offset) in frame.arguments_to_save() {
+            out.push(self.store(reg, bytes, resolve(Rm::at(Area::SavedArguments, offset as i32), frame)));
         }
     }
 
-    fn save_arguments(&self, convention: &Convention, frame: &Frame, out: &mut Stream) {
-        let mut place = resolve(Rm::at(Area::SavedArguments, 0), frame);
-        for (regs, bytes) in convention.arguments.into_iter().zip([8, 16]) {
-            for &reg in regs {
-                out.push(self.store(reg, bytes, place));
-                place.disp += i32::from(bytes);
-            }
+    pub(crate) fn take_down(&self, frame: &Frame, out: &mut Stream) {
+        let extents = Extents::of(frame);
+        extents.saved_floats(frame).for_each(|(reg, place)| out.push(self.load(reg, 16, place)));
+        if frame.is_dynamic {
+            out.push(make(Op::Lea, 8, RSP, NONE, Rm::at(RBP, -extents.pushed)));
+        } else {
+            adjust(Op::AddImm, RSP, extents.allocated, out);
         }
-    }
-}
-
-pub(crate) fn epilogue(frame: &Frame, out: &mut Stream) {
-    let extents = Extents::of(frame);
-    if frame.has_frame_pointer {
-        out.push(make(Op::Lea, 8, RSP, NONE, Rm::at(RBP, -extents.saved)));
-    } else {
-        adjust(Op::AddImm, RSP, extents.allocated, out);
-    }
-    let saved = (0..16).rev().map(PReg::int).filter(|&reg| frame.saved.has(reg));
-    for reg in saved.chain(frame.has_frame_pointer.then_some(RBP)) {
-        out.push(make(Op::Pop, 8, NONE, NONE, reg));
+        let pushed = (0..16).rev().map(PReg::int).filter(|&reg| frame.saved.has(reg));
+        for reg in pushed.chain(frame.has_frame_pointer.then_some(RBP)) {
+            out.push(make(Op::Pop, 8, NONE, NONE, reg));
+        }
     }
 }
 

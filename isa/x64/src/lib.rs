@@ -5,11 +5,15 @@ mod finish;
 mod frame;
 mod inst;
 mod lower;
+mod print;
 mod regs;
+#[cfg(feature = "samples")]
+mod samples;
 mod table;
 
-use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Opcode, Type, Value};
+use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Ordering, Type, Value};
 use windlass_machine::abi::Convention;
+use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
     Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream,
 };
@@ -32,6 +36,8 @@ bitflags::bitflags! {
         const BMI2 = 1 << 3;
         /// `lzcnt`.
         const LZCNT = 1 << 4;
+        /// Conversions between `f16` and `f32`.
+        const F16C = 1 << 5;
     }
 }
 
@@ -54,6 +60,7 @@ impl Features {
         features.set(Self::BMI1, is_x86_feature_detected!("bmi1"));
         features.set(Self::BMI2, is_x86_feature_detected!("bmi2"));
         features.set(Self::LZCNT, is_x86_feature_detected!("lzcnt"));
+        features.set(Self::F16C, is_x86_feature_detected!("f16c"));
         features
     }
 }
@@ -62,13 +69,16 @@ impl Features {
 #[derive(Clone, Debug)]
 pub struct X64 {
     features: Features,
+    format: ObjectFormat,
     system_v: Convention,
+    windows: Convention,
 }
 
 impl X64 {
-    /// The back end for a CPU with these features.
-    pub fn new(features: Features) -> Self {
-        Self { features, system_v: regs::system_v(if features.contains(Features::AVX) { 32 } else { 16 }) }
+    /// The back end for a CPU with these features, on the system whose objects have this format.
+    pub fn new(features: Features, format: ObjectFormat) -> Self {
+        let system_v = regs::system_v(if features.contains(Features::AVX) { 32 } else { 16 });
+        Self { features, format, system_v, windows: regs::windows() }
     }
 
     /// The features that it was made for.
@@ -80,6 +90,22 @@ impl X64 {
         self.features.contains(Features::AVX)
     }
 
+    /// As [`Isa::supports`], where the result or the first operand is `f16`, `f80` or `f128`.
+    fn supports_format(&self, inst: &Inst, operand: Type) -> bool {
+        use Opcode::*;
+        match (inst.op, inst.ty, operand) {
+            (Load | Store, ..) => inst.imm::<Mem>().ordering() == Ordering::Plain,
+            (Select | Freeze | Opaque | Result, ..) => true,
+            (Bitcast, ty, _) => ty.bits() == 16 && ty != operand,
+            (Fpext, Type::F32, _) | (Fptrunc, Type::F16, Type::F32) => self.features.contains(Features::F16C),
+            (Fadd | Fsub | Fmul | Fdiv | Sqrt, Type::F80, _) | (Sitofp, Type::F80, Type::I64) => true,
+            (Fpext, Type::F80, Type::F32 | Type::F64) | (Fptrunc, Type::F32 | Type::F64, Type::F80) => true,
+            (Fptosi, Type::I64, Type::F80) => inst.flags().contains(Flags::INRANGE),
+            (Fcmp, _, Type::F80) => !matches!(inst.imm(), FloatCond::False | FloatCond::True),
+            (op, ..) => matches!(op.effect(), Effect::Constant | Effect::Pinned),
+        }
+    }
+
     fn rules<'a, 'f>(&self, selector: &'a mut Selector<'f>) -> Rules<'a, 'f> {
         Rules { selector, features: self.features }
     }
@@ -88,11 +114,14 @@ impl X64 {
 impl Isa for X64 {
     const ALLOCATABLE: RegSet = regs::ALLOCATABLE;
     const FRAME_POINTER: PReg = regs::RBP;
+    const CODE_LIMIT: usize = 1 << 30;
+    const INLINE_CONV: CallConv = CallConv::SystemV;
 
-    fn convention(&self, conv: CallConv) -> &Convention {
-        match conv {
-            CallConv::C => &self.system_v,
-        }
+    #[inline]
+    fn convention(&self, conv: CallConv) -> Option<&Convention> {
+        let is_windows =
+            conv == CallConv::Windows || conv == CallConv::C && self.format == ObjectFormat::Coff;
+        Some(if is_windows { &self.windows } else { &self.system_v })
     }
 
     #[inline]
@@ -101,7 +130,11 @@ impl Isa for X64 {
         let is_word = |ty| matches!(ty, Type::I32 | Type::I64);
         let (ty, promises) = (inst.ty, |flags| inst.flags().contains(flags));
         let has = |features| self.features.contains(features);
+        if [ty, operand].iter().any(|ty| matches!(*ty, Type::F16 | Type::F80 | Type::F128)) {
+            return self.supports_format(inst, operand);
+        }
         match inst.op {
+            Store if operand.is_float() => inst.imm::<Mem>().ordering() != Ordering::SeqCst,
             Add | Sub | Mul | Rotl | Rotr | Load => ty != Type::I1,
             Icmp | Store => operand != Type::I1,
             Shl | Lshr | Ashr => is_word(ty) || ty != Type::I1 && promises(Flags::INRANGE),
@@ -133,11 +166,17 @@ impl Isa for X64 {
     }
 
     fn load_from_area(&self, selector: &mut Selector<'_>, ty: Type, area: Area, offset: u32) -> Operand {
+        if area == Area::X87 {
+            return lower::constructor_pop_extended(&mut self.rules(selector));
+        }
         lower::constructor_load_from(&mut self.rules(selector), ty, Rm::at(area, offset as i32))
     }
 
     fn store_to_area(&self, selector: &mut Selector<'_>, value: Value, area: Area, offset: u32) {
-        lower::constructor_store_to(&mut self.rules(selector), value, Rm::at(area, offset as i32));
+        match area {
+            Area::X87 => lower::constructor_push_float(&mut self.rules(selector), value),
+            _ => lower::constructor_store_to(&mut self.rules(selector), value, Rm::at(area, offset as i32)),
+        };
     }
 
     #[inline]
@@ -159,6 +198,14 @@ impl Isa for X64 {
     #[inline]
     fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst> {
         (slot == 2 && !inst.is_memory() && table::row(inst.op).folds).then(|| inst.with_rm(Rm::at(place, 0)))
+    }
+
+    fn prologue(&self, frame: &Frame, out: &mut Stream) {
+        self.set_up(frame, out);
+    }
+
+    fn epilogue(&self, frame: &Frame, out: &mut Stream) {
+        self.take_down(frame, out);
     }
 
     #[inline]
@@ -189,6 +236,10 @@ impl Isa for X64 {
 
     fn encode(inst: &McInst, out: &mut Encoded) {
         encode::encode(inst, out);
+    }
+
+    fn print(&self, inst: &McInst, _long: bool, names: Namer<'_>, out: &mut String) {
+        print::print(inst, self.format, names, out);
     }
 
     fn pad(bytes: usize, out: &mut Vec<u8>) {

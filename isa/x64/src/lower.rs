@@ -1,7 +1,7 @@
 //! The Rust side of the selection rules in `rules/`.
 
 use windlass_ir::Function;
-use windlass_machine::{McInst, Operand, OperandKind, RegClass, Selector};
+use windlass_machine::{McInst, Operand, RegClass, Selector};
 
 use crate::inst::cond::*;
 use crate::inst::{Cond, Fields, Rm, bare, make};
@@ -11,15 +11,15 @@ use crate::{Features, regs};
 
 include!(concat!(env!("OUT_DIR"), "/lower.rs"));
 
-pub(crate) use generated::{constructor_load_from, constructor_lower, constructor_store_to};
+pub(crate) use generated::{
+    constructor_load_from, constructor_lower, constructor_pop_extended, constructor_push_float,
+    constructor_store_to,
+};
 
 const NO_RESULT: Operand = Operand::NONE;
 const BMI1: Features = Features::BMI1;
 const BMI2: Features = Features::BMI2;
 const LZCNT: Features = Features::LZCNT;
-
-/// Displacements from a symbol or a stack slot stay within this, so that adding its place can't overflow.
-const SMALL: i32 = 1 << 24;
 
 pub(crate) struct Rules<'a, 'f> {
     pub selector: &'a mut Selector<'f>,
@@ -43,11 +43,12 @@ impl Rules<'_, '_> {
     #[inline]
     fn defining(&mut self, class: RegClass, op: Op, bytes: u8, first: Operand, rm: Rm) -> McInst {
         // A float conversion's size may be that of its integer operand, and an `xmm` register is copied whole anyway.
-        let carried = if class == RegClass::Float && bytes <= 16 && !matches!(op, LoadVector | FloatZero) {
-            8
-        } else {
-            bytes
-        };
+        let carried =
+            if class == RegClass::Float && bytes <= 16 && !matches!(op, LoadVector | FloatZero | FloatPick) {
+                8
+            } else {
+                bytes
+            };
         make(op, bytes, self.selector.temporary(class, carried), first, rm)
     }
 
@@ -107,26 +108,16 @@ impl generated::Context for Rules<'_, '_> {
 
     methods! {
         has(&mut self, features: Features) -> Option<()> = self.features.contains(features).then_some(());
-        exact_size(&mut self, ty: Type) -> u8 = ty.bytes() as u8;
-        size(&mut self, ty: Type) -> u8 = ty.bytes().max(4) as u8;
-        word_type(&mut self, ty: Type) -> Option<Type> = matches!(ty, I32 | I64 | PTR).then_some(ty);
-        vector_type(&mut self, ty: Type) -> Option<Type> = ty.is_vector().then_some(ty);
 
-        fits_i32(&mut self, number: i128) -> Option<i32> = number.try_into().ok();
+        scalar_float(&mut self, ty: Type) -> Option<Type> = matches!(ty, F32 | F64).then_some(ty);
         fits_u32(&mut self, bits: u128) -> Option<i32> = u32::try_from(bits).ok().map(|bits| bits as i32);
         fits_byte_test(&mut self, bits: u128) -> Option<i32> = u8::try_from(bits).ok().map(i32::from);
-        small(&mut self, disp: i32) -> Option<i32> = (-SMALL..SMALL).contains(&disp).then_some(disp);
         index_shift(&mut self, amount: u128) -> Option<u8> = (1..=3).contains(&amount).then_some(amount as u8);
         lea_multiplier(&mut self, factor: u128) -> Option<u8> = matches!(factor, 3 | 5 | 9).then(|| factor.ilog2() as u8);
-        offset_by(&mut self, disp: i32, more: i32, shift: u8) -> Option<i32> = more.checked_mul(1 << shift)?.checked_add(disp);
-        negated(&mut self, number: i32) -> Option<i32> = number.checked_neg();
-        shift_count(&mut self, ty: Type, amount: u128) -> i32 = (amount % u128::from(ty.bits())) as i32;
 
         in_register(&mut self, reg: Operand) -> Rm = Rm::reg(reg);
         at(&mut self, base: Operand, disp: i32) -> Rm = Rm::at(base, disp);
         at_index(&mut self, base: Operand, index: Operand, shift: u8, disp: i32) -> Rm = Rm::indexed(base, index, shift, disp);
-        symbol_base(&mut self, symbol: Symbol) -> Operand = symbol.into();
-        got_base(&mut self, symbol: Symbol) -> Operand = OperandKind::Got(symbol).into();
         stack_pointer(&mut self) -> Operand = regs::RSP.into();
         frame_pointer(&mut self) -> Operand = regs::RBP.into();
         incoming_base(&mut self) -> Operand = windlass_machine::Area::Incoming.into();
@@ -162,7 +153,7 @@ impl generated::Context for Rules<'_, '_> {
 
         x_float_load(&mut self, op: Op, bytes: u8, rm: Rm, aux: u8) -> Operand = self.float(op, bytes, NO_RESULT, rm, aux);
         x_float(&mut self, op: Op, bytes: u8, a: Operand, b: Rm, aux: u8) -> Operand = self.float(op, bytes, a, b, aux);
-        x_float_pick(&mut self, cond: Cond, chosen: Operand, otherwise: Operand) -> Operand = self.float(FloatPick, 8, otherwise, Rm::reg(chosen), cond);
+        x_float_pick(&mut self, bytes: u8, cond: Cond, chosen: Operand, otherwise: Operand) -> Operand = self.float(FloatPick, bytes, otherwise, Rm::reg(chosen), cond);
         x_fused(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, c: Operand) -> Operand =
             self.with_third(RegClass::Float, op, bytes, [b, a], Rm::reg(c));
     }

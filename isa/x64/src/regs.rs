@@ -1,6 +1,6 @@
-//! The registers, and the calling convention.
+//! The registers, and the calling conventions.
 
-use windlass_machine::abi::Convention;
+use windlass_machine::abi::{Classifier, Convention, Counting, Unnamed, VaList};
 use windlass_machine::{PReg, RegSet};
 
 pub(crate) const RAX: PReg = PReg::int(0);
@@ -17,7 +17,10 @@ pub(crate) const R11: PReg = PReg::int(11);
 const R12: PReg = PReg::int(12);
 const R15: PReg = PReg::int(15);
 
-const XMM: [PReg; 8] = {
+/// What both conventions preserve.
+const PRESERVED: RegSet = RegSet::of(&[RBX, RBP]).union(RegSet::range(R12, R15));
+
+static XMM: [PReg; 8] = {
     use PReg as R;
     [R::float(0), R::float(1), R::float(2), R::float(3), R::float(4), R::float(5), R::float(6), R::float(7)]
 };
@@ -27,12 +30,36 @@ pub(crate) const ALLOCATABLE: RegSet =
 
 /// The System V convention, on a CPU whose vector registers have `vector_bytes` bytes.
 pub(crate) fn system_v(vector_bytes: u32) -> Convention {
-    const FLOAT_RESULTS: [PReg; 2] = [XMM[0], XMM[1]];
     Convention {
         arguments: [&[RDI, RSI, RDX, RCX, R8, R9], &XMM],
-        results: [&[RAX, RDX], &FLOAT_RESULTS],
-        preserved: RegSet::of(&[RBX, RBP]).union(RegSet::range(R12, R15)),
+        results: [&[RAX, RDX], &XMM[..2]],
+        result_pointer: None,
         callee: R11,
+        preserved: PRESERVED,
+        preserved_float_bytes: 32,
         vector_bytes,
+        counting: Counting::Separately,
+        even_pairs: false,
+        packs_stack: false,
+        unnamed: Unnamed::AsNamed,
+        classifier: Classifier::Words,
+        va_list: Some(VaList { bytes: 24, stack: 8, counters: [0, 4], bases: [16, 16], limits: [48, 176] }),
+        red_zone: 128,
+    }
+}
+
+/// The convention of Windows.
+pub(crate) fn windows() -> Convention {
+    Convention {
+        arguments: [&[RCX, RDX, R8, R9], &XMM[..4]],
+        results: [&[RAX], &XMM[..1]],
+        preserved: PRESERVED.with(RSI).with(RDI).union(RegSet::range(PReg::float(6), PReg::float(15))),
+        preserved_float_bytes: 16,
+        counting: Counting::ByPosition,
+        unnamed: Unnamed::AlsoAsIntegers,
+        classifier: Classifier::Size,
+        va_list: None,
+        red_zone: 0,
+        ..system_v(16)
     }
 }

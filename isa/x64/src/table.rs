@@ -10,9 +10,10 @@
 //! | 3 | the index of that address; in a few forms, one more source register |
 //! | 4 | the displacement of that address |
 //!
-//! In a mnemonic, `*` stands for the condition and `?` for a letter that gives the size.
+//! Mnemonics are in AT&T syntax. In them, `*` is the condition, `#` and `?` are the letters for an
+//! integer's and a float's size, `~` is the target, and `a|b` is `a` at four bytes and `b` at eight.
 
-use windlass_machine::{PReg, Shape, pseudo};
+use windlass_machine::{FixupKind, PReg, Shape, ThreadLocalPart, pseudo};
 
 use crate::Features;
 use crate::regs::{RAX, RCX, RDX};
@@ -67,10 +68,6 @@ pub(crate) enum Imm {
     Quad,
     /// The record's `aux` byte.
     Aux,
-    /// A byte that is really part of the opcode.
-    Suffix(u8),
-    /// The distance to slot 0.
-    Target,
 }
 
 /// When the instruction has a VEX prefix.
@@ -92,6 +89,17 @@ pub(crate) enum Extra {
     /// The register whose upper lanes the result takes, which doesn't matter.
     Merged,
 }
+
+/// What the `r/m` operand may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Accepts {
+    Either,
+    Register,
+    Memory,
+}
+
+const DESCRIPTOR: FixupKind = FixupKind::ThreadLocal(ThreadLocalPart::Descriptor32);
+const SECTION_OFFSET: FixupKind = FixupKind::ThreadLocal(ThreadLocalPart::SectionOffset32);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Row {
@@ -120,6 +128,18 @@ pub(crate) struct Row {
     /// Whether a register in slot 2 can be read from its spill slot instead.
     pub folds: bool,
     pub needs: Features,
+    pub accepts: Accepts,
+    /// The one size that the row has, if it hasn't all that its sizing can show.
+    pub only: Option<u8>,
+    /// Whether the `r/m` operand is the one that assembly treats as the destination.
+    pub rm_first: bool,
+    /// Whether two registers are encoded the other way round under the opcode two below, as assemblers do.
+    pub mirrored: bool,
+    /// The opcode of a shorter form for an operand in `rax`.
+    pub accumulator: Option<u8>,
+    /// All the bytes of a row without operands, and the field for its target that follows them.
+    pub literal: Option<&'static [u8]>,
+    pub fixup: Option<FixupKind>,
 }
 
 const fn bare(opcode: u8) -> Row {
@@ -143,6 +163,13 @@ const fn bare(opcode: u8) -> Row {
         indexed: true,
         folds: false,
         needs: Features::empty(),
+        accepts: Accepts::Either,
+        only: None,
+        rm_first: false,
+        mirrored: false,
+        accumulator: None,
+        literal: None,
+        fixup: None,
     }
 }
 
@@ -151,21 +178,33 @@ const fn pseudo() -> Row {
     Row { is_pseudo: true, ..bare(0) }
 }
 
+const fn literal(bytes: &'static [u8]) -> Row {
+    Row { literal: Some(bytes), ..bare(0) }
+}
+
+const fn x87(opcode: u8, digit: u8) -> Row {
+    bare(opcode).digit(digit).memory()
+}
+
+const fn half(map: Map, opcode: u8) -> Row {
+    Row { vex: Vex::Always, ..sse(0x66, opcode).map(map).register().needs(Features::F16C) }
+}
+
 const fn int(opcode: u8) -> Row {
     Row { sizing: Sizing::Int, ..bare(opcode) }
 }
 
 /// The three forms of the eight classic operations, by their number.
 const fn alu(number: u8) -> Row {
-    int(8 * number + 3).or_bytes().sets_flags().folds()
+    int(8 * number + 3).or_bytes().mirrored().sets_flags().folds()
 }
 
 const fn alu_store(number: u8) -> Row {
-    int(8 * number + 1).or_bytes().reg_in(1).sets_flags()
+    int(8 * number + 1).or_bytes().reg_in(1).stores().sets_flags()
 }
 
 const fn alu_imm(number: u8) -> Row {
-    int(0x81).or_bytes().digit(number).imm(Imm::Shortest).sets_flags()
+    int(0x81).or_bytes().digit(number).imm(Imm::Shortest).accumulator(8 * number + 5).sets_flags()
 }
 
 const fn shift(opcode: u8, digit: u8) -> Row {
@@ -207,13 +246,20 @@ words! {
     wide_by_size() { sizing = Sizing::Wide }
     compares() { sizing = Sizing::ScalarCompare }
     reg_in(slot: u8) { reg = Field::Slot(slot) }
-    rm_in(slot: u8) { rm = slot }
-    reversed() { reg = Field::Slot(2), rm = 0 }
+    rm_in(slot: u8) { rm = slot, accepts = Accepts::Register }
+    reversed() { reg = Field::Slot(2), rm = 0, rm_first = true }
     digit(digit: u8) { reg = Field::Digit(digit) }
-    in_opcode(slot: u8) { reg = Field::InOpcode(slot), rm = slot }
+    in_opcode(slot: u8) { reg = Field::InOpcode(slot), rm = slot, accepts = Accepts::Register }
     no_operands() { reg = Field::Absent }
     imm(imm: Imm) { imm = imm }
-    suffix(byte: u8) { imm = Imm::Suffix(byte) }
+    then(kind: FixupKind) { fixup = Some(kind) }
+    only(bytes: u8) { only = Some(bytes) }
+    register() { accepts = Accepts::Register }
+    memory() { accepts = Accepts::Memory }
+    stores() { accepts = Accepts::Memory, rm_first = true }
+    rm_first() { rm_first = true }
+    mirrored() { mirrored = true }
+    accumulator(opcode: u8) { accumulator = Some(opcode) }
     extra(slot: u8) { extra = Extra::Slot(slot) }
     extra_last(slot: u8) { extra = Extra::Last(slot) }
     merging() { extra = Extra::Merged }
@@ -259,7 +305,7 @@ impl Row {
             Form::SignFill => with(shape, 0b10, 1).fixed(0, RDX).fixed(1, RAX),
             Form::CompareExchange => with(shape, FIRST_AND_RM, 1).fixed(0, RAX).fixed(3, RAX),
             Form::FusedMultiply => with(shape, FIRST_AND_RM, 1).tied(3),
-            Form::Bare => shape,
+            Form::Bare | Form::ThreadLocal => shape,
         };
         self
     }
@@ -290,6 +336,7 @@ macro_rules! rows {
             pseudo().sets_flags(),
             pseudo().sets_flags(),
             pseudo(),
+            pseudo().sets_flags(),
             $($($row.complete($mnemonic, Form::$form),)*)*
         ];
     };

@@ -82,11 +82,10 @@ fn formatted(call: &mut Call<'_, '_>, index: usize) -> Result<Vec<u8>, Stop> {
         let list = call.arg(index + 1)?;
         return format(call.memory(), &template, list);
     }
-    let (interpreter, params) =
-        (&mut *call.interpreter, call.site.params.get(index + 1..).unwrap_or_default());
+    let interpreter = &mut *call.interpreter;
     let height = interpreter.stack.len();
     let (area, list) = (
-        interpreter.spill_arguments(&call.args[index + 1..], params)?,
+        interpreter.spill_arguments(&call.args[index + 1..], call.site, index + 1)?,
         interpreter.push_object(LIST_SIZE, 8)?,
     );
     interpreter.memory.va_start(list, area)?;

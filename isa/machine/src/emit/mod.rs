@@ -1,81 +1,31 @@
 //! Emission: from a stream of records to bytes and relocations.
 //!
-//! Records are encoded once, leaving out branches and padding, which are noted as *sites*. When
-//! [`relax`] has sized those, the bytes are copied into place around them. The constant pool and the
-//! jump tables follow the code. A fixup whose target is a label is then resolved, and the others
-//! become relocations.
+//! Records are encoded once, leaving out branches and padding, which are noted as *sites*. The
+//! constant pool and the jump tables follow the code. When [`relax`] has sized the sites, the bytes
+//! are copied into place around them. A fixup whose target is a label is then resolved, and the
+//! others become relocations.
 
+mod fixup;
 mod relax;
 
-use windlass_ir::{Error, ErrorKind, Result, Routine, Symbol, Table};
+use windlass_ir::{Error, ErrorKind, Result, Table};
+
+pub use fixup::{Encoded, Fixup, FixupKind, Reloc, RelocTarget, ThreadLocalPart};
 
 use crate::code::Code;
-use crate::{Isa, Label, Operand, OperandKind, Stream, pseudo};
+use crate::{Isa, Label, McInst, OperandKind, Stream, pseudo};
 use relax::{Site, SiteKind};
-
-/// How a field is computed from the address of its target plus an addend, and where its bits go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FixupKind {
-    /// 32 bits, relative to the field.
-    Relative32,
-    /// The same in a call, which may go through a stub.
-    Call32,
-}
-
-/// A field of an encoded instruction that depends on an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fixup {
-    /// Where the field starts.
-    pub offset: u32,
-    /// How it is computed.
-    pub kind: FixupKind,
-    /// The label, symbol, table entry or routine whose address it needs.
-    pub target: Operand,
-    /// What is added to that address.
-    pub addend: i32,
-}
-
-/// Encoded instructions, with the fields that are still to be filled in.
-#[derive(Clone, Debug, Default)]
-pub struct Encoded {
-    /// The bytes, with zeros in those fields.
-    pub bytes: Vec<u8>,
-    /// The fields, in order.
-    pub fixups: Vec<Fixup>,
-}
-
-/// Something outside a function that its code refers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum RelocTarget {
-    /// A symbol.
-    Symbol(Symbol),
-    /// The table entry that holds a symbol's address.
-    Got(Symbol),
-    /// A library routine.
-    Routine(Routine),
-}
-
-/// A fixup that only a linker or a loader can resolve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reloc {
-    /// Where the field starts in the function's code.
-    pub offset: u32,
-    /// How it is computed.
-    pub kind: FixupKind,
-    /// Whose address it needs.
-    pub target: RelocTarget,
-    /// What is added to that address.
-    pub addend: i32,
-}
 
 /// The compiled form of one function.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MachineCode {
     /// The code, then its constants and jump tables. It must start at a multiple of [`ALIGN`](Self::ALIGN).
     pub bytes: Vec<u8>,
     /// What it refers to outside itself, in order.
     pub relocs: Vec<Reloc>,
+    /// What the bytes were made from, if that was asked for.
+    pub listing: Vec<Line>,
 }
 
 impl MachineCode {
@@ -83,8 +33,26 @@ impl MachineCode {
     pub const ALIGN: u32 = 16;
 }
 
-/// A function's code is smaller than this, so that every distance within it fits 32 bits.
-const LIMIT: usize = 1 << 30;
+/// One step of a function's listing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Line {
+    /// Padding to a multiple of `align`, unless that takes more than `most` bytes.
+    Align {
+        /// A power of two.
+        align: u8,
+        /// The greatest padding.
+        most: u8,
+    },
+    /// A label is bound here.
+    Label(Label),
+    /// An instruction, and whether it is a branch that needed its long form.
+    Inst(McInst, bool),
+    /// The bytes of a constant.
+    Bytes(Vec<u8>),
+    /// An entry of a jump table: the distance from the second label to the first, in 32 bits.
+    Distance(Label, Label),
+}
 
 /// A point in the bytes as first encoded: their offset, and how many sites come before it.
 #[derive(Clone, Copy, Default)]
@@ -98,24 +66,70 @@ pub(crate) struct Emitter {
     encoded: Encoded,
     sites: Vec<Site>,
     points: Table<Label, Point>,
-    addresses: Table<Label, u32>,
     pending: Vec<u32>,
 }
 
+/// The constant pool from its largest entries, so that aligning its start aligns them all.
+fn pool(code: &Code) -> impl Iterator<Item = (Label, [u8; 16], usize)> {
+    let of_size = |size| code.constants.iter().filter(move |constant| constant.2 == size);
+    [16, 8, 4]
+        .into_iter()
+        .flat_map(of_size)
+        .map(|&(label, bits, size)| (label, bits.to_le_bytes(), size.into()))
+}
+
+fn data_align(code: &Code) -> Option<u8> {
+    code.constants.iter().map(|constant| constant.2).chain(code.tables.first().map(|_| 4)).max()
+}
+
+/// Each jump table's label, with the targets of its entries.
+fn tables<'a>(code: &'a Code, stream: &'a Stream) -> impl Iterator<Item = (Label, &'a [Label])> {
+    let mut targets = &stream.table_targets[..];
+    code.tables
+        .iter()
+        .filter_map(move |table| Some((table.label, targets.split_off(..table.entries.len as usize)?)))
+}
+
 impl Emitter {
-    pub fn run<I: Isa>(&mut self, code: &Code, stream: &Stream) -> Result<MachineCode> {
+    pub fn run<I: Isa>(&mut self, code: &Code, stream: &Stream, keep_records: bool) -> Result<MachineCode> {
         self.encode::<I>(stream);
-        if self.encoded.bytes.len() + 16 * self.sites.len() + 4 * stream.table_targets.len() >= LIMIT {
-            return Err(Error::new(ErrorKind::Limit, "its code would take more than 1 GiB"));
+        self.add_data(code, stream);
+        let too_large = || {
+            Error::new(ErrorKind::Limit, format!("its code would take more than {} MiB", I::CODE_LIMIT >> 20))
+        };
+        if self.encoded.bytes.len() + 4 * self.sites.len() >= I::CODE_LIMIT {
+            return Err(too_large());
         }
         relax::run(&mut self.sites, &self.points, &mut self.pending);
-        self.addresses.clear();
-        self.addresses.extend(self.points.iter().map(|&point| relax::address(&self.sites, point)));
-        let data = 16 * code.constants.len() + 4 * stream.table_targets.len();
-        let mut bytes = self.compact::<I>(stream, if data == 0 { 0 } else { data + 16 });
-        self.append_data::<I>(code, stream, &mut bytes);
+        let mut bytes = self.compact::<I>(stream);
+        if bytes.len() >= I::CODE_LIMIT {
+            return Err(too_large());
+        }
+        for (table, targets) in tables(code, stream) {
+            let start = self.address(table);
+            for (entry, &target) in bytes[start as usize..].as_chunks_mut().0.iter_mut().zip(targets) {
+                *entry = self.address(target).wrapping_sub(start).to_le_bytes();
+            }
+        }
         let relocs = self.resolve_fixups(&mut bytes);
-        Ok(MachineCode { bytes, relocs })
+        Ok(MachineCode {
+            bytes,
+            relocs,
+            listing: if keep_records { self.listing(code, stream) } else { Vec::new() },
+        })
+    }
+
+    #[inline]
+    fn address(&self, label: Label) -> u32 {
+        relax::address(&self.sites, self.points[label])
+    }
+
+    fn here(&self) -> Point {
+        Point { offset: self.encoded.bytes.len() as u32, sites: self.sites.len() as u32 }
+    }
+
+    fn add_site(&mut self, kind: SiteKind) {
+        self.sites.push(Site::new(self.here().offset, kind));
     }
 
     fn encode<I: Isa>(&mut self, stream: &Stream) {
@@ -124,26 +138,35 @@ impl Emitter {
         self.sites.clear();
         self.points.reset(stream.label_count as usize, Point::default());
         for (index, inst) in (0..).zip(&stream.insts) {
-            let offset = self.encoded.bytes.len() as u32;
-            if let (pseudo::LABEL, OperandKind::Label(label)) = (inst.op, inst.slots[0].kind()) {
+            if let Some(label) = bound_label(inst) {
                 if inst.mode != 0 {
-                    self.sites
-                        .push(Site::new(offset, SiteKind::Padding { align: 1 << inst.mode, most: inst.aux }));
+                    self.add_site(SiteKind::Padding { align: 1 << inst.mode, most: inst.aux });
                 }
-                self.points[label] = Point { offset, sites: self.sites.len() as u32 };
+                self.points[label] = self.here();
             } else if let Some(forms) = I::branch_forms(inst) {
-                self.sites.push(Site::new(offset, SiteKind::Branch { forms, inst: index }));
+                self.add_site(SiteKind::Branch { forms, inst: index });
             } else {
                 I::encode(inst, &mut self.encoded);
             }
         }
     }
 
-    fn compact<I: Isa>(&mut self, stream: &Stream, room: usize) -> Vec<u8> {
+    fn add_data(&mut self, code: &Code, stream: &Stream) {
+        let Some(align) = data_align(code) else { return };
+        self.add_site(SiteKind::Padding { align, most: align - 1 });
+        for (label, bytes, size) in pool(code) {
+            self.points[label] = self.here();
+            self.encoded.bytes.extend_from_slice(&bytes[..size]);
+        }
+        for (label, targets) in tables(code, stream) {
+            self.points[label] = self.here();
+            self.encoded.bytes.extend(std::iter::repeat_n(0, 4 * targets.len()));
+        }
+    }
+
+    fn compact<I: Isa>(&mut self, stream: &Stream) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(relax::address(&self.sites, self.here()) as usize);
         let first = &self.encoded.bytes;
-        let end =
-            relax::address(&self.sites, Point { offset: first.len() as u32, sites: self.sites.len() as u32 });
-        let mut bytes = Vec::with_capacity(end as usize + room);
         let mut fixups = self.encoded.fixups.iter_mut().peekable();
         let mut copied = 0;
         for site in self.sites.iter().map(Some).chain([None]) {
@@ -155,35 +178,14 @@ impl Emitter {
             match site.map(|site| (site.kind, site.size)) {
                 Some((SiteKind::Padding { .. }, size)) => I::pad(size.into(), &mut bytes),
                 Some((SiteKind::Branch { forms, inst }, size)) => {
-                    let distance = self.addresses[forms.target] as i32 - bytes.len() as i32;
+                    let distance =
+                        relax::address(&self.sites, self.points[forms.target]) as i32 - bytes.len() as i32;
                     I::encode_branch(&stream.insts[inst as usize], size != forms.short, distance, &mut bytes);
                 }
                 None => {}
             }
         }
         bytes
-    }
-
-    fn append_data<I: Isa>(&mut self, code: &Code, stream: &Stream, bytes: &mut Vec<u8>) {
-        let align =
-            |bytes: &mut Vec<u8>, to: usize| I::pad(bytes.len().next_multiple_of(to) - bytes.len(), bytes);
-        for size in [16, 8, 4] {
-            for &(label, bits, _) in code.constants.iter().filter(|constant| usize::from(constant.2) == size)
-            {
-                align(bytes, size);
-                self.addresses[label] = bytes.len() as u32;
-                bytes.extend_from_slice(&bits.to_le_bytes()[..size]);
-            }
-        }
-        let mut targets = stream.table_targets.iter();
-        for table in &code.tables {
-            align(bytes, 4);
-            let start = bytes.len() as u32;
-            self.addresses[table.label] = start;
-            for &target in targets.by_ref().take(table.entries.len as usize) {
-                bytes.extend_from_slice(&self.addresses[target].wrapping_sub(start).to_le_bytes());
-            }
-        }
     }
 
     fn resolve_fixups(&self, bytes: &mut [u8]) -> Vec<Reloc> {
@@ -194,9 +196,8 @@ impl Emitter {
                 OperandKind::Got(symbol) => RelocTarget::Got(symbol),
                 OperandKind::Routine(routine) => RelocTarget::Routine(routine),
                 OperandKind::Label(label) => {
-                    let place = u64::from(offset);
-                    let target = u64::from(self.addresses[label]).wrapping_add_signed(addend.into());
-                    let fits = kind.apply(&mut bytes[offset as usize..], place, target);
+                    let target = u64::from(self.address(label)).wrapping_add_signed(addend.into());
+                    let fits = kind.apply(&mut bytes[offset as usize..], offset.into(), target);
                     debug_assert!(fits, "a function's own labels are within reach");
                     continue;
                 }
@@ -206,13 +207,35 @@ impl Emitter {
         }
         relocs
     }
+
+    fn listing(&self, code: &Code, stream: &Stream) -> Vec<Line> {
+        let mut lines = Vec::new();
+        let mut long = self.sites.iter().filter_map(Site::long_branch).peekable();
+        for (index, inst) in (0..).zip(&stream.insts) {
+            let Some(label) = bound_label(inst) else {
+                lines.push(Line::Inst(*inst, long.next_if_eq(&index).is_some()));
+                continue;
+            };
+            lines.extend((inst.mode != 0).then(|| Line::Align { align: 1 << inst.mode, most: inst.aux }));
+            lines.push(Line::Label(label));
+        }
+        lines.extend(data_align(code).map(|align| Line::Align { align, most: align - 1 }));
+        lines.extend(
+            pool(code)
+                .flat_map(|(label, bytes, size)| [Line::Label(label), Line::Bytes(bytes[..size].to_vec())]),
+        );
+        for (table, targets) in tables(code, stream) {
+            lines.push(Line::Label(table));
+            lines.extend(targets.iter().map(|&target| Line::Distance(target, table)));
+        }
+        lines
+    }
 }
 
-impl FixupKind {
-    /// Fills in the field that starts `field` and lies at address `place`. Says whether `target` is within reach.
-    pub fn apply(self, field: &mut [u8], place: u64, target: u64) -> bool {
-        let distance = target.wrapping_sub(place) as i64;
-        field[..4].copy_from_slice(&(distance as i32).to_le_bytes());
-        i32::try_from(distance).is_ok()
+#[inline]
+fn bound_label(inst: &McInst) -> Option<Label> {
+    match (inst.op, inst.slots[0].kind()) {
+        (pseudo::LABEL, OperandKind::Label(label)) => Some(label),
+        _ => None,
     }
 }

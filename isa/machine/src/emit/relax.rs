@@ -44,6 +44,14 @@ impl Site {
         }
     }
 
+    /// The index of the branch's record, if it has grown.
+    pub fn long_branch(&self) -> Option<u32> {
+        match self.kind {
+            SiteKind::Branch { forms, inst } if self.size != forms.short => Some(inst),
+            _ => None,
+        }
+    }
+
     /// Makes a short branch long if its distance asks for that, and says whether it did.
     fn grow_if_needed(&mut self) -> bool {
         let too_far =

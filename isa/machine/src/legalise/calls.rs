@@ -1,120 +1,191 @@
-//! Parameters, calls and returns are cut into the pieces that the convention passes, and `va_list`
-//! operations become loads and stores.
+//! Parameters, calls and returns are cut into the pieces that their plan passes.
+//!
+//! Afterwards the entry block's parameters, a call's arguments and results, and the operands of a
+//! return are those pieces, one for one. What isn't simply its own pieces goes through a stack slot.
 
-use windlass_ir::{Block, Inst, IntCond, Mem, Opcode, Param, Passing, Routine, Signature, Type, Value};
+use windlass_ir::{
+    Block, CallConv, Error, ErrorKind, Inst, Mem, Opcode, Param, Passing, Routine, Signature, Type, Value,
+};
 
 use super::{Legaliser, Values};
-use crate::abi::{self, Arguments, Convention, Place, is_legal_type};
-use crate::{Area, RegClass};
-
-/// The offsets of the fields of a System V `va_list`, and its size.
-const NEXT_REGISTER: [u32; 2] = [0, 4];
-const NEXT_ON_STACK: u32 = 8;
-const SAVED_REGISTERS: u32 = 16;
-const VA_LIST_BYTES: u32 = 24;
-/// The bytes that each saved argument register of each class takes.
-const SAVED_BYTES: [u32; 2] = [8, 16];
+use crate::Area;
+use crate::abi::{self, Convention, How, Item, Piece, Plan, Unnamed, is_plain_type};
 
 /// Whether every parameter and result is already the one piece that crosses the call.
 #[inline]
 pub(super) fn is_plain(convention: &Convention, signature: &Signature) -> bool {
-    let is_plain = |param: &Param| is_legal_type(param.ty) && param.passing == Passing::Direct;
+    let is_plain = |param: &Param| is_plain_type(param.ty) && param.passing == Passing::Direct;
     signature.params.iter().chain(&signature.results).all(is_plain)
-        && (signature.results.len() <= 1 || convention.place_results(signature).is_some())
+        && signature.results.len() <= 1
+        && (signature.named_params.is_none() || convention.unnamed != Unnamed::AlsoAsIntegers)
 }
 
-/// Where each result lies in the memory for those that don't fit in registers, and then its size.
-fn result_offsets(signature: &Signature) -> (Vec<u32>, u32) {
-    let mut end = 0u32;
-    let offset = |result: &Param| {
-        let size = result.ty.bytes().next_power_of_two();
-        end = end.next_multiple_of(size.min(abi::STACK_ALIGN)) + size;
-        end - size
-    };
-    (signature.results.iter().map(offset).collect(), end)
+/// Where each result lies in the memory for those that don't fit in registers, and then its size and alignment.
+fn result_offsets(signature: &Signature) -> (Vec<u32>, (u32, u32)) {
+    let (layout, offsets) =
+        windlass_ir::Layout::structure_with_offsets(signature.results.iter().map(|result| result.ty.into()));
+    (offsets, (layout.size(), layout.align()))
 }
 
+/// The size and the alignment of the bytes that an argument stands for, and whether it points to them.
+fn extent(signature: &Signature, ty: Type, passing: Passing) -> ((u32, u32), bool) {
+    let pointed_to =
+        signature.copied(passing).or(signature.layout(passing).map(|layout| (layout.size(), layout.align())));
+    (pointed_to.unwrap_or(Item::Value(ty).extent()), pointed_to.is_some())
+}
+
+/// The size of memory that has room for `size` bytes, and for every piece.
+fn room(size: u32, pieces: &[Piece]) -> u32 {
+    pieces.iter().map(|piece| piece.part.offset + piece.part.ty.bytes()).fold(size, u32::max)
+}
+
+/// Whether the pieces of a value are simply what [`Legaliser::flatten`] gives.
+fn is_flat(ty: Type, pieces: &[Piece]) -> bool {
+    !ty.is_vector()
+        && pieces.iter().all(|piece| !piece.part.ty.is_vector() && piece.part.ty.is_float() == ty.is_float())
+}
+
+/// Values and their pieces.
 impl<'a> Legaliser<'a> {
-    fn own_signature(&self) -> (&'a Signature, &'a Convention) {
-        let signature = self.module.signature(self.function.signature);
-        (signature, self.target.convention(signature.conv))
+    pub(super) fn convention(&mut self, conv: CallConv) -> &'a Convention {
+        self.target.convention(conv).unwrap_or_else(|| {
+            let cause = format!("the target has no `{}` calling convention", conv.name());
+            self.error.get_or_insert(Error::new(ErrorKind::Unsupported, cause));
+            self.target.convention(CallConv::C).expect("every target has a C convention")
+        })
     }
 
-    fn area(&mut self, area: Area, offset: u32) -> Value {
+    pub(super) fn area(&mut self, area: Area, offset: u32) -> Value {
         let start = self.place(Inst::new(Opcode::AreaAddr, Type::PTR, &[]).with_imm(area as u32));
         self.binary_const(Opcode::Ptradd, start, offset.into())
     }
 
-    fn cut(&mut self, convention: &Convention, mut value: Value, passing: Passing, pieces: &mut Values) {
+    pub(super) fn copy_memory(&mut self, to: Value, from: Value, size: u32) -> Value {
+        let size = self.function.constant(Type::I64, size.into());
+        self.copy_bytes(Opcode::Memcpy, [to, from, size], Mem::PLAIN)
+    }
+
+    fn read_pieces(&mut self, memory: Value, pieces: &[Piece], out: &mut Values) {
+        out.extend(pieces.iter().map(|piece| self.load_register(piece.part.ty, memory, piece.part.offset)));
+    }
+
+    /// A new slot of this size and alignment, with the pieces stored in it.
+    fn gather(&mut self, (size, align): (u32, u32), pieces: &[Piece], values: &[Value]) -> Value {
+        let slot = self.new_slot(room(size, pieces), align);
+        pieces
+            .iter()
+            .zip(values)
+            .for_each(|(piece, &value)| self.store_register(value, slot, piece.part.offset));
+        slot
+    }
+
+    fn cut(&mut self, mut value: Value, passing: Passing, pieces: &[Piece], out: &mut Values) {
         let ty = self.function.ty(value);
-        if ty.is_vector() {
-            let (piece, count) = convention.cut(ty);
-            let slot = self.new_slot(piece.bytes() * count);
+        if !is_flat(ty, pieces) {
+            let slot = self.new_slot(room(ty.bytes(), pieces), 1);
             self.store(value, slot, 0, Mem::PLAIN);
-            return pieces
-                .extend((0..count).map(|index| self.load_register(piece, slot, index * piece.bytes())));
+            return self.read_pieces(slot, pieces, out);
         }
+        // Packed on the stack, a narrow piece stays narrow.
+        let wide = if pieces.len() == 1 { pieces[0].part.ty } else { Type::I128 };
         match passing {
-            Passing::Zext if ty.is_int() => value = self.cast(Opcode::Zext, abi::promoted(ty), value),
-            Passing::Sext if ty.is_int() => value = self.cast(Opcode::Sext, abi::promoted(ty), value),
+            Passing::Zext => value = self.cast(Opcode::Zext, wide, value),
+            Passing::Sext => value = self.cast(Opcode::Sext, wide, value),
             _ => {}
         }
-        self.flatten(value, pieces);
+        self.flatten(value, out);
     }
 
     /// The inverse of [`cut`](Self::cut).
-    fn join(&mut self, convention: &Convention, ty: Type, pieces: &mut impl Iterator<Item = Value>) -> Value {
-        if !ty.is_vector() {
-            return self.unflatten(ty, &mut |_, _| pieces.next().unwrap_or_default());
+    fn join(&mut self, ty: Type, pieces: &[Piece], values: &[Value]) -> Value {
+        if !is_flat(ty, pieces) {
+            let slot = self.gather((ty.bytes(), 1), pieces, values);
+            return self.load(ty, slot, 0, Mem::PLAIN);
         }
-        let (piece, count) = convention.cut(ty);
-        let slot = self.new_slot(piece.bytes() * count);
-        (0..count)
-            .zip(pieces)
-            .for_each(|(index, value)| self.store_register(value, slot, index * piece.bytes()));
-        self.load(ty, slot, 0, Mem::PLAIN)
+        let mut values = values.iter().copied();
+        self.unflatten(ty, &mut |this, ty| this.cast(Opcode::Trunc, ty, values.next().unwrap_or_default()))
+    }
+}
+
+/// The function's own side.
+impl Legaliser<'_> {
+    pub(super) fn receive_arguments(&mut self) {
+        let signature = self.module.signature(self.function.signature);
+        let (convention, mut plan) =
+            (self.convention(signature.conv), std::mem::take(&mut self.state.own_plan));
+        plan.compute(convention, signature, []);
+        if !is_plain(convention, signature) {
+            let values: Values = plan
+                .pieces
+                .iter()
+                .map(|piece| self.add(Inst::new(Opcode::Param, piece.part.ty, &[])))
+                .collect();
+            self.result_pointer = values.first().copied().filter(|_| plan.results_in_memory);
+            for (index, original) in
+                Values::from_slice(self.function.params(Block::ENTRY)).into_iter().enumerate()
+            {
+                self.state.replacements[original] = self.receive(signature, &plan, index, &values);
+            }
+            self.function.set_params(Block::ENTRY, &values);
+        }
+        self.state.own_plan = plan;
     }
 
-    pub(super) fn receive_arguments(&mut self) {
-        let (signature, convention) = self.own_signature();
-        if is_plain(convention, signature) {
-            return;
+    fn receive(&mut self, signature: &Signature, plan: &Plan, index: usize, values: &[Value]) -> Value {
+        let (Param { ty, passing, .. }, crossing) = (signature.params[index], plan.arguments[index]);
+        let (pieces, values) = (&plan.pieces[crossing.pieces.range()], &values[crossing.pieces.range()]);
+        let (extent, is_pointer) = extent(signature, ty, passing);
+        let address = match crossing.how {
+            How::Value => self.join(ty, pieces, values),
+            How::Contents => self.gather(extent, pieces, values),
+            How::Returned => self.new_slot(room(extent.0, &plan.result_pieces), extent.1),
+            How::Reference => values[0],
+            How::Copied(offset) => self.received_copy(offset, extent, is_pointer),
+        };
+        if matches!(passing, Passing::Sret | Passing::AggregateResult(_)) {
+            self.result_pointer.get_or_insert(address);
         }
-        let mut pieces = Values::new();
-        if convention.place_results(signature).is_none() {
-            self.result_pointer = Some(self.new_param(Type::PTR, &mut pieces));
+        if is_pointer || crossing.how == How::Value { address } else { self.load(ty, address, 0, Mem::PLAIN) }
+    }
+
+    /// A convention may align a stack argument less than its type asks, and then it is copied once more.
+    fn received_copy(&mut self, offset: u32, (size, align): (u32, u32), is_pointer: bool) -> Value {
+        let address = self.area(Area::Incoming, offset);
+        if !is_pointer || offset.is_multiple_of(align) && align <= abi::STACK_ALIGN {
+            return address;
         }
-        for (original, param) in
-            Values::from_slice(self.function.params(Block::ENTRY)).into_iter().zip(&signature.params)
-        {
-            let ((piece, count), first) = (convention.cut(param.ty), pieces.len());
-            pieces.extend((0..count).map(|_| self.add(Inst::new(Opcode::Param, piece, &[]))));
-            let value = self.join(convention, param.ty, &mut pieces[first..].iter().copied());
-            self.state.replacements[original] = value;
-            if param.passing == Passing::Sret && signature.results.is_empty() {
-                self.result_pointer = Some(value);
-            }
-        }
-        self.function.set_params(Block::ENTRY, &pieces);
+        let slot = self.new_slot(size, align);
+        self.copy_memory(slot, address, size);
+        slot
     }
 
     pub(super) fn rewrite_return(&mut self, ret: Value) {
-        let (signature, convention) = self.own_signature();
-        let results = Values::from_slice(self.function.operands(ret));
-        let mut pieces = Values::new();
-        if let Some(pointer) = self.result_pointer {
-            for (result, offset) in results.into_iter().zip(result_offsets(signature).0) {
-                self.store(result, pointer, offset, Mem::PLAIN);
+        let (signature, plan) =
+            (self.module.signature(self.function.signature), std::mem::take(&mut self.state.own_plan));
+        let (results, mut pieces) = (Values::from_slice(self.function.operands(ret)), Values::new());
+        match self.result_pointer {
+            Some(pointer) if plan.results_in_memory => {
+                for (&result, offset) in results.iter().zip(result_offsets(signature).0) {
+                    self.store(result, pointer, offset, Mem::PLAIN);
+                }
             }
-            pieces.push(pointer);
-        } else {
-            for (result, param) in results.into_iter().zip(&signature.results) {
-                self.cut(convention, result, param.passing, &mut pieces);
+            Some(pointer) if plan.arguments[0].how == How::Returned => {
+                self.read_pieces(pointer, &plan.result_pieces, &mut pieces)
+            }
+            _ => {
+                for ((&result, param), span) in results.iter().zip(&signature.results).zip(&plan.results) {
+                    self.cut(result, param.passing, &plan.result_pieces[span.range()], &mut pieces);
+                }
             }
         }
+        pieces.extend(self.result_pointer.filter(|_| plan.returns_pointer));
+        self.state.own_plan = plan;
         self.branch(Opcode::Ret, &pieces, &[]);
     }
+}
 
+/// The caller's side.
+impl Legaliser<'_> {
     pub(super) fn rewrite_call(&mut self, call: Value, following: &[Value]) {
         let (inst, operands) = (self.function[call], Values::from_slice(self.function.operands(call)));
         let results = self.emit_call(inst, self.module.signature(inst.imm()), &operands[..1], &operands[1..]);
@@ -126,127 +197,95 @@ impl<'a> Legaliser<'a> {
 
     pub(super) fn call_routine(&mut self, routine: Routine, args: &[Value]) -> Value {
         let inst = Inst::new(Opcode::CallRoutine, Type::VOID, &[]).with_imm(routine);
-        self.emit_call(inst, &routine.signature(), &[], args)[0]
+        // A routine that is done in line takes its operands in the registers that suit it, whatever the system.
+        let conv = if routine == Routine::Cmpxchg128 { self.target.inline_conv() } else { CallConv::C };
+        self.emit_call(inst, &routine.signature().with_conv(conv), &[], args)[0]
     }
 
     /// Places a call with the opcode and immediate of `like`, and gives its results.
     fn emit_call(&mut self, like: Inst, signature: &Signature, callee: &[Value], args: &[Value]) -> Values {
-        let convention = self.target.convention(signature.conv);
+        let (convention, mut plan) = (self.convention(signature.conv), Plan::default());
+        plan.compute(
+            convention,
+            signature,
+            args[signature.params.len()..].iter().map(|&arg| self.function.ty(arg)),
+        );
         let mut operands = Values::from_slice(callee);
-        let mut arguments = Arguments::new(convention);
-        let in_registers = convention.place_results(signature);
-        let in_memory = in_registers.is_none().then(|| result_offsets(signature));
-        if let Some((_, size)) = in_memory {
-            operands.push(self.new_slot(size));
-            arguments.place(Type::PTR, Passing::Sret, true);
-        }
+        let in_memory = plan.results_in_memory.then(|| result_offsets(signature));
+        operands.extend(in_memory.as_ref().map(|&(_, (size, align))| self.new_slot(size, align)));
         for (index, &arg) in args.iter().enumerate() {
-            let passing = signature.params.get(index).map_or(Passing::Direct, |param| param.passing);
-            let named = signature.named_params.is_none_or(|named| index < named as usize);
-            let place = arguments.place(self.function.ty(arg), passing, named)[0].place;
-            operands.push(self.argument(convention, arg, passing, place));
+            self.pass(signature, &plan, index, arg, &mut operands);
         }
 
-        let types = in_registers.iter().flatten().map(|piece| piece.ty);
-        let call = self.function.make(like.op, types.clone().next().unwrap_or(Type::VOID), &operands);
-        let call = self.place(call.with_imm(like.imm::<u32>()));
-        if let Some((offsets, _)) = in_memory {
+        let first = plan.result_pieces.first().map_or(Type::VOID, |piece| piece.part.ty);
+        let call = self.function.make(like.op, first, &operands).with_imm(like.imm::<u32>());
+        let mut values = Values::from_slice(&[self.place(call)]);
+        for (index, piece) in (0u32..).zip(&plan.result_pieces).skip(1) {
+            values.push(self.place(Inst::new(Opcode::Result, piece.part.ty, &values[..1]).with_imm(index)));
+        }
+        let results = if let Some((offsets, _)) = in_memory {
             let slot = operands[callee.len()];
-            return signature
+            signature
                 .results
                 .iter()
                 .zip(offsets)
-                .map(|(r, offset)| self.load(r.ty, slot, offset, Mem::PLAIN))
-                .collect();
-        }
-        let further = (0u32..).zip(types).skip(1);
-        let further: Values = further
-            .map(|(index, ty)| self.place(Inst::new(Opcode::Result, ty, &[call]).with_imm(index)))
-            .collect();
-        let mut pieces = std::iter::once(call).chain(further);
-        signature.results.iter().map(|result| self.join(convention, result.ty, &mut pieces)).collect()
+                .map(|(result, offset)| self.load(result.ty, slot, offset, Mem::PLAIN))
+                .collect()
+        } else if plan.arguments.first().is_some_and(|first| first.how == How::Returned) {
+            self.store_returned(
+                args[0],
+                extent(signature, Type::PTR, signature.params[0].passing).0.0,
+                &plan,
+                &values,
+            );
+            Values::new()
+        } else {
+            let spans = signature.results.iter().zip(&plan.results);
+            spans
+                .map(|(result, span)| {
+                    self.join(result.ty, &plan.result_pieces[span.range()], &values[span.range()])
+                })
+                .collect()
+        };
+        self.state.call_plans.insert(values[0], (signature.conv, plan));
+        results
     }
 
-    /// One operand that stands for all the pieces of an argument.
-    fn argument(&mut self, convention: &Convention, arg: Value, passing: Passing, place: Place) -> Value {
-        if let (Passing::ByVal { size, .. }, Place::Copied(offset)) = (passing, place) {
-            let args =
-                [self.area(Area::Outgoing, offset), arg, self.function.constant(Type::I64, size.into())];
-            self.copy_bytes(Opcode::Memcpy, args, Mem::PLAIN);
-            return arg;
-        }
-        let (ty, mut pieces) = (self.function.ty(arg), Values::new());
-        self.cut(convention, arg, passing, &mut pieces);
-        match pieces[..] {
-            _ if ty.is_vector() => self.join_lanes(ty, &pieces),
-            [low, high] => self.pair(low, high),
-            _ => pieces[0],
-        }
-    }
-
-    pub(super) fn expand_variadic(&mut self, inst: Inst) -> Value {
-        match inst.op {
-            Opcode::VaStart => self.start_list(inst.arg(0)),
-            Opcode::VaArg => {
-                let address = self.next_argument(inst.ty, inst.arg(0));
-                self.load(inst.ty, address, 0, Mem::PLAIN)
-            }
-            _ => {
-                let size = self.function.constant(Type::I64, VA_LIST_BYTES.into());
-                self.copy_bytes(Opcode::Memcpy, [inst.arg(0), inst.arg(1), size], Mem::PLAIN)
-            }
+    fn pass(&mut self, signature: &Signature, plan: &Plan, index: usize, arg: Value, operands: &mut Values) {
+        let passing = signature.params.get(index).map_or(Passing::Direct, |param| param.passing);
+        let (crossing, ((size, align), is_pointer)) =
+            (plan.arguments[index], extent(signature, self.function.ty(arg), passing));
+        let pieces = &plan.pieces[crossing.pieces.range()];
+        let copy = match crossing.how {
+            How::Returned => return,
+            How::Value => return self.cut(arg, passing, pieces, operands),
+            How::Contents if room(size, pieces) == size => return self.read_pieces(arg, pieces, operands),
+            How::Contents => self.new_slot(room(size, pieces), 1),
+            How::Reference => self.new_slot(size, align.max(abi::STACK_ALIGN)),
+            How::Copied(offset) => self.area(Area::Outgoing, offset),
+        };
+        if is_pointer {
+            self.copy_memory(copy, arg, size)
+        } else {
+            self.store(arg, copy, 0, Mem::PLAIN)
+        };
+        match crossing.how {
+            How::Contents => self.read_pieces(copy, pieces, operands),
+            How::Reference => operands.push(copy),
+            _ => {}
         }
     }
 
-    /// The offset of a saved argument register, counted within its class.
-    fn saved_offset(convention: &Convention, class: usize, register: usize) -> u32 {
-        let before = if class == 0 { 0 } else { convention.arguments[0].len() as u32 * SAVED_BYTES[0] };
-        before + register as u32 * SAVED_BYTES[class]
-    }
-
-    fn start_list(&mut self, list: Value) -> Value {
-        let (signature, convention) = self.own_signature();
-        let mut arguments = Arguments::new(convention);
-        let hidden = convention.place_results(signature).is_none().then(abi::result_pointer);
-        for param in hidden.iter().chain(&signature.params) {
-            arguments.place(param.ty, param.passing, true);
+    /// Stores a returned aggregate, without touching the bytes after it.
+    fn store_returned(&mut self, to: Value, size: u32, plan: &Plan, values: &[Value]) {
+        if room(size, &plan.result_pieces) == size {
+            return plan
+                .result_pieces
+                .iter()
+                .zip(values)
+                .for_each(|(piece, &value)| self.store_register(value, to, piece.part.offset));
         }
-        for (class, field) in NEXT_REGISTER.into_iter().enumerate() {
-            let offset = Self::saved_offset(convention, class, arguments.registers[class]);
-            let offset = self.function.constant(Type::I32, offset.into());
-            self.store(offset, list, field, Mem::PLAIN);
-        }
-        let on_stack = self.area(Area::Incoming, arguments.stack_bytes);
-        self.store(on_stack, list, NEXT_ON_STACK, Mem::PLAIN);
-        let saved = self.area(Area::SavedArguments, 0);
-        self.store(saved, list, SAVED_REGISTERS, Mem::PLAIN)
-    }
-
-    /// Steps a `va_list` over an argument of type `ty`, without branching, and gives its address.
-    fn next_argument(&mut self, ty: Type, list: Value) -> Value {
-        let convention = self.own_signature().1;
-        let (piece, count) = convention.cut(ty);
-        let (class, size) = (RegClass::of(piece) as usize, (piece.bytes() * count).next_multiple_of(8));
-        let stack = self.load(Type::PTR, list, NEXT_ON_STACK, Mem::PLAIN);
-        let on_stack = if size > 8 { self.align_up(stack, size.next_power_of_two()) } else { stack };
-        let past = self.binary_const(Opcode::Ptradd, on_stack, size.into());
-        if size > 16 {
-            self.store(past, list, NEXT_ON_STACK, Mem::PLAIN);
-            return on_stack;
-        }
-        let offset = self.load(Type::I32, list, NEXT_REGISTER[class], Mem::PLAIN);
-        let last = Self::saved_offset(convention, class, convention.arguments[class].len() - count as usize);
-        let fits = self.compare_const(IntCond::Ule, offset, last.into());
-        let stepped = self.binary_const(Opcode::Add, offset, (count * SAVED_BYTES[class]).into());
-        for (field, if_fits, if_not) in
-            [(NEXT_REGISTER[class], stepped, offset), (NEXT_ON_STACK, stack, past)]
-        {
-            let new = self.select(fits, if_fits, if_not);
-            self.store(new, list, field, Mem::PLAIN);
-        }
-        let (saved, offset) =
-            (self.load(Type::PTR, list, SAVED_REGISTERS, Mem::PLAIN), self.resize(Type::I64, offset));
-        let in_register = self.binary(Opcode::Ptradd, saved, offset);
-        self.select(fits, in_register, on_stack)
+        let slot = self.gather((size, 1), &plan.result_pieces, values);
+        self.copy_memory(to, slot, size);
     }
 }

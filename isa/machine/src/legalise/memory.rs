@@ -1,15 +1,12 @@
 //! Memory operations: odd sizes, block copies, atomics without an instruction, and the stack.
 
-use windlass_ir::{Edge, Inst, IntCond, Mem, Opcode, Ordering, Routine, Span, StackSlot, Type, Value};
+use windlass_ir::{Edge, Inst, IntCond, Mem, Opcode, Ordering, Routine, Slot, Span, StackSlot, Type, Value};
 
 use super::{Legaliser, Values};
-use crate::abi::STACK_ALIGN;
+use crate::abi::{CHUNK, STACK_ALIGN};
 
 /// A copy or a fill of a known size is done in line if it takes at most this many stores.
 const INLINE_STORES: u32 = 8;
-
-/// Sixteen bytes in a vector register. The target can load, store and pass these, and no more.
-const CHUNK: Type = Type::I64.by(2).unwrap();
 
 /// Offsets that cover `size` bytes with accesses of one type. The last may overlap the one before.
 fn chunks(size: u32, widest: u32) -> (Type, impl Iterator<Item = u32> + Clone) {
@@ -44,9 +41,35 @@ impl Legaliser<'_> {
         self.place(Inst::new(Opcode::Store, Type::VOID, &[value, address]).with_imm(Mem::PLAIN));
     }
 
-    pub(super) fn new_slot(&mut self, size: u32) -> Value {
-        let slot = self.function.slots.add(StackSlot { size, align: STACK_ALIGN });
-        self.function.slot_addr(slot)
+    pub(super) fn new_slot(&mut self, size: u32, align: u32) -> Value {
+        let slot = self.function.slots.add(StackSlot { size, align });
+        self.slot_address(slot)
+    }
+
+    /// A slot aligned past the stack gets room to spare and a computed address, so the frame is never realigned.
+    fn slot_address(&mut self, slot: Slot) -> Value {
+        let (StackSlot { size, align }, address) = (self.function.slots[slot], self.function.slot_addr(slot));
+        if align <= STACK_ALIGN {
+            return address;
+        }
+        self.function.slots[slot] =
+            StackSlot { size: size.saturating_add(align - STACK_ALIGN), align: STACK_ALIGN };
+        self.align_up(address, align)
+    }
+
+    /// Computes, in the entry block, the addresses that aren't constant after all.
+    pub(super) fn compute_addresses(&mut self) {
+        for value in self.state.replacements.keys() {
+            let inst = self.function[value];
+            if inst.op == Opcode::SlotAddr && self.function.slots.lookup(inst.imm()).is_some() {
+                self.state.replacements[value] = self.slot_address(inst.imm());
+            } else if inst.op == Opcode::SymbolAddr && self.module.symbol(inst.imm()).thread_local {
+                self.state.replacements[value] = self
+                    .place(Inst::new(Opcode::ThreadLocalAddr, Type::PTR, &[]).with_imm(inst.imm::<u32>()));
+            }
+        }
+        // What is still aligned further has no address, and so no use.
+        self.function.slots.iter_mut().for_each(|slot| slot.align = slot.align.min(STACK_ALIGN));
     }
 
     /// Replaces `value` if it is a memory operation that needs more than a rule.
@@ -64,6 +87,19 @@ impl Legaliser<'_> {
                 true => self.exchange_in_loop(Opcode::AtomicXchg, stored, address, mem),
                 false => self.store_in_parts(stored, address, mem),
             },
+            (Opcode::Load, &[address]) if inst.ty.is_float() && is_atomic => {
+                let bits = self.build_with(Opcode::Load, inst.ty.as_int(), &[address], mem);
+                self.cast(Opcode::Bitcast, inst.ty, bits)
+            }
+            (Opcode::Store, &[stored, address]) if is_atomic => {
+                let bits = self.cast(Opcode::Bitcast, self.function.ty(stored).as_int(), stored);
+                self.build_with(Opcode::Store, Type::VOID, &[bits, address], mem)
+            }
+            (Opcode::Bitcast, &[from]) => {
+                let slot = self.new_slot(inst.ty.bytes(), 1);
+                self.store(from, slot, 0, Mem::PLAIN);
+                self.load(inst.ty, slot, 0, Mem::PLAIN)
+            }
             (Opcode::AtomicXchg, &[new, address]) if inst.ty.is_float() => {
                 let bits = self.cast(Opcode::Bitcast, inst.ty.as_int(), new);
                 let old = self.build_with(inst.op, inst.ty.as_int(), &[bits, address], mem);
@@ -196,22 +232,5 @@ impl Legaliser<'_> {
         let beyond = self.binary_const(Opcode::Add, address, (align - 1).into());
         let aligned = self.binary_const(Opcode::And, beyond, !u128::from(align - 1));
         self.cast(Opcode::Inttoptr, Type::PTR, aligned)
-    }
-
-    /// A slot aligned past the stack gets room to spare and a computed address, so the frame is never realigned.
-    pub(super) fn align_slots(&mut self) {
-        for slot in self.function.slots.keys() {
-            let StackSlot { size, align } = self.function.slots[slot];
-            if align <= STACK_ALIGN {
-                continue;
-            }
-            self.function.slots[slot] =
-                StackSlot { size: size.saturating_add(align - STACK_ALIGN), align: STACK_ALIGN };
-            let address = self.function.slot_addr(slot);
-            // An address that had to be made just now has no users.
-            if self.state.replacements.lookup(address).is_some() {
-                self.state.replacements[address] = self.align_up(address, align);
-            }
-        }
     }
 }

@@ -4,7 +4,7 @@
 //! legalised as it is built. A value of an illegal type is represented by an *artefact*: an
 //! instruction in no block that lists legal parts. An odd-width integer is a `trunc` of its promoted
 //! form, an `i128` is a `pair`, and a vector is a `vector` of its lanes. Users take artefacts apart
-//! again, so none reaches selection, except as the argument of a call.
+//! again, so none reaches selection.
 //!
 //! Arithmetic is legalised by the rules in `rules/`. The files here do what needs lists or blocks.
 
@@ -13,19 +13,23 @@ mod memory;
 mod rules;
 mod switch;
 mod values;
+mod variadic;
 mod vector;
 
 use smallvec::SmallVec;
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{
-    Block, Edge, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result, SourceLoc, Span, Table,
-    Type, Value,
+    Block, CallConv, Edge, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result, Routine,
+    SourceLoc, Span, Table, Type, Value,
 };
 
 use crate::Isa;
-use crate::abi::{Convention, STACK_ALIGN, is_legal_type};
+use crate::abi::{Convention, Plan, STACK_ALIGN, is_legal_type, is_plain_type};
 
 type Values = SmallVec<[Value; 8]>;
+
+/// The convention and the plan of each call whose operands have been cut into pieces.
+pub(crate) type CallPlans = rustc_hash::FxHashMap<Value, (CallConv, Plan)>;
 
 /// The legaliser's memory, kept from one function to the next.
 #[derive(Default)]
@@ -36,12 +40,15 @@ pub(crate) struct Scratch {
     original_edges: Vec<Edge>,
     /// The instructions of the block in hand.
     placed: Vec<Value>,
+    own_plan: Plan,
+    pub call_plans: CallPlans,
 }
 
 /// What the legaliser asks of an ISA. It isn't generic, so that the rules are compiled once.
 trait Target {
     fn supports(&self, inst: &Inst, operand: Type) -> bool;
-    fn convention(&self, conv: windlass_ir::CallConv) -> &Convention;
+    fn convention(&self, conv: CallConv) -> Option<&Convention>;
+    fn inline_conv(&self) -> CallConv;
 }
 
 impl<I: Isa> Target for I {
@@ -49,8 +56,12 @@ impl<I: Isa> Target for I {
         Isa::supports(self, inst, operand)
     }
 
-    fn convention(&self, conv: windlass_ir::CallConv) -> &Convention {
+    fn convention(&self, conv: CallConv) -> Option<&Convention> {
         Isa::convention(self, conv)
+    }
+
+    fn inline_conv(&self) -> CallConv {
+        I::INLINE_CONV
     }
 }
 
@@ -75,7 +86,10 @@ pub(crate) fn run<I: Isa>(
     state: &mut Scratch,
 ) -> Result<()> {
     let signature = module.signature(function.signature);
-    if calls::is_plain(Isa::convention(isa, signature.conv), signature)
+    if !state.call_plans.is_empty() {
+        state.call_plans = CallPlans::default();
+    }
+    if Isa::convention(isa, signature.conv).is_some_and(|convention| calls::is_plain(convention, signature))
         && function.values().all(|value| is_legal(isa, module, function, value))
         && function.slots.iter().all(|slot| slot.align <= STACK_ALIGN)
     {
@@ -98,12 +112,13 @@ fn is_legal(target: &(impl Target + ?Sized), module: &Module, function: &Functio
     match inst.op {
         Opcode::Call => {
             let signature = module.signature(inst.imm());
-            calls::is_plain(target.convention(signature.conv), signature)
-                && function.operands(value).iter().all(|arg| is_legal_type(operand_type(arg)))
+            target.convention(signature.conv).is_some_and(|convention| calls::is_plain(convention, signature))
+                && function.operands(value).iter().all(|arg| is_plain_type(operand_type(arg)))
         }
         Opcode::Switch | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => false,
-        Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg => false,
+        Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg | Opcode::VaArgAggregate => false,
         Opcode::Alloca => false,
+        Opcode::SymbolAddr => !module.symbol(inst.imm()).thread_local,
         _ => {
             let operand = inst.args().first().map_or(Type::VOID, operand_type);
             is_legal_type(inst.ty) && is_legal_type(operand) && target.supports(inst, operand)
@@ -122,7 +137,7 @@ impl Legaliser<'_> {
         self.block = block;
         if block == Block::ENTRY {
             self.receive_arguments();
-            self.align_slots();
+            self.compute_addresses();
         } else {
             self.rewrite_params(block);
         }
@@ -207,11 +222,15 @@ impl Legaliser<'_> {
             self.function.operands(value).first().map_or(Type::VOID, |&operand| self.function.ty(operand));
         let replacement = match inst.op {
             Opcode::Pair => Some(value),
-            Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg => Some(self.expand_variadic(inst)),
+            Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg | Opcode::VaArgAggregate => {
+                Some(self.expand_variadic(inst))
+            }
             Opcode::Bitcast if inst.ty == operand => Some(inst.arg(0)),
             _ if inst.ty.is_vector() || operand.is_vector() => Some(self.scalarise(value)),
             _ => self.expand_memory(value).or_else(|| rules::legalise(self, value)),
         };
+        let routine = || Routine::computing(inst.op, inst.ty, operand);
+        let replacement = replacement.or_else(|| Some(self.call_routine(routine()?, inst.args())));
         replacement.unwrap_or_else(|| self.refuse(inst, operand))
     }
 

@@ -30,9 +30,15 @@ impl Legaliser<'_> {
 }
 
 fn power_bits(ty: Type, power: u128) -> u128 {
-    let fraction = if ty == F32 { 23 } else { 52 };
+    // `f80` alone stores the leading bit of its significand.
+    let (fraction, leading) = match ty {
+        F32 => (23, 0),
+        F64 => (52, 0),
+        F80 => (64, 1 << 63),
+        _ => (112, 0),
+    };
     let infinite = (ty.mask() >> 1) >> fraction;
-    (infinite / 2 + power).min(infinite) << fraction
+    (infinite / 2 + power).min(infinite) << fraction | leading
 }
 
 impl generated::Context for Legaliser<'_> {
@@ -54,10 +60,13 @@ impl generated::Context for Legaliser<'_> {
         bitwise_op(&mut self, op: &Opcode) -> Option<Opcode> =
             matches!(op, Opcode::And | Opcode::Or | Opcode::Xor).then_some(*op);
 
-        routine1(&mut self, routine: &Routine, a: Value) -> Value = self.call_routine(*routine, &[a]);
         routine2(&mut self, routine: &Routine, a: Value, b: Value) -> Value = self.call_routine(*routine, &[a, b]);
         routine3(&mut self, routine: &Routine, a: Value, b: Value, c: Value) -> Value = self.call_routine(*routine, &[a, b, c]);
 
+        arithmetic_op(&mut self, op: &Opcode) -> Option<Opcode> = (Opcode::Fadd..=Opcode::Frem).contains(op).then_some(*op);
+        rounding_op(&mut self, op: &Opcode) -> Option<Opcode> = (Opcode::Sqrt..=Opcode::Nearest).contains(op).then_some(*op);
+        to_int_op(&mut self, op: &Opcode) -> Option<Opcode> = (Opcode::Fptosi..=Opcode::FptouiSat).contains(op).then_some(*op);
+        wide_float(&mut self, ty: Type) -> Option<Type> = matches!(ty, F80 | F128).then_some(ty);
         bits_type(&mut self, ty: Type) -> Type = ty.as_int();
         power_bits(&mut self, ty: Type, power: u128) -> u128 = power_bits(ty, power);
     }

@@ -275,6 +275,9 @@ impl<I: Isa> Walk<'_, I> {
     /// parameters, and then the others in order, while there are registers.
     fn seat(&mut self, candidates: &mut [Candidate]) {
         self.occupied.iter().for_each(|reg| self.release(reg));
+        if !self.framed.blocks[self.block] && !self.code.is_header(self.block) {
+            candidates.iter_mut().for_each(|candidate| candidate.allowed -= self.registers.preserved);
+        }
         let params_first = self.code.is_header(self.block);
         for params in [params_first, !params_first] {
             for candidate in candidates.iter_mut().filter(|candidate| candidate.is_param == params) {

@@ -24,6 +24,7 @@ mod walk;
 use windlass_ir::{Block, PassTimes, Span, Table};
 
 use crate::code::{Code, Exit};
+use crate::wrap::Framed;
 use crate::{Isa, McInst, RegSet};
 
 pub(crate) use check::check;
@@ -34,6 +35,8 @@ pub(crate) struct Registers {
     pub allocatable: RegSet,
     /// Those that calls preserve, and that the function must therefore save before it uses them.
     pub preserved: RegSet,
+    /// How many bytes calls preserve of a float register.
+    pub preserved_float_bytes: u8,
 }
 
 impl Registers {
@@ -101,7 +104,7 @@ impl Allocator {
     pub fn run<I: Isa>(
         &mut self,
         code: &Code,
-        registers: Registers,
+        (registers, framed): (Registers, &Framed),
         out: &mut Allocated,
         times: &mut PassTimes,
     ) {
@@ -112,7 +115,7 @@ impl Allocator {
         });
         times.time("allocate", || {
             sequencer.spare_bytes = 0;
-            state::Walk::<I>::new(code, registers, liveness, outlook, plan, walk, sequencer).run();
+            state::Walk::<I>::new(code, (registers, framed), liveness, outlook, plan, walk, sequencer).run();
         });
         times.time("resolve", || {
             edge_moves.compute(code, liveness, plan);

@@ -163,5 +163,5 @@ impl Spills {
 
 pub(super) fn is_stored_at_definition(code: &Code, plan: &Plan, vreg: VReg) -> bool {
     let value = &plan.values[vreg];
-    value.first_reg.is_some() && code.blocks[value.block].frequency <= value.evictions
+    value.first_reg.is_some() && !value.unframed && code.blocks[value.block].frequency <= value.evictions
 }

@@ -10,6 +10,7 @@ use super::liveness::Liveness;
 use super::moves::Sequencer;
 use super::outlook::{Future, Outlook};
 use crate::code::Code;
+use crate::wrap::Framed;
 use crate::{Isa, McInst, Operand, OperandKind, PReg, RegSet, VReg};
 
 /// The reloads per call of the function that a value must expect, for one more register to be saved for it.
@@ -48,6 +49,8 @@ pub(super) struct ValuePlan {
     /// How often it leaves its register without being in its slot.
     pub evictions: f32,
     pub needs_slot: bool,
+    /// Whether its definition is in a block that is meant to do without the frame.
+    pub unframed: bool,
 }
 
 /// What the walk decides. Until slots are shared out, a value's spill slot is named by the value.
@@ -106,6 +109,7 @@ pub(super) struct Scratch {
 pub(super) struct Walk<'a, I> {
     pub code: &'a Code,
     pub registers: Registers,
+    pub framed: &'a Framed,
     pub liveness: &'a Liveness,
     pub outlook: &'a Outlook,
     pub plan: &'a mut Plan,
@@ -130,7 +134,7 @@ pub(super) struct Walk<'a, I> {
 impl<'a, I: Isa> Walk<'a, I> {
     pub fn new(
         code: &'a Code,
-        registers: Registers,
+        (registers, framed): (Registers, &'a Framed),
         liveness: &'a Liveness,
         outlook: &'a Outlook,
         plan: &'a mut Plan,
@@ -148,6 +152,7 @@ impl<'a, I: Isa> Walk<'a, I> {
         Self {
             code,
             registers,
+            framed,
             liveness,
             outlook,
             plan,
@@ -179,7 +184,10 @@ impl<'a, I: Isa> Walk<'a, I> {
     /// The registers that could hold `vreg`.
     #[inline]
     pub fn regs_for(&self, vreg: VReg) -> RegSet {
-        self.registers.allocatable & self.code.vregs[vreg].class.regs()
+        let info = self.code.vregs[vreg];
+        let is_too_wide = info.bytes > self.registers.preserved_float_bytes.max(8);
+        (if is_too_wide { self.registers.clobbered() } else { self.registers.allocatable })
+            & info.class.regs()
     }
 
     #[inline]
@@ -242,6 +250,7 @@ impl<'a, I: Isa> Walk<'a, I> {
     #[inline]
     pub fn preserved_for(&self, reloads: f32) -> RegSet {
         match reloads {
+            _ if !self.framed.blocks[self.block] => RegSet::EMPTY,
             _ if reloads * self.frequency >= WORTH_SAVING => self.registers.preserved,
             WORTH_PRESERVING.. => self.plan.saved,
             _ => RegSet::EMPTY,
@@ -251,7 +260,8 @@ impl<'a, I: Isa> Walk<'a, I> {
     /// The best of the registers in `free`, all of the right class, for a value with this future.
     #[inline]
     pub fn best_of(&self, free: RegSet, vreg: VReg, future: &Future) -> Option<PReg> {
-        let wish = self.wish(vreg, future.hint).filter(|&reg| free.has(reg));
+        let welcome = if self.framed.blocks[self.block] { free } else { free - self.registers.preserved };
+        let wish = self.wish(vreg, future.hint).filter(|&reg| welcome.has(reg));
         let lasting = free
             & if self.code.is_constant(vreg) { RegSet::EMPTY } else { self.preserved_for(future.reloads) };
         if !lasting.is_empty() {

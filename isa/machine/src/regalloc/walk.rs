@@ -8,7 +8,7 @@ use windlass_ir::{Block, Span};
 use super::moves::Move;
 use super::outlook::{self, Future};
 use super::state::{Walk, position, slot_of};
-use crate::{Isa, McInst, PReg, RegSet, Shape, VReg, pseudo};
+use crate::{Isa, McInst, Operand, PReg, RegSet, Shape, VReg, pseudo};
 
 /// A spilled value that is wanted again within this distance is loaded, and not read in place.
 const NEAR: i32 = 24;
@@ -67,6 +67,9 @@ impl<I: Isa> Walk<'_, I> {
         self.clock = outlook.blocks[block].length;
         let start = self.plan.insts.len();
         self.choose_entry_state();
+        if block == self.framed.top {
+            self.shelter_early(self.occupied - self.registers.preserved);
+        }
         let mut futures = outlook.futures[..outlook.blocks[block].futures_end as usize].iter().rev().copied();
         for index in code.blocks[block].insts.range() {
             let inst = &code.insts[index];
@@ -286,6 +289,7 @@ impl<I: Isa> Walk<'_, I> {
     pub fn note_definition(&mut self, vreg: VReg, reg: PReg, store_point: usize) {
         self.scratch.web_reg[self.liveness.webs[vreg]].get_or_insert(reg);
         let value = &mut self.plan.values[vreg];
+        value.unframed = !self.framed.blocks[self.block];
         (value.first_reg, value.block, value.store_point, value.start) =
             (Some(reg), self.block, store_point as u32, self.after);
     }
@@ -322,10 +326,11 @@ impl<I: Isa> Walk<'_, I> {
         let mut defined = RegSet::EMPTY;
         for (&(vreg, reg), future) in defs.iter().zip(futures) {
             self.assign(reg, vreg, future, false);
+            self.note_definition(vreg, reg, self.plan.insts.len());
             defined = defined.with(reg);
         }
         self.release_dead(defined);
-        self.settle_pinned_results(defined & self.occupied);
+        self.shelter_early(defined & self.occupied);
     }
 
     /// Moves values that must outlive a call into preserved registers, the neediest first, or evicts them.
@@ -363,22 +368,22 @@ impl<I: Isa> Walk<'_, I> {
         among.iter().max_by(|a, b| self.future[a.index()].reloads.total_cmp(&self.future[b.index()].reloads))
     }
 
-    /// Arguments and results that will cross calls move to preserved registers at once, so that all
-    /// paths agree on where they are.
-    fn settle_pinned_results(&mut self, mut pinned: RegSet) {
-        let store_point = self.plan.insts.len();
-        while let Some(reg) = self.neediest(pinned) {
-            pinned = pinned.without(reg);
+    /// Values that will cross calls move to preserved registers as soon as there is a frame to save
+    /// those in, so that all paths agree on where they are.
+    fn shelter_early(&mut self, mut among: RegSet) {
+        while let Some(reg) = self.neediest(among) {
+            among = among.without(reg);
             let (vreg, future) = (self.holder[reg.index()], self.future[reg.index()]);
             let free = (self.regs_for(vreg) & self.preserved_for(future.reloads)) - self.occupied;
-            let shelter = self.best_of(free, vreg, &future).filter(|_| future.reloads >= 0.5);
-            if let Some(shelter) = shelter {
-                self.scratch.web_reg[self.liveness.webs[vreg]].get_or_insert(shelter);
-            }
-            self.note_definition(vreg, reg, store_point);
-            if let Some(shelter) = shelter {
+            if future.reloads >= 0.5
+                && !self.code.is_constant(vreg)
+                && let Some(shelter) = self.best_of(free, vreg, &future)
+            {
                 self.copy(shelter.into(), reg.into(), vreg);
                 self.relocate(reg, shelter);
+                if self.wish(vreg, Operand::NONE).is_none_or(|wish| !self.registers.preserved.has(wish)) {
+                    self.remember(vreg, shelter);
+                }
             }
         }
     }

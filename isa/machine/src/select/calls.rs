@@ -1,63 +1,36 @@
-//! Entries, calls and returns: pieces go where the convention puts them.
-//!
-//! The legaliser has already cut parameters, results and returned values into pieces, and copied
-//! what is passed by value. An argument of several pieces is a `pair` or a `vector` of them, because
-//! its own type decides where they go.
+//! Entries, calls and returns: each piece goes where its plan puts it.
 
-use smallvec::smallvec;
-use windlass_ir::{EntityRef, FunctionAttrs, Opcode, Passing, Routine, Signature, Span, Type, Value};
+use windlass_ir::{Block, CallConv, EntityRef, FunctionAttrs, Opcode, Routine, Span, Value};
 
 use super::Selector;
-use crate::abi::{self, Arguments, Convention, Piece, Pieces, Place};
+use crate::abi::{self, Convention, Piece, Place, Plan};
 use crate::code::Transfer;
-use crate::{Area, Isa, McInst, Operand, RegClass, VReg, pseudo};
+use crate::{Area, CallKind, Isa, McInst, Operand, RegClass, VReg, pseudo};
 
-/// The pieces of the results, and whether a hidden first argument points to the real ones.
-fn result_pieces(convention: &Convention, signature: &Signature) -> (Pieces, bool) {
-    match convention.place_results(signature) {
-        Some(pieces) => (pieces, false),
-        None => (smallvec![Piece { ty: Type::PTR, place: Place::Reg(convention.results[0][0]) }], true),
-    }
+fn convention<I: Isa>(isa: &I, conv: CallConv) -> &Convention {
+    isa.convention(conv).expect("the legaliser has refused any other convention")
 }
 
 impl Selector<'_> {
-    pub(super) fn select_entry<I: Isa>(&mut self, isa: &I) {
+    pub(super) fn plan_own_signature<I: Isa>(&mut self, isa: &I) {
         let signature = self.module.signature(self.function.signature);
-        let convention = isa.convention(signature.conv);
-        let hidden = result_pieces(convention, signature).1.then(abi::result_pointer);
-        let mut arguments = Arguments::new(convention);
-        let pieces =
-            hidden.iter().chain(&signature.params).flat_map(|p| arguments.place(p.ty, p.passing, true));
+        self.state.own_plan.compute(convention(isa, signature.conv), signature, []);
+    }
 
+    pub(super) fn select_entry<I: Isa>(&mut self, isa: &I) {
         let first = self.code.pinned.len();
         self.emit(McInst::new(pseudo::ENTRY, [Operand::NONE, self.next_transfer()]));
-        for (piece, &param) in pieces.zip(self.function.params(windlass_ir::Block::ENTRY)) {
-            let (ty, offset) = match piece.place {
-                _ if !self.is_computed(param) => continue,
-                Place::Reg(reg) => {
-                    self.code.pinned.push((VReg::new(param.index()), reg));
-                    continue;
-                }
-                Place::Stack(offset) => (piece.ty, offset),
-                Place::Copied(offset) => (Type::VOID, offset),
-            };
-            let result = isa.load_from_area(self, ty, Area::Incoming, offset);
-            self.define(param, result);
+        for (index, &param) in self.function.params(Block::ENTRY).iter().enumerate() {
+            self.receive(isa, Some(param), self.state.own_plan.pieces[index]);
         }
         self.add_transfer(first, first);
     }
 
     pub(super) fn select_return<I: Isa>(&mut self, isa: &I, ret: Value) {
-        let signature = self.module.signature(self.function.signature);
         let first = self.code.pinned.len();
-        let convention = isa.convention(signature.conv);
-        let mut pieces = result_pieces(convention, signature).0;
-        if pieces.is_empty() {
-            // The legaliser has made a function with an `sret` parameter return it.
-            pieces.push(Piece { ty: Type::PTR, place: Place::Reg(convention.results[0][0]) });
-        }
-        for (piece, &value) in pieces.iter().zip(self.function.operands(ret)) {
-            self.pass(isa, value, piece.place);
+        // The last result is the first to go on the x87 stack.
+        for (index, &value) in self.function.operands(ret).iter().enumerate().rev() {
+            self.pass(isa, value, self.state.own_plan.result_pieces[index].place);
         }
         self.emit(McInst::new(pseudo::RET, [Operand::NONE, self.next_transfer()]));
         self.add_transfer(first, self.code.pinned.len());
@@ -67,75 +40,74 @@ impl Selector<'_> {
     pub(super) fn select_call<I: Isa>(&mut self, isa: &I, call: Value, following: &[Value]) {
         let (function, module) = (self.function, self.module);
         let (inst, operands) = (&function[call], function.operands(call));
-        let routine_signature;
-        let (signature, args) = if inst.op == Opcode::Call {
-            let attrs = module.call_promises(function, call).0;
-            self.code.needs.calls_returns_twice |= attrs.contains(FunctionAttrs::RETURNS_TWICE);
-            (module.signature(inst.imm()), &operands[1..])
-        } else {
-            routine_signature = inst.imm::<Routine>().signature();
-            (&routine_signature, operands)
+        let signature = (inst.op == Opcode::Call).then(|| module.signature(inst.imm()));
+        let args = &operands[usize::from(signature.is_some())..];
+        let mut fresh = std::mem::take(&mut self.state.call_plan);
+        let (conv, plan) = match (self.call_plans.get(&call), signature) {
+            (Some((conv, plan)), _) => (*conv, plan),
+            (None, Some(signature)) => {
+                let extra = args[signature.params.len()..].iter().map(|&arg| function.ty(arg));
+                fresh.compute(convention(isa, signature.conv), signature, extra);
+                (signature.conv, &fresh)
+            }
+            (None, None) => unreachable!("the legaliser plans every call to a routine"),
         };
-        let convention = isa.convention(signature.conv);
-        let (results, hidden) = result_pieces(convention, signature);
+        let convention = convention(isa, conv);
 
         let first = self.code.pinned.len();
-        let arguments = self.pass_arguments(isa, signature, hidden, args);
-        let callee = if inst.op == Opcode::CallRoutine {
-            inst.imm::<Routine>().into()
-        } else if let Some(symbol) = function.as_symbol(operands[0]) {
-            symbol.into()
-        } else {
-            self.pass(isa, operands[0], Place::Reg(convention.callee));
-            convention.callee.into()
+        plan.pieces.iter().zip(args).for_each(|(piece, &arg)| self.pass(isa, arg, piece.place));
+        let callee = match signature.map(|_| function.as_symbol(operands[0])) {
+            None => inst.imm::<Routine>().into(),
+            Some(Some(symbol)) => symbol.into(),
+            Some(None) => {
+                self.pass(isa, operands[0], Place::Reg(convention.callee));
+                convention.callee.into()
+            }
         };
+        let counts_floats = signature.is_some_and(|signature| signature.named_params.is_some())
+            && convention.va_list.is_some();
         self.emit(McInst {
-            mode: signature.named_params.is_some().into(),
-            aux: arguments.registers[RegClass::Float as usize] as u8,
+            mode: if counts_floats { CallKind::Variadic } else { CallKind::Plain } as u8,
+            aux: plan.registers[RegClass::Float as usize] as u8,
             ..McInst::new(pseudo::CALL, [callee, self.next_transfer()])
         });
 
         let middle = self.code.pinned.len();
-        let further = following.iter().copied().take_while(|&value| function[value].op == Opcode::Result);
-        for value in std::iter::once(call).chain(further) {
-            let index = if value == call { 0 } else { function[value].imm::<u32>() as usize };
-            if let Some(&Piece { place: Place::Reg(reg), .. }) = results.get(index)
-                && self.is_computed(value)
-            {
-                self.code.pinned.push((VReg::new(value.index()), reg));
-            }
+        let mut further =
+            following.iter().copied().take_while(|&value| function[value].op == Opcode::Result).peekable();
+        for (index, &piece) in (0..).zip(&plan.result_pieces) {
+            let value = if index == 0 {
+                Some(call)
+            } else {
+                further.next_if(|&value| function[value].imm::<u32>() == index)
+            };
+            self.receive(isa, value, piece);
         }
         self.add_transfer(first, middle);
-
-        let needs = &mut self.code.needs;
-        needs.makes_calls = true;
-        needs.outgoing_bytes = needs.outgoing_bytes.max(arguments.stack_bytes);
-        needs.outgoing_align = needs.outgoing_align.max(arguments.stack_align);
-        needs.frame_pointer |= arguments.stack_align > abi::STACK_ALIGN;
+        self.note_call(convention, plan);
+        self.code.needs.calls_returns_twice |= signature.is_some()
+            && module.call_promises(function, call).0.contains(FunctionAttrs::RETURNS_TWICE);
+        self.state.call_plan = fresh;
     }
 
-    fn pass_arguments<'i, I: Isa>(
-        &mut self,
-        isa: &'i I,
-        signature: &Signature,
-        hidden: bool,
-        args: &[Value],
-    ) -> Arguments<'i> {
-        let function = self.function;
-        let mut arguments = Arguments::new(isa.convention(signature.conv));
-        for (position, arg) in args.iter().enumerate() {
-            let index = position.checked_sub(hidden.into());
-            let listed =
-                index.map(|index| signature.params.get(index).map_or(Passing::Direct, |param| param.passing));
-            let named = index.zip(signature.named_params).is_none_or(|(index, named)| index < named as usize);
-            let pieces = arguments.place(function.ty(*arg), listed.unwrap_or(Passing::Sret), named);
-            let bundled = matches!(function[*arg].op, Opcode::Pair | Opcode::Vector);
-            let values = if bundled { function.operands(*arg) } else { std::slice::from_ref(arg) };
-            for (piece, &value) in pieces.iter().zip(values) {
-                self.pass(isa, value, piece.place);
-            }
-        }
-        arguments
+    /// On some systems this calls the C library, so on all it is treated as a call.
+    pub(super) fn select_thread_local<I: Isa>(&mut self, isa: &I, address: Value) {
+        let (convention, first) = (convention(isa, CallConv::C), self.code.pinned.len());
+        let symbol: windlass_ir::Symbol = self.function[address].imm();
+        let call = McInst::new(pseudo::CALL, [symbol.into(), self.next_transfer()]);
+        self.emit(McInst { mode: CallKind::ThreadLocal as u8, ..call });
+        self.code.pinned.push((VReg::new(address.index()), convention.results[0][0]));
+        self.add_transfer(first, first);
+        self.note_call(convention, &Plan::default());
+    }
+
+    fn note_call(&mut self, convention: &Convention, plan: &Plan) {
+        let needs = &mut self.code.needs;
+        needs.makes_calls = true;
+        needs.clobbered_by_calls |= crate::RegSet::ALL - convention.preserved;
+        needs.outgoing_bytes = needs.outgoing_bytes.max(plan.stack_bytes);
+        needs.outgoing_align = needs.outgoing_align.max(plan.stack_align).max(abi::STACK_ALIGN);
+        needs.moves_stack_pointer |= plan.stack_align > abi::STACK_ALIGN;
     }
 
     fn pass<I: Isa>(&mut self, isa: &I, value: Value, place: Place) {
@@ -145,8 +117,20 @@ impl Selector<'_> {
                 self.code.pinned.push((vreg, reg));
             }
             Place::Stack(offset) => isa.store_to_area(self, value, Area::Outgoing, offset),
-            Place::Copied(_) => {}
+            Place::X87 => isa.store_to_area(self, value, Area::X87, 0),
         }
+    }
+
+    /// What is on the x87 stack is taken off it even if nothing wants it.
+    fn receive<I: Isa>(&mut self, isa: &I, value: Option<Value>, piece: Piece) {
+        let wanted = value.filter(|&value| self.is_computed(value));
+        let result = match (piece.place, wanted) {
+            (Place::X87, _) => isa.load_from_area(self, piece.part.ty, Area::X87, 0),
+            (_, None) => return,
+            (Place::Stack(offset), _) => isa.load_from_area(self, piece.part.ty, Area::Incoming, offset),
+            (Place::Reg(reg), Some(value)) => return self.code.pinned.push((VReg::new(value.index()), reg)),
+        };
+        wanted.into_iter().for_each(|value| self.define(value, result));
     }
 
     fn next_transfer(&self) -> Operand {

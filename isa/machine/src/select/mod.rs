@@ -13,13 +13,15 @@ mod calls;
 mod renumber;
 
 use rustc_hash::FxHashMap;
-use windlass_ir::analysis::{Frequencies, Loop, Loops};
+use windlass_ir::analysis::{Dominators, Frequencies, Loop, Loops};
 use windlass_ir::{
     Block, Effect, EntityRef, Error, ErrorKind, Function, Module, Opcode, Result, Slot, Span, Symbol, Table,
     TrapCode, Type, Value, Visibility,
 };
 
+use crate::abi::Plan;
 use crate::code::{BlockInfo, Code, EdgeInfo, Exit, JumpTable, VRegInfo};
+use crate::legalise::CallPlans;
 use crate::{Area, Isa, Label, McInst, Operand, RegClass, VReg};
 
 /// What the rules can ask about a value.
@@ -48,6 +50,8 @@ pub(crate) struct Scratch {
     pool_labels: FxHashMap<(u128, u8), Label>,
     roots: Table<VReg, VReg>,
     numbers: Table<VReg, VReg>,
+    own_plan: Plan,
+    call_plan: Plan,
 }
 
 /// The function being selected, as the rules see it.
@@ -56,6 +60,8 @@ pub struct Selector<'a> {
     pub module: &'a Module,
     /// The legalised function.
     pub function: &'a Function,
+    call_plans: &'a CallPlans,
+    dominators: &'a Dominators,
     loops: &'a Loops,
     state: &'a mut Scratch,
     code: &'a mut Code,
@@ -66,8 +72,8 @@ pub struct Selector<'a> {
 /// Selects `function` into `code`.
 pub(crate) fn run<I: Isa>(
     isa: &I,
-    (module, function): (&Module, &Function),
-    (loops, frequencies): (&Loops, &Frequencies),
+    (module, function, call_plans): (&Module, &Function, &CallPlans),
+    (dominators, loops, frequencies): (&Dominators, &Loops, &Frequencies),
     state: &mut Scratch,
     code: &mut Code,
 ) -> Result<()> {
@@ -77,8 +83,10 @@ pub(crate) fn run<I: Isa>(
     state.temporaries.clear();
     state.results.clear();
     state.pool_labels.clear();
-    let mut selector = Selector { module, function, loops, state, code, root: Usage::default() };
+    let mut selector =
+        Selector { module, function, call_plans, dominators, loops, state, code, root: Usage::default() };
     selector.survey();
+    selector.plan_own_signature(isa);
     for &block in loops.order().iter().rev() {
         selector.select_block(isa, block, frequencies)?;
     }
@@ -89,7 +97,7 @@ pub(crate) fn run<I: Isa>(
 }
 
 fn register_for(ty: Type) -> VRegInfo {
-    VRegInfo { class: RegClass::of(ty), bytes: ty.bytes().max(4) as u8, recipe: None }
+    VRegInfo { class: RegClass::of(ty), bytes: ty.bytes().next_power_of_two().max(4) as u8, recipe: None }
 }
 
 /// The driver.
@@ -127,6 +135,7 @@ impl Selector<'_> {
             }
             match inst.op {
                 Opcode::Call | Opcode::CallRoutine => self.select_call(isa, value, &insts[index + 1..]),
+                Opcode::ThreadLocalAddr => self.select_thread_local(isa, value),
                 Opcode::Ret => self.select_return(isa, value),
                 Opcode::Jump | Opcode::Result | Opcode::Barrier => {}
                 _ => self.select_by_rules(isa, value).map(|result| self.define(value, result))?,
@@ -151,6 +160,7 @@ impl Selector<'_> {
                 _ => Exit::Explicit,
             },
             frequency: frequencies.block(block),
+            idom: self.renamed(self.dominators.idom(block).unwrap_or(block)),
             in_loop: if this == Loop::ROOT { Span::default() } else { self.loops[this].blocks },
         };
         Ok(())
@@ -275,12 +285,14 @@ impl Selector<'_> {
     /// The address of a part of the stack.
     pub fn area(&mut self, area: Area) -> Operand {
         self.code.needs.saves_arguments |= area == Area::SavedArguments;
+        self.code.needs.uses_scratch |= area == Area::Scratch;
         area.into()
     }
 
-    /// Makes the function keep a frame pointer.
-    pub fn require_frame_pointer(&mut self) {
+    /// Makes the function keep a frame pointer, perhaps because the stack pointer moves.
+    pub fn require_frame_pointer(&mut self, moves_stack_pointer: bool) {
         self.code.needs.frame_pointer = true;
+        self.code.needs.moves_stack_pointer |= moves_stack_pointer;
     }
 
     /// The address of `bytes` bytes with these bits, aligned to their size.
