@@ -1,0 +1,41 @@
+//! Cranelift at its best settings for the CPU that every benchmark uses.
+
+use anyhow::Result;
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+
+pub const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+pub const CPU: &str = "x86-64-v3";
+
+/// One of the two ends of Cranelift's range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setting {
+    /// Its best code: the e-graph and the backtracking allocator.
+    Speed,
+    /// Its shortest compile: no optimisation, and the single-pass allocator.
+    Fastest,
+}
+
+impl Setting {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Speed => "speed",
+            Self::Fastest => "none",
+        }
+    }
+
+    pub fn isa(self) -> Result<OwnedTargetIsa> {
+        let mut flags = settings::builder();
+        flags.set("opt_level", self.name())?;
+        flags.set("regalloc_algorithm", if self == Self::Speed { "backtracking" } else { "single_pass" })?;
+        flags.set("enable_verifier", "false")?;
+        flags.set("unwind_info", "false")?;
+        // This passes `i128` as C does.
+        flags.set("enable_llvm_abi_extensions", "true")?;
+        let mut isa = isa::lookup_by_name(TRIPLE)?;
+        isa.enable(CPU)?;
+        // The preset has AVX2 without AVX, and it is AVX that lets Cranelift use three-operand encodings.
+        isa.enable("has_avx")?;
+        Ok(isa.finish(settings::Flags::new(flags))?)
+    }
+}

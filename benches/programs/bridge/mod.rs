@@ -1,0 +1,175 @@
+//! Gives Cranelift the functions of a Windlass module, as a good front end would.
+//!
+//! Constant offsets are folded into accesses, small copies are inline, switches go through
+//! `cranelift_frontend::Switch`, symbols are colocated, cold blocks are marked, and dead code,
+//! hints and casts that change no bits are dropped. None of that work is timed.
+
+mod arithmetic;
+mod calls;
+mod function;
+mod memory;
+mod shape;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use cranelift_codegen::Context;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::UserExternalName;
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_module::{FuncId, Linkage, Module as _, ModuleReloc, ModuleRelocTarget};
+use cranelift_object::{ObjectBuilder, ObjectModule};
+use windlass::{Module, Symbol};
+
+use self::function::Translator;
+use crate::cranelift_isa::Setting;
+use crate::measure::Cost;
+
+/// The alignment that Windlass and LLVM give functions.
+const FUNCTION_ALIGN: u64 = 16;
+
+/// Why a function can't be given to Cranelift.
+struct Unsupported(String);
+
+type Bridged<T> = Result<T, Unsupported>;
+
+fn unsupported<T>(reason: impl std::fmt::Display) -> Bridged<T> {
+    Err(Unsupported(reason.to_string()))
+}
+
+/// A module on its way to Cranelift.
+pub struct Bridge {
+    pub module: Module,
+    /// The functions that Cranelift can't compile, with the reasons.
+    pub left_out: BTreeMap<Symbol, String>,
+    context: Context,
+    builder: FunctionBuilderContext,
+}
+
+impl Bridge {
+    /// Finds which functions can be translated, and has Cranelift's verifier check those once.
+    pub fn new(module: Module) -> Result<Self> {
+        let (context, builder) = (Context::new(), FunctionBuilderContext::new());
+        let mut bridge = Self { module, left_out: BTreeMap::new(), context, builder };
+        let mut object = Object::new(Setting::Speed)?;
+        for symbol in bridge.functions() {
+            match bridge.translate(symbol, &mut object) {
+                Ok(()) => {
+                    bridge.context.verify(object.module.isa()).map_err(|error| bridge.fault(symbol, error))?
+                }
+                Err(Unsupported(reason)) => {
+                    bridge.builder = FunctionBuilderContext::new();
+                    bridge.left_out.insert(symbol, reason);
+                }
+            }
+        }
+        Ok(bridge)
+    }
+
+    fn functions(&self) -> Vec<Symbol> {
+        let wanted = |symbol: &Symbol| self.module.is_emitted(*symbol) && !self.left_out.contains_key(symbol);
+        self.module.functions().map(|function| function.0).filter(wanted).collect()
+    }
+
+    fn fault(&self, symbol: Symbol, cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("Cranelift refuses `{}`: {cause}", self.module.symbol(symbol).name)
+    }
+
+    fn translate(&mut self, symbol: Symbol, object: &mut Object) -> Bridged<()> {
+        let Some(body) = self.module.body(symbol) else { return unsupported("imported") };
+        self.context.clear();
+        let builder = FunctionBuilder::new(&mut self.context.func, &mut self.builder);
+        Translator::new(&self.module, body, builder, object).translate()
+    }
+
+    /// Compiles the functions into an object file, timing `Context::compile` alone.
+    pub fn compile(&mut self, setting: Setting) -> Result<(Cost, Vec<u8>)> {
+        let (mut object, mut cost) = (Object::new(setting)?, Cost::default());
+        for symbol in self.functions() {
+            self.translate(symbol, &mut object).map_err(|reason| self.fault(symbol, reason.0))?;
+            let started = Instant::now();
+            let failure = self.context.compile(object.module.isa(), &mut ControlPlane::default()).err();
+            cost.time += started.elapsed();
+            if let Some(cause) = failure.map(|error| error.inner) {
+                return Err(self.fault(symbol, cause));
+            }
+            cost.bytes += object.define(&self.module.symbol(symbol).name, &self.context)?;
+        }
+        Ok((cost, object.finish()?))
+    }
+}
+
+/// The object file that Cranelift's code goes into. The data is in Windlass's.
+struct Object {
+    module: ObjectModule,
+    /// The stub for each variadic callee and number of float arguments.
+    stubs: HashMap<(FuncId, u8), FuncId>,
+}
+
+impl Object {
+    fn new(setting: Setting) -> Result<Self> {
+        let builder =
+            ObjectBuilder::new(setting.isa()?, "program", cranelift_module::default_libcall_names())?;
+        Ok(Self { module: ObjectModule::new(builder), stubs: HashMap::new() })
+    }
+
+    /// Every call has its own signature, so symbols are all declared with an empty one.
+    fn declare(&mut self, name: &str, linkage: Linkage) -> Bridged<FuncId> {
+        self.module.declare_function(name, linkage, &self.module.make_signature()).or_else(unsupported)
+    }
+
+    fn function_name(id: FuncId) -> UserExternalName {
+        UserExternalName::new(0, id.as_u32())
+    }
+
+    fn data_name(&mut self, name: &str) -> Bridged<UserExternalName> {
+        let id = self.module.declare_data(name, Linkage::Import, true, false).or_else(unsupported)?;
+        Ok(UserExternalName::new(1, id.as_u32()))
+    }
+
+    /// A variadic callee expects the number of float arguments in `al`, which Cranelift can't set.
+    /// So the call goes to a stub of two instructions that sets it and jumps on.
+    fn variadic_stub(&mut self, callee: FuncId, floats: u8) -> Bridged<FuncId> {
+        const MOVE_TO_EAX: u8 = 0xb8;
+        const JUMP: u8 = 0xe9;
+        if let Some(&stub) = self.stubs.get(&(callee, floats)) {
+            return Ok(stub);
+        }
+        let stub =
+            self.module.declare_anonymous_function(&self.module.make_signature()).or_else(unsupported)?;
+        let code = [MOVE_TO_EAX, floats, 0, 0, 0, JUMP, 0, 0, 0, 0];
+        let jump = ModuleReloc {
+            offset: 6,
+            kind: Reloc::X86CallPCRel4,
+            name: ModuleRelocTarget::from(callee),
+            addend: -4,
+        };
+        self.module.define_function_bytes(stub, FUNCTION_ALIGN, &code, &[jump]).or_else(unsupported)?;
+        self.stubs.insert((callee, floats), stub);
+        Ok(stub)
+    }
+
+    /// Adds the code that `context` has compiled, and gives its size.
+    fn define(&mut self, name: &str, context: &Context) -> Result<usize> {
+        let id = self.declare(name, Linkage::Export).map_err(|reason| anyhow!(reason.0))?;
+        let buffer = &context.compiled_code().ok_or_else(|| anyhow!("`{name}` has no code"))?.buffer;
+        let relocs: Vec<_> = buffer
+            .relocs()
+            .iter()
+            .map(|reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, id))
+            .collect();
+        self.module.define_function_bytes(
+            id,
+            FUNCTION_ALIGN.max(buffer.alignment.into()),
+            buffer.data(),
+            &relocs,
+        )?;
+        Ok(buffer.data().len())
+    }
+
+    fn finish(self) -> Result<Vec<u8>> {
+        Ok(self.module.finish().emit()?)
+    }
+}

@@ -1,0 +1,65 @@
+//! The programs of the corpus, and their LLVM IR.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::process::succeed;
+
+const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus");
+const PREPARED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/corpus");
+
+/// One program.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Program {
+    pub group: String,
+    pub name: String,
+}
+
+impl Program {
+    /// Every program, in order. One is a C file in a group's folder, or a folder there with a driver.
+    pub fn all() -> Result<Vec<Self>> {
+        let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut programs = Vec::new();
+        for group in entries(CORPUS.as_ref())?.iter().filter(|path| path.is_dir()) {
+            let is_program =
+                |path: &PathBuf| path.extension() == Some("c".as_ref()) || path.join("driver.c").exists();
+            let sources = entries(group)?.into_iter().filter(is_program);
+            programs.extend(sources.map(|path| Self { group: stem(group), name: stem(&path) }));
+        }
+        programs.sort();
+        Ok(programs)
+    }
+
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.group, self.name)
+    }
+
+    /// The path of a file that is made from this program.
+    pub fn file(&self, extension: &str) -> PathBuf {
+        Path::new(PREPARED).join(format!("{}.{extension}", self.label()))
+    }
+
+    /// Brings the program's IR and its expected output up to date, and gives the path of the IR.
+    pub fn prepare(&self) -> Result<PathBuf> {
+        succeed(Command::new(Path::new(CORPUS).join("prepare")).args([PREPARED, "--only", &self.label()]))?;
+        Ok(self.file("ll"))
+    }
+
+    /// The prepared IR after LLVM's inliner, with no other optimisation but the promotion of the slots that it frees.
+    pub fn inlined(&self) -> Result<PathBuf> {
+        let (from, to) = (self.file("ll"), self.file("inlined.ll"));
+        let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+        if modified(&to) <= modified(&from) {
+            let passes = "-passes=cgscc(inline),function(sroa)";
+            succeed(Command::new("opt-22").args(["-S", passes]).arg(from).arg("-o").arg(&to))?;
+        }
+        Ok(to)
+    }
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}

@@ -1,1 +1,0 @@
-//! Benchmarks of Windlass beside Cranelift and LLVM.
