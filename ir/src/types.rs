@@ -17,6 +17,18 @@ const NAMED_LANES: [(Type, &str, u32); 6] = [
     (Type::PTR, "ptr", 64),
 ];
 
+/// The width of each kind of lane, and all ones in that width. Shifting 128 bits is slower than looking it up.
+static LANES: ([u8; 256], [u128; 256]) = {
+    let (mut widths, mut masks) = ([0; 256], [0; 256]);
+    let mut code = 1;
+    while code <= Type::PTR.0 as usize {
+        let width = if code <= 128 { code as u32 } else { NAMED_LANES[code - Type::F16.0 as usize].2 };
+        (widths[code], masks[code]) = (width as u8, u128::MAX >> (128 - width));
+        code += 1;
+    }
+    (widths, masks)
+};
+
 impl Type {
     /// The type of an instruction that has no result.
     pub const VOID: Self = Self(0);
@@ -114,10 +126,7 @@ impl Type {
     /// The width of one lane.
     #[inline]
     pub const fn lane_bits(self) -> u32 {
-        match self.lane().0 {
-            bits @ 0..=128 => bits as u32,
-            named => NAMED_LANES[(named - Self::F16.0) as usize].2,
-        }
+        LANES.0[self.lane().0 as usize] as u32
     }
 
     /// The width of the whole value.
@@ -135,10 +144,7 @@ impl Type {
     /// All ones in the width of a lane.
     #[inline]
     pub const fn mask(self) -> u128 {
-        match self.lane_bits() {
-            0 => 0,
-            bits => u128::MAX >> (128 - bits),
-        }
+        LANES.1[self.lane().0 as usize]
     }
 
     /// The highest bit of a lane.

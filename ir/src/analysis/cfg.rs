@@ -1,6 +1,6 @@
 //! Reachable blocks in reverse postorder, and their predecessors.
 
-use crate::{Block, Function, Groups, Table};
+use crate::{Block, EntityRef, Function, Span, Table};
 
 /// An edge, seen from its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,15 +11,30 @@ pub struct Pred {
     pub edge: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Node {
+    position: u32,
+    /// During the search only the length is set, which counts the edges seen so far.
+    preds: Span,
+}
+
+/// A block on the search's path: its index in preorder, and those of its edges that are still to follow.
+#[derive(Clone, Copy)]
+struct Visit {
+    block: Block,
+    index: u32,
+    edges: Span,
+}
+
 /// The part of a function's control-flow graph that its entry reaches.
 #[derive(Default)]
 pub struct Cfg {
     order: Vec<Block>,
-    position: Table<Block, u32>,
-    preds: Groups<Block, Pred>,
+    nodes: Table<Block, Node>,
+    preds: Vec<Pred>,
     /// The depth-first spanning tree: blocks in preorder, each with its parent's index here.
     pub(super) preorder: Vec<(Block, u32)>,
-    stack: Vec<(u32, u32)>,
+    stack: Vec<Visit>,
 }
 
 const UNREACHED: u32 = u32::MAX;
@@ -28,42 +43,47 @@ impl Cfg {
     /// Analyses `function`, whose edges all lead to blocks that it has.
     pub fn compute(&mut self, function: &Function) {
         self.search(function);
-        for (position, &block) in self.order.iter().enumerate() {
-            self.position[block] = position as u32;
+        let (nodes, mut total) = (self.nodes.as_mut_slice(), 0);
+        for (position, &block) in (0..).zip(&self.order) {
+            let node = &mut nodes[block.index()];
+            let count = node.preds.len;
+            *node = Node { position, preds: Span { start: total, len: 0 } };
+            total += count;
         }
-        let edges = self.order.iter().flat_map(|&block| {
-            let numbered = function.edges(block).iter().zip(function.edge_span(block).start..);
-            numbered.map(move |(edge, number)| (edge.target, Pred { block, edge: number }))
-        });
-        self.preds.rebuild(function.block_count(), edges);
+        self.preds.resize(total as usize, Pred::default());
+        for &block in &self.order {
+            for (edge, number) in function.edges(block).iter().zip(function.edge_span(block).start..) {
+                let preds = &mut nodes[edge.target.index()].preds;
+                self.preds[preds.range().end] = Pred { block, edge: number };
+                preds.len += 1;
+            }
+        }
     }
 
     /// Follows each block's edges from last to first, so that the order keeps them from first to last.
     fn search(&mut self, function: &Function) {
         self.order.clear();
         self.preorder.clear();
-        self.position.reset(function.block_count(), UNREACHED);
-        self.discover(function, Block::ENTRY, 0);
-        while let Some((index, remaining)) = self.stack.last_mut() {
-            let (index, block) = (*index, self.preorder[*index as usize].0);
-            if *remaining == 0 {
-                self.order.push(block);
-                self.stack.pop();
-                continue;
+        self.preorder.push((Block::ENTRY, 0));
+        self.nodes.reset(function.block_count(), Node { position: UNREACHED, preds: Span::default() });
+        let mut visit = Visit { block: Block::ENTRY, index: 0, edges: function.edge_span(Block::ENTRY) };
+        loop {
+            while visit.edges.len > 0 {
+                visit.edges.len -= 1;
+                let block = function.edge(visit.edges.start + visit.edges.len).target;
+                self.nodes[block].preds.len += 1;
+                if self.nodes[block].preds.len == 1 && block != Block::ENTRY {
+                    self.stack.push(visit);
+                    let index = self.preorder.len() as u32;
+                    self.preorder.push((block, visit.index));
+                    visit = Visit { block, index, edges: function.edge_span(block) };
+                }
             }
-            *remaining -= 1;
-            let target = function.edges(block)[*remaining as usize].target;
-            if !self.is_reachable(target) {
-                self.discover(function, target, index);
-            }
+            self.order.push(visit.block);
+            let Some(parent) = self.stack.pop() else { break };
+            visit = parent;
         }
         self.order.reverse();
-    }
-
-    fn discover(&mut self, function: &Function, block: Block, parent: u32) {
-        self.position[block] = 0;
-        self.stack.push((self.preorder.len() as u32, function.edge_span(block).len));
-        self.preorder.push((block, parent));
     }
 
     /// The reachable blocks in reverse postorder, in which a block follows its dominators.
@@ -75,18 +95,18 @@ impl Cfg {
     /// The index of a reachable block in [`order`](Self::order).
     #[inline]
     pub fn position(&self, block: Block) -> u32 {
-        self.position[block]
+        self.nodes[block].position
     }
 
     /// Whether a path leads from the entry to `block`.
     #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
-        self.position[block] != UNREACHED
+        self.nodes[block].position != UNREACHED
     }
 
     /// The edges from reachable blocks to `block`, in the order of their sources.
     #[inline]
     pub fn preds(&self, block: Block) -> &[Pred] {
-        &self.preds[block]
+        &self.preds[self.nodes[block].preds.range()]
     }
 }

@@ -26,35 +26,20 @@ impl Function {
         self.blocks[block].insts = Span::new(span.start as usize, end);
     }
 
-    /// Replaces each operand of each block's instructions, and each argument of its edges.
+    /// Replaces each operand of a block's instructions, and each argument of its edges.
     #[inline]
-    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
-        for block in self.blocks.keys() {
-            let lists = self.blocks[block];
-            for index in lists.insts.range() {
-                self.operands_mut(self.pool[index]).iter_mut().for_each(|operand| *operand = map(*operand));
-            }
-            for edge in &self.edges[lists.edges.range()] {
-                self.pool[edge.args.range()].iter_mut().for_each(|arg| *arg = map(*arg));
-            }
-        }
-    }
-
-    /// As [`map_uses`](Self::map_uses) for one block, with a `map` that may add values.
-    #[inline]
-    pub fn map_uses_in(&mut self, block: Block, mut map: impl FnMut(&mut Self, Value) -> Value) {
+    pub fn map_uses(&mut self, block: Block, mut map: impl FnMut(Value) -> Value) {
         let lists = self.blocks[block];
+        let (insts, pool) = (self.insts.as_mut_slice(), self.pool.as_mut_slice());
+        let mut map_all = |values: &mut [Value]| values.iter_mut().for_each(|value| *value = map(*value));
         for position in lists.insts.range() {
-            let value = self.pool[position];
-            for index in 0..self.operands(value).len() {
-                self.operands_mut(value)[index] = map(self, self.operands(value)[index]);
+            let inst = &mut insts[pool[position].index()];
+            match inst.pooled() {
+                Some(span) => map_all(&mut pool[span.range()]),
+                None => map_all(inst.args_mut()),
             }
         }
-        for number in lists.edges.range() {
-            for index in self.edges[number].args.range() {
-                self.pool[index] = map(self, self.pool[index]);
-            }
-        }
+        self.edges[lists.edges.range()].iter().for_each(|edge| map_all(&mut pool[edge.args.range()]));
     }
 
     /// Replaces a block's terminator with a jump along `edge`.

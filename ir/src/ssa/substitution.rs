@@ -60,7 +60,7 @@ impl Substitution {
     /// Makes the replacements in every operand and argument of the function's blocks.
     pub fn apply(&mut self, function: &mut Function) {
         if !self.next.is_empty() {
-            function.map_uses(|value| self.find(value));
+            function.blocks().for_each(|block| function.map_uses(block, |value| self.find(value)));
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use windlass_ir::analysis::Cfg;
 use windlass_ir::ssa::{SsaBuilder, Substitution};
-use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Table, Type, Value, Variable};
+use windlass_ir::{Block, Edge, EntityRef, Function, Inst, Opcode, Span, Table, Type, Value, Variable};
 
 use crate::flow::Flow;
 
@@ -24,6 +24,8 @@ pub(super) struct Repair {
     bypassed: Vec<Value>,
     /// What the new blocks assign.
     assignments: Vec<(Block, Variable, Value)>,
+    /// The value that each read which needs a stand-in is of. The stand-ins are added in this order.
+    stand_ins: Vec<Value>,
     ssa: SsaBuilder,
 }
 
@@ -71,24 +73,20 @@ impl Repair {
         &mut self,
         function: &mut Function,
         edge: Edge,
-        known: &[(Value, Value)],
+        bypassed: &[(Value, Value)],
     ) -> Edge {
-        let (block, before) = (Block::from_u32(function.block_count() as u32), self.assignments.len());
-        for &(value, assigned) in known {
-            let Definition { is_used_elsewhere: true, variable, .. } = &mut self.definitions[value] else {
-                continue;
-            };
-            let variable = variable.get_or_insert_with(|| {
+        if bypassed.is_empty() {
+            return edge;
+        }
+        let block = function.add_block();
+        for &(value, assigned) in bypassed {
+            let variable = self.definitions[value].variable.get_or_insert_with(|| {
                 self.bypassed.push(value);
                 self.ssa.variable(function.ty(value))
             });
             self.assignments.push((block, *variable, assigned));
         }
-        if self.assignments.len() == before {
-            return edge;
-        }
         let jump = function.add(Inst::new(Opcode::Jump, Type::VOID, &[]));
-        function.add_block();
         function.set_insts(block, &[jump]);
         function.set_edges(block, &[Edge { weight: 0, ..edge }]);
         Edge { target: block, args: Span::default(), weight: edge.weight }
@@ -108,24 +106,31 @@ impl Repair {
         for (number, &value) in (0..).zip(&self.bypassed) {
             self.ssa.set(self.definitions[value].block, Variable::from_u32(number), value);
         }
+        self.stand_ins.clear();
+        let first_stand_in = function.value_count();
         for &block in flow.dominators.preorder() {
-            function.map_uses_in(block, |function, value| self.read(function, block, value));
+            function.map_uses(block, |value| self.read(block, value, first_stand_in));
         }
         for index in 0..self.assignments.len() {
             let (block, variable, value) = self.assignments[index];
-            let value = self.read(function, block, value);
+            let value = self.read(block, value, first_stand_in);
             self.ssa.set(block, variable, value);
+        }
+        for &value in &self.stand_ins {
+            function.add(Inst::new(Opcode::Param, function.ty(value), &[]));
         }
         self.ssa.resolve(function, &flow.cfg, &flow.dominators, substitution);
         true
     }
 
     #[inline]
-    fn read(&mut self, function: &mut Function, block: Block, value: Value) -> Value {
+    fn read(&mut self, block: Block, value: Value, first_stand_in: usize) -> Value {
         match self.definitions.lookup(value) {
             Some(&Definition { variable: Some(variable), block: home, .. }) if home != block => {
-                self.ssa
-                    .get(block, variable, || function.add(Inst::new(Opcode::Param, function.ty(value), &[])))
+                self.ssa.get(block, variable, || {
+                    self.stand_ins.push(value);
+                    Value::new(first_stand_in + self.stand_ins.len() - 1)
+                })
             }
             _ => value,
         }

@@ -34,6 +34,8 @@ pub(super) struct Threader {
     roles: Table<Block, Role>,
     /// What the values of the blocks that one edge has been led past come to.
     known: Vec<(Value, Value)>,
+    /// Those of them that are used further on.
+    escaping: Vec<(Value, Value)>,
     args: Vec<Value>,
     pub(super) repair: Repair,
 }
@@ -75,21 +77,26 @@ impl Threader {
 
     fn thread(&mut self, function: &mut Function, cfg: &Cfg, number: u32) -> bool {
         self.known.clear();
-        let (mut edge, mut best, mut has_cost) = (*function.edge(number), None, false);
+        self.escaping.clear();
+        let (mut edge, mut best, mut skips_marker) = (*function.edge(number), None, false);
         for _ in 0..MAX_HOPS {
             let (block, before) = (edge.target, self.known.len());
             let Some(next) = self.hop(function, cfg, edge) else { break };
-            has_cost |= self.known[before..]
-                .iter()
-                .any(|&(value, _)| self.repair.is_used_elsewhere(function, cfg, value))
-                || function.insts(block).iter().any(|&value| function[value].op == Opcode::LifetimeEnd);
-            if !has_cost || function.edges(block).len() > 1 {
-                best = Some((next, self.known.len()));
+            let decides = function.edges(block).len() > 1;
+            // A block that only jumps to a join dominates nothing, so nothing else can use its values.
+            if decides || cfg.preds(next.target).len() == 1 || self.roles[next.target] == Role::Header {
+                let known = self.known[before..].iter();
+                self.escaping
+                    .extend(known.filter(|known| self.repair.is_used_elsewhere(function, cfg, known.0)));
+            }
+            skips_marker |=
+                function.insts(block).iter().any(|&value| function[value].op == Opcode::LifetimeEnd);
+            if decides || self.escaping.is_empty() && !skips_marker {
+                best = Some((next, self.escaping.len()));
             }
             edge = next;
         }
         let Some((last, count)) = best else { return false };
-        self.known.truncate(count);
         self.args.clear();
         self.args.extend(function.list(last.args).iter().map(|&arg| lookup(&self.known, arg)));
         let direct = Edge {
@@ -97,7 +104,7 @@ impl Threader {
             args: function.add_list(&self.args),
             weight: function.edge(number).weight,
         };
-        *function.edge_mut(number) = self.repair.define_along(function, direct, &self.known);
+        *function.edge_mut(number) = self.repair.define_along(function, direct, &self.escaping[..count]);
         true
     }
 
