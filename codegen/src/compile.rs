@@ -9,7 +9,7 @@ use windlass_machine::{Backend, MachineCode, Settings};
 use windlass_mid::{Optimiser, Pipeline};
 
 use crate::Target;
-use crate::target::Machine;
+use crate::target::with_isa;
 
 /// A module with fewer instructions than this is compiled on the calling thread, as handing it over would cost more.
 const PARALLEL_INSTRUCTIONS: usize = 4000;
@@ -150,9 +150,7 @@ impl Job<'_> {
                     ..
                 } = *self.options;
                 let settings = Settings { frame_pointer, no_red_zone, check_allocation, keep_records };
-                match &self.target.machine {
-                    Machine::X64(isa) => backend.compile(isa, settings, self.module, function, times),
-                }
+                with_isa!(self.target, isa => backend.compile(isa, settings, self.module, function, times))
             })
             .map_err(|error| error.in_symbol(&self.module.symbol(symbol).name))
     }

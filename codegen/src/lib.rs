@@ -23,6 +23,9 @@
 //!
 //! The same [`Module`] becomes an object file through [`compile`] and [`Compiled::to_object`].
 
+#[cfg(not(any(feature = "x64", feature = "aarch64")))]
+compile_error!("Windlass needs at least one of its features `x64` and `aarch64`");
+
 mod compile;
 mod jit;
 mod object;

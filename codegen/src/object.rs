@@ -36,8 +36,9 @@ struct Writer<'a> {
 
 pub(crate) fn write(compiled: &Compiled<'_>) -> Result<Vec<u8>> {
     let module = compiled.module;
-    let architecture = match compiled.target.machine {
-        crate::target::Machine::X64(_) => Architecture::X86_64,
+    let architecture = match compiled.target.triple().architecture {
+        target_lexicon::Architecture::X86_64 => Architecture::X86_64,
+        _ => Architecture::Aarch64,
     };
     let mut writer = Writer {
         module,
@@ -245,6 +246,14 @@ impl Writer<'_> {
         self.object.add_relocation(at.section, relocation).map_err(refused)
     }
 
+    /// The relocations for an absolute and a relative address in data.
+    fn data_types(&self) -> (elf::RelocationType, elf::RelocationType) {
+        match self.object.architecture() {
+            Architecture::X86_64 => (elf::R_X86_64_64, elf::R_X86_64_PC32),
+            _ => (elf::R_AARCH64_ABS64, elf::R_AARCH64_PREL32),
+        }
+    }
+
     fn field(&self, symbol: Symbol, offset: u64) -> Place {
         let start = self.places[symbol].expect("only what is defined here has fields");
         Place { offset: start.offset + offset, ..start }
@@ -253,20 +262,31 @@ impl Writer<'_> {
     fn relocate_code(&mut self, function: Symbol, reloc: &Reloc) -> Result<()> {
         let (at, addend) = (self.field(function, reloc.offset.into()), i64::from(reloc.addend));
         if let RelocTarget::Symbol(symbol) = reloc.target
-            && let Some(target) = self.final_place(symbol).filter(|target| target.section == at.section)
+            && let Some(target) = self
+                .final_place(symbol)
+                .filter(|target| target.section == at.section && reloc.kind.is_relative())
         {
             let field = &mut self.object.section_mut(at.section).data_mut()[at.offset as usize..];
             if reloc.kind.apply(field, at.offset, target.offset.wrapping_add_signed(addend)) {
                 return Ok(());
             }
         }
-        let ((id, offset), r_type) = match (reloc.target, reloc.kind) {
-            (RelocTarget::Symbol(symbol), FixupKind::Call32) => {
-                (self.relative_target(symbol)?, elf::R_X86_64_PLT32)
+        let (id, offset) = match reloc.target {
+            RelocTarget::Symbol(symbol) if !matches!(reloc.kind, FixupKind::ThreadLocal(_)) => {
+                self.relative_target(symbol)?
             }
-            (RelocTarget::Symbol(symbol), _) => (self.relative_target(symbol)?, elf::R_X86_64_PC32),
-            (RelocTarget::Got(symbol), _) => ((self.id(symbol)?, 0), elf::R_X86_64_REX_GOTPCRELX),
-            (RelocTarget::Routine(routine), _) => ((self.routine_id(routine.name()), 0), elf::R_X86_64_PLT32),
+            RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) => (self.id(symbol)?, 0),
+            RelocTarget::Routine(routine) => (self.routine_id(routine.name()), 0),
+        };
+        let r_type = match (reloc.kind, matches!(reloc.target, RelocTarget::Got(_))) {
+            (FixupKind::Call32, _) => elf::R_X86_64_PLT32,
+            (FixupKind::Relative32, true) => elf::R_X86_64_REX_GOTPCRELX,
+            (FixupKind::Call26, _) => elf::R_AARCH64_CALL26,
+            (FixupKind::Page21, true) => elf::R_AARCH64_ADR_GOT_PAGE,
+            (FixupKind::Page21, false) => elf::R_AARCH64_ADR_PREL_PG_HI21,
+            (FixupKind::PageOffset, _) => elf::R_AARCH64_ADD_ABS_LO12_NC,
+            (FixupKind::PageOffsetLoad, _) => elf::R_AARCH64_LD64_GOT_LO12_NC,
+            _ => elf::R_X86_64_PC32,
         };
         self.add_relocation(at, (id, offset + addend), r_type)
     }
@@ -274,8 +294,8 @@ impl Writer<'_> {
     fn relocate_data(&mut self, symbol: Symbol, data: &Data) -> Result<()> {
         for reloc in &data.relocs {
             let ((id, offset), r_type) = match reloc.kind {
-                DataRelocKind::Absolute => ((self.id(reloc.symbol)?, 0), elf::R_X86_64_64),
-                DataRelocKind::Relative => (self.relative_target(reloc.symbol)?, elf::R_X86_64_PC32),
+                DataRelocKind::Absolute => ((self.id(reloc.symbol)?, 0), self.data_types().0),
+                DataRelocKind::Relative => (self.relative_target(reloc.symbol)?, self.data_types().1),
             };
             self.add_relocation(
                 self.field(symbol, reloc.offset),
@@ -300,7 +320,7 @@ impl Writer<'_> {
                 object::SectionFlags::Elf { sh_type, sh_flags: elf::SHF_ALLOC | elf::SHF_WRITE };
             let offset = self.object.append_section_data(section, &[0; 8], 8);
             let id = self.id(function)?;
-            self.add_relocation(Place { section, offset }, (id, 0), elf::R_X86_64_64)?;
+            self.add_relocation(Place { section, offset }, (id, 0), self.data_types().0)?;
         }
         Ok(())
     }

@@ -2,19 +2,37 @@
 
 use std::str::FromStr;
 
-use target_lexicon::{Architecture, BinaryFormat, Environment, Triple};
+use target_lexicon::{Architecture, BinaryFormat, PointerWidth, Triple};
 use windlass_ir::{Error, ErrorKind, Result};
-use windlass_x64::{Features, X64};
+use windlass_machine::syntax::ObjectFormat;
 
+/// The back end of a target.
 #[derive(Clone, Debug)]
 pub(crate) enum Machine {
-    X64(X64),
+    #[cfg(feature = "x64")]
+    X64(windlass_x64::X64),
+    #[cfg(feature = "aarch64")]
+    Aarch64(windlass_aarch64::Aarch64),
 }
+
+/// Evaluates `$body` with `$isa` bound to a target's back end, whichever that is.
+macro_rules! with_isa {
+    ($target:expr, $isa:ident => $body:expr) => {
+        match &$target.machine {
+            #[cfg(feature = "x64")]
+            $crate::target::Machine::X64($isa) => $body,
+            #[cfg(feature = "aarch64")]
+            $crate::target::Machine::Aarch64($isa) => $body,
+        }
+    };
+}
+pub(crate) use with_isa;
 
 /// What code is compiled for.
 #[derive(Clone, Debug)]
 pub struct Target {
     triple: Triple,
+    pub(crate) format: ObjectFormat,
     pub(crate) machine: Machine,
 }
 
@@ -25,7 +43,8 @@ fn unsupported(cause: String) -> Error {
 impl Target {
     /// A target by its triple, such as `x86_64-linux-gnu`, and its CPU.
     ///
-    /// The CPU is `baseline`, `native` for the one that this runs on, or a level from `x86-64-v2` to `x86-64-v4`.
+    /// The CPU is `baseline`, `native` for the one that this runs on, or a level: from `x86-64-v2` to
+    /// `x86-64-v4`, or from `armv8-a` and `armv8.1-a` on.
     pub fn new(triple: &str, cpu: &str) -> Result<Self> {
         let parsed = Triple::from_str(triple)
             .map_err(|cause| unsupported(format!("unknown target `{triple}`: {cause}")))?;
@@ -43,28 +62,48 @@ impl Target {
     }
 
     fn of_triple(triple: Triple, cpu: &str) -> Result<Self> {
-        let has_narrow_pointers = triple.environment == Environment::Gnux32;
-        if triple.architecture != Architecture::X86_64
-            || triple.binary_format != BinaryFormat::Elf
-            || has_narrow_pointers
-        {
-            return Err(unsupported(format!(
-                "there is no back end for `{triple}`; there is one for x86-64 with ELF"
-            )));
-        }
-        let features = match cpu {
-            "baseline" => Some(Features::empty()),
-            #[cfg(target_arch = "x86_64")]
-            "native" => Some(Features::of_host()),
-            level => Features::of_level(level),
+        let no_back_end = || {
+            let known = "x86-64 with ELF, Mach-O or COFF, and AArch64 with ELF or Mach-O";
+            unsupported(format!("there is no back end for `{triple}`; there are those for {known}"))
         };
-        let known = "baseline, native, x86-64-v2, x86-64-v3 and x86-64-v4";
-        let features = features
-            .ok_or_else(|| unsupported(format!("unknown CPU `{cpu}` for `{triple}`; there are {known}")))?;
-        Ok(Self {
-            triple,
-            machine: Machine::X64(X64::new(features, windlass_machine::syntax::ObjectFormat::Elf)),
-        })
+        let unknown_cpu = |levels| {
+            unsupported(format!(
+                "unknown CPU `{cpu}` for `{triple}`; there are baseline, {levels}, and native for the host"
+            ))
+        };
+        let format = match triple.binary_format {
+            _ if triple.pointer_width() != Ok(PointerWidth::U64) => return Err(no_back_end()),
+            BinaryFormat::Elf => ObjectFormat::Elf,
+            BinaryFormat::Macho => ObjectFormat::MachO,
+            BinaryFormat::Coff => ObjectFormat::Coff,
+            _ => return Err(no_back_end()),
+        };
+        macro_rules! features {
+            ($isa:ident, $architecture:literal, $levels:literal) => {
+                match cpu {
+                    "baseline" => $isa::Features::empty(),
+                    #[cfg(target_arch = $architecture)]
+                    "native" => $isa::Features::of_host(),
+                    level => $isa::Features::of_level(level).ok_or_else(|| unknown_cpu($levels))?,
+                }
+            };
+        }
+        let machine = match triple.architecture {
+            #[cfg(feature = "x64")]
+            Architecture::X86_64 => Machine::X64(windlass_x64::X64::new(
+                features!(windlass_x64, "x86_64", "x86-64-v2 to x86-64-v4"),
+                format,
+            )),
+            #[cfg(feature = "aarch64")]
+            Architecture::Aarch64(target_lexicon::Aarch64Architecture::Aarch64)
+                if format != ObjectFormat::Coff =>
+            {
+                let features = features!(windlass_aarch64, "aarch64", "armv8-a, armv8.1-a and later");
+                Machine::Aarch64(windlass_aarch64::Aarch64::new(features, format))
+            }
+            _ => return Err(no_back_end()),
+        };
+        Ok(Self { triple, format, machine })
     }
 
     /// The triple.
@@ -74,15 +113,10 @@ impl Target {
 
     /// Whether this process can run code for the target.
     pub fn runs_here(&self) -> bool {
-        let host = Triple::host();
-        let same_system = (self.triple.architecture, self.triple.operating_system)
-            == (host.architecture, host.operating_system);
-        same_system
-            && match (&self.machine, Self::host().map(|host| host.machine)) {
-                (Machine::X64(wanted), Ok(Machine::X64(present))) => {
-                    present.features().contains(wanted.features())
-                }
-                _ => false,
-            }
+        let system = |triple: &Triple| (triple.architecture, triple.operating_system);
+        let features = |target: &Self| with_isa!(target, isa => isa.features().bits());
+        Self::host().is_ok_and(|host| {
+            system(&host.triple) == system(&self.triple) && features(self) & !features(&host) == 0
+        })
     }
 }

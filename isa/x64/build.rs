@@ -1,14 +1,6 @@
 //! Compiles the selection rules, with a constant for each row of the instruction table.
 
-/// Each form becomes an ISLE type, so that a rule can't give a row the operands of another form.
-macro_rules! rows {
-    ($($form:ident { $($(#[$doc:meta])* $op:ident $mnemonic:literal $row:expr;)* })*) => {
-        concat!($(
-            "(type ", stringify!($form), " (primitive Op))\n",
-            $("(extern const $", stringify!($op), " ", stringify!($form), ")\n",)*
-        )*)
-    };
-}
+use windlass_isle::row_constants as rows;
 
 fn main() {
     println!("cargo::rerun-if-changed=src/rows.rs");

@@ -32,6 +32,19 @@ pub const PRELUDE: &str = include_str!("../rules/prelude.isle");
 /// The Rust side of the prelude.
 const PRELUDE_METHODS: &str = include_str!("../rules/prelude.rs.in");
 
+/// ISLE text with a constant for each row of an instruction table, whose Rust type is `Op`.
+///
+/// Each form becomes an ISLE type, so that a rule can't give a row the operands of another form.
+#[macro_export]
+macro_rules! row_constants {
+    ($($form:ident { $($(#[$doc:meta])* $op:ident $mnemonic:literal $row:expr;)* })*) => {
+        concat!($(
+            "(type ", stringify!($form), " (primitive Op))\n",
+            $("(extern const $", stringify!($op), " ", stringify!($form), ")\n",)*
+        )*)
+    };
+}
+
 /// Rule files that are compiled together.
 #[derive(Default)]
 pub struct RuleSet {

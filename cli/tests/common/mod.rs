@@ -8,9 +8,15 @@ pub fn windlass(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Output {
     Command::new(env!("CARGO_BIN_EXE_windlass")).args(args).output().expect("the binary runs")
 }
 
+const EMULATED: [&[&str]; 2] =
+    [&["--target", "aarch64-linux-gnu"], &["--target", "aarch64-linux-gnu", "--cpu", "armv8.1-a"]];
+
 /// The arguments that choose each target that the tests can run code for.
 pub fn targets() -> Vec<&'static [&'static str]> {
-    vec![&["--cpu", "baseline"], &["--cpu", "native"]]
+    [&["--cpu", "baseline"][..], &["--cpu", "native"]]
+        .into_iter()
+        .chain(EMULATED.into_iter().filter(|_| cfg!(feature = "tool-tests")))
+        .collect()
 }
 
 /// Runs `windlass test` on a path at each level for a target, and expects every line to pass.

@@ -52,13 +52,19 @@ pub trait Isa {
     fn shape(op: u16) -> &'static Shape;
 
     /// Whether this record must keep its shape's tie, and doesn't merely prefer to.
-    fn needs_tie(inst: &McInst) -> bool;
+    fn needs_tie(_inst: &McInst) -> bool {
+        true
+    }
 
     /// Whether slots 1 and 2 of this record can be exchanged.
-    fn can_commute(inst: &McInst) -> bool;
+    fn can_commute(_inst: &McInst) -> bool {
+        true
+    }
 
-    /// The record that reads from `place` on the stack what `inst` reads from the register in `slot`.
-    fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst>;
+    /// The record that reads from a place on the stack what this one reads from the register in a slot.
+    fn fold_reload(_inst: &McInst, _slot: usize, _place: Operand) -> Option<McInst> {
+        None
+    }
 
     /// Appends the records that set up the frame. Unless the frame is large or has a frame pointer,
     /// they change no allocatable register.

@@ -23,6 +23,7 @@ mod reg;
 mod regalloc;
 mod select;
 pub mod syntax;
+mod table;
 mod wrap;
 
 pub use backend::{Backend, Settings};

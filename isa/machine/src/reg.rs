@@ -50,6 +50,16 @@ impl PReg {
         Self(32 + number % 32)
     }
 
+    /// This register and those after it.
+    pub const fn sequence<const COUNT: usize>(self) -> [Self; COUNT] {
+        let (mut regs, mut index) = ([self; COUNT], 0);
+        while index < COUNT {
+            regs[index].0 += index as u8;
+            index += 1;
+        }
+        regs
+    }
+
     #[inline]
     pub(crate) const fn from_index(index: u32) -> Self {
         Self((index % 64) as u8)

@@ -20,10 +20,7 @@ const R15: PReg = PReg::int(15);
 /// What both conventions preserve.
 const PRESERVED: RegSet = RegSet::of(&[RBX, RBP]).union(RegSet::range(R12, R15));
 
-static XMM: [PReg; 8] = {
-    use PReg as R;
-    [R::float(0), R::float(1), R::float(2), R::float(3), R::float(4), R::float(5), R::float(6), R::float(7)]
-};
+static XMM: [PReg; 8] = PReg::float(0).sequence();
 
 pub(crate) const ALLOCATABLE: RegSet =
     RegSet::range(RAX, R15).without(RSP).union(RegSet::range(PReg::float(0), PReg::float(15)));

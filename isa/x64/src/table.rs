@@ -13,7 +13,7 @@
 //! Mnemonics are in AT&T syntax. In them, `*` is the condition, `#` and `?` are the letters for an
 //! integer's and a float's size, `~` is the target, and `a|b` is `a` at four bytes and `b` at eight.
 
-use windlass_machine::{FixupKind, PReg, Shape, ThreadLocalPart, pseudo};
+use windlass_machine::{FixupKind, PReg, Shape, ThreadLocalPart, instruction_table as rows};
 
 use crate::Features;
 use crate::regs::{RAX, RCX, RDX};
@@ -311,54 +311,4 @@ impl Row {
     }
 }
 
-macro_rules! rows {
-    ($($form:ident { $($(#[$doc:meta])* $op:ident $mnemonic:literal $row:expr;)* })*) => {
-        /// The operands that a row takes.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        enum Form {
-            $($form,)*
-        }
-
-        /// A row of the table.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Op {
-            $($($(#[$doc])* $op,)*)*
-        }
-
-        impl Op {
-            pub const ALL: &[Op] = &[$($(Op::$op,)*)*];
-        }
-
-        /// The shared pseudo-instructions, and then the rows, by their records' opcodes.
-        static ROWS: [Row; pseudo::COUNT as usize + Op::ALL.len()] = [
-            pseudo(),
-            pseudo().sets_flags(),
-            pseudo().sets_flags(),
-            pseudo().sets_flags(),
-            pseudo(),
-            pseudo().sets_flags(),
-            $($($row.complete($mnemonic, Form::$form),)*)*
-        ];
-    };
-}
-
 include!("rows.rs");
-
-impl Op {
-    /// The opcode that this row has in a record.
-    #[inline]
-    pub const fn code(self) -> u16 {
-        pseudo::COUNT + self as u16
-    }
-
-    /// The row with this opcode, unless it is a shared pseudo-instruction.
-    #[inline]
-    pub fn of(code: u16) -> Option<Self> {
-        Self::ALL.get(usize::from(code.wrapping_sub(pseudo::COUNT))).copied()
-    }
-}
-
-#[inline]
-pub(crate) fn row(code: u16) -> &'static Row {
-    &ROWS[usize::from(code)]
-}

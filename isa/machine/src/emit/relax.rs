@@ -73,8 +73,12 @@ pub(super) fn run(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut 
     if !grown.is_empty() {
         measure(sites, labels, grown);
     }
-    let reach =
-        sites.iter().filter_map(Site::short_branch).map(|forms| forms.reach.1.max(-forms.reach.0)).max();
+    let reach = sites
+        .iter()
+        .filter_map(Site::short_branch)
+        .filter(|forms| forms.long != forms.short)
+        .map(|forms| forms.reach.1.max(-forms.reach.0))
+        .max();
     while let Some(index) = grown.pop() {
         spread_growth(sites, labels, index as usize, reach.unwrap_or(0) as u32, grown);
     }

@@ -1,0 +1,14 @@
+//! Compiles the selection rules, with a constant for each row of the instruction table.
+
+use windlass_isle::row_constants as rows;
+
+fn main() {
+    println!("cargo::rerun-if-changed=src/rows.rs");
+    let files = ["terms", "operands", "conditions", "arithmetic", "bits", "casts", "float", "memory"];
+    windlass_isle::RuleSet::new()
+        .selecting()
+        .text("the instruction table", include!("src/rows.rs"))
+        .constant_terms(["imm12"])
+        .files(files.map(|name| format!("rules/{name}.isle")))
+        .build("lower");
+}

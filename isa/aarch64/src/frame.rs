@@ -1,0 +1,134 @@
+//! Prologues, epilogues, and addresses in the frame.
+//!
+//! From the top: the saved registers, sixteen bytes to a pair, with the frame pointer and the link
+//! register lowest, and then the shared layout. That is found from the stack pointer unless it moves.
+
+use smallvec::SmallVec;
+use windlass_machine::{Area, Frame, McInst, Operand, OperandKind, PAGE, PReg, RegClass, Stream};
+
+use crate::immediates::encode_mask;
+use crate::inst::{Address, Addressing, Fields, access, cond, make, modifier, physical};
+use crate::regs::{FP, LR, SP, X17, ZR};
+use crate::sequences::{add_constant, push_access};
+use crate::table::{A, D, IMM, Op};
+
+fn has_frame_record(frame: &Frame) -> bool {
+    frame.makes_calls || frame.has_frame_pointer
+}
+
+/// The registers that are saved, in ones and twos of a class, from the lowest address.
+fn saved_pairs(frame: &Frame) -> SmallVec<[(PReg, Option<PReg>); 10]> {
+    let mut pairs: SmallVec<_> = has_frame_record(frame).then_some((FP, Some(LR))).into_iter().collect();
+    for class in RegClass::ALL {
+        let mut regs = (frame.saved & class.regs()).iter();
+        pairs.extend(std::iter::from_fn(|| Some((regs.next()?, regs.next()))));
+    }
+    pairs
+}
+
+fn saved_bytes(frame: &Frame) -> i32 {
+    let pairs: u32 = RegClass::ALL.iter().map(|class| (frame.saved & class.regs()).len().div_ceil(2)).sum();
+    16 * (pairs as i32 + i32::from(has_frame_record(frame)))
+}
+
+/// The bytes below the saved registers, and how many of them the stack pointer is moved over.
+fn local_bytes(frame: &Frame) -> (i32, i32) {
+    let locals = frame.size.next_multiple_of(16) as i32;
+    (locals, if frame.in_red_zone { 0 } else { locals })
+}
+
+/// The same address from a register, if its base is in the frame.
+#[inline]
+pub(crate) fn resolve(address: Address, frame: &Frame) -> Address {
+    let kind = address.base.kind();
+    if !matches!(kind, OperandKind::Slot(_) | OperandKind::Spill(_) | OperandKind::Area(_)) {
+        return address;
+    }
+    let (locals, allocated) = local_bytes(frame);
+    let from_record =
+        frame.offset(address.base).map_or_else(|| saved_bytes(frame), |offset| offset as i32 - locals);
+    match kind {
+        OperandKind::Area(Area::Outgoing) => Address::at(SP, address.offset),
+        _ if frame.is_dynamic => Address::at(FP, address.offset + from_record),
+        _ => Address::at(SP, address.offset + from_record + allocated),
+    }
+}
+
+/// The load or the store that moves a register of this class.
+pub(crate) fn transfer_op(class: RegClass, is_store: bool) -> Op {
+    [[Op::Ldr, Op::Str], [Op::LdrFloat, Op::StrFloat]][class as usize][usize::from(is_store)]
+}
+
+fn transfer_pair((first, second): (PReg, Option<PReg>), is_store: bool, address: Address) -> McInst {
+    let Some(second) = second else { return access(transfer_op(first.class(), is_store), 8, first, address) };
+    let op =
+        [[Op::Ldp, Op::Stp], [Op::LdpFloat, Op::StpFloat]][first.class() as usize][usize::from(is_store)];
+    make(op, 8, []).with(D, first).with(A, second).with_address(address)
+}
+
+/// Moves the stack pointer down to the address in `target`, touching every page on the way.
+fn descend_to(target: PReg, out: &mut Stream) {
+    let (again, touch) = (out.new_label(), access(Op::Ldr, 8, ZR, Address::at(SP, 0)));
+    out.bind(again);
+    out.push(touch);
+    add_constant(SP, SP, -(PAGE as i32), out);
+    out.push(physical(Op::SubsExt, 8, [ZR, SP, target]).with_aux(modifier::UXTX));
+    out.push(make(Op::BCond, 8, []).with(IMM, again).with_aux(cond::HI));
+    add_constant(SP, target, 0, out);
+    out.push(touch);
+}
+
+fn align_down(reg: PReg, align: u32, out: &mut Stream) {
+    out.push(
+        physical(Op::AndImm, 8, [reg, reg])
+            .with_imm(encode_mask(u64::from(align).wrapping_neg(), 8).unwrap_or(0)),
+    );
+}
+
+/// `always_links` asks for the frame pointer to be set wherever there is a frame record.
+pub(crate) fn set_up(frame: &Frame, always_links: bool, out: &mut Stream) {
+    for (offset, pair) in (0..).step_by(16).zip(saved_pairs(frame)) {
+        let address = if offset == 0 {
+            Address::moving(Addressing::Before, SP, -saved_bytes(frame))
+        } else {
+            Address::at(SP, offset)
+        };
+        out.push(transfer_pair(pair, true, address));
+    }
+    if frame.has_frame_pointer || always_links && frame.makes_calls {
+        add_constant(FP, SP, 0, out);
+    }
+    let allocated = local_bytes(frame).1;
+    if allocated < PAGE as i32 && frame.align <= 16 {
+        add_constant(SP, SP, -allocated, out);
+    } else {
+        add_constant(X17, SP, -allocated, out);
+        align_down(X17, frame.align.max(16), out);
+        descend_to(X17, out);
+    }
+    for (reg, bytes, offset) in frame.arguments_to_save() {
+        let place = resolve(Address::at(Area::SavedArguments, offset as i32), frame);
+        push_access(access(transfer_op(reg.class(), true), bytes, reg, place), out);
+    }
+}
+
+pub(crate) fn take_down(frame: &Frame, out: &mut Stream) {
+    let (base, above) = if frame.is_dynamic { (FP, 0) } else { (SP, local_bytes(frame).1) };
+    add_constant(SP, base, above, out);
+    for (index, &pair) in saved_pairs(frame).iter().enumerate().rev() {
+        let address = if index == 0 {
+            Address::moving(Addressing::After, SP, saved_bytes(frame))
+        } else {
+            Address::at(SP, 16 * index as i32)
+        };
+        out.push(transfer_pair(pair, false, address));
+    }
+}
+
+/// Gives `result` the address of `size` new bytes. They take over the old outgoing area, and a new one is left below them.
+pub(crate) fn allocate(result: PReg, size: Operand, frame: &Frame, out: &mut Stream) {
+    out.push(make(Op::SubExt, 8, [result.into(), SP.into(), size]).with_aux(modifier::UXTX));
+    align_down(result, frame.align, out);
+    descend_to(result, out);
+    add_constant(result, result, frame.outgoing as i32, out);
+}

@@ -1,0 +1,210 @@
+//! The AArch64 back end of Windlass: an instruction table, selection rules, frames and an encoder.
+
+mod atomics;
+mod encode;
+mod finish;
+mod frame;
+mod immediates;
+mod inst;
+mod lower;
+mod print;
+mod regs;
+#[cfg(feature = "samples")]
+mod samples;
+mod sequences;
+mod table;
+
+use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Ordering, Type, Value};
+use windlass_machine::abi::Convention;
+use windlass_machine::syntax::{Namer, ObjectFormat};
+use windlass_machine::{
+    Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream,
+};
+
+use inst::Address;
+use lower::Rules;
+
+bitflags::bitflags! {
+    /// What a CPU has beyond Armv8.0 with NEON.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct Features: u8 {
+        /// Atomic operations in one instruction.
+        const LSE = 1 << 0;
+    }
+}
+
+impl Features {
+    /// The features of a version of the architecture, such as `armv8.1-a`.
+    pub fn of_level(name: &str) -> Option<Self> {
+        match name.strip_prefix("armv")?.strip_suffix("-a")?.as_bytes() {
+            b"8" => Some(Self::empty()),
+            [b'9'] | [b'8' | b'9', b'.', b'1'..=b'9'] => Some(Self::LSE),
+            _ => None,
+        }
+    }
+
+    /// The features of the CPU that this runs on.
+    #[cfg(target_arch = "aarch64")]
+    pub fn of_host() -> Self {
+        if std::arch::is_aarch64_feature_detected!("lse") { Self::LSE } else { Self::empty() }
+    }
+}
+
+/// AArch64 with some features.
+#[derive(Clone, Debug)]
+pub struct Aarch64 {
+    features: Features,
+    format: ObjectFormat,
+    convention: Convention,
+}
+
+impl Aarch64 {
+    /// The back end for a CPU with these features, on the system whose objects have this format.
+    pub fn new(features: Features, format: ObjectFormat) -> Self {
+        Self {
+            features,
+            format,
+            convention: if format == ObjectFormat::MachO { regs::apple() } else { regs::standard() },
+        }
+    }
+
+    /// The features that it was made for.
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
+    fn rules<'a, 'f>(&self, selector: &'a mut Selector<'f>) -> Rules<'a, 'f> {
+        Rules { selector, features: self.features }
+    }
+}
+
+impl Isa for Aarch64 {
+    const ALLOCATABLE: RegSet = regs::ALLOCATABLE;
+    const FRAME_POINTER: PReg = regs::FP;
+    const CODE_LIMIT: usize = 1 << 27;
+    const INLINE_CONV: CallConv = CallConv::C;
+
+    #[inline]
+    fn convention(&self, conv: CallConv) -> Option<&Convention> {
+        (conv == CallConv::C).then_some(&self.convention)
+    }
+
+    #[inline]
+    fn supports(&self, inst: &Inst, operand: Type) -> bool {
+        use Opcode::*;
+        let is_word = |ty| matches!(ty, Type::I32 | Type::I64);
+        let is_native = |ty| matches!(ty, Type::F32 | Type::F64);
+        let (ty, promises) = (inst.ty, |flags| inst.flags().contains(flags));
+        let can_access =
+            |ty: Type| ty != Type::I1 && (!ty.is_float() || inst.imm::<Mem>().ordering() == Ordering::Plain);
+        match inst.op {
+            _ if ty == Type::F80 || operand == Type::F80 => false,
+            Load => can_access(ty),
+            Store => can_access(operand),
+            Add | Sub | Mul => ty != Type::I1,
+            Icmp => operand != Type::I1,
+            Shl | Lshr | Ashr => is_word(ty) || ty != Type::I1 && promises(Flags::INRANGE),
+            Udiv | Sdiv | Urem | Srem => is_word(ty) && promises(Flags::NOTRAP),
+            Umulh | Smulh => ty == Type::I64,
+            Rotl | Rotr | Clz | Ctz | Popcnt | Bitrev | Abs | Smin | Smax | Umin | Umax => is_word(ty),
+            Bswap => is_word(ty) || ty == Type::I16,
+            SaddOverflows | SsubOverflows => is_word(operand),
+            Sitofp | Uitofp => is_native(ty) && is_word(operand),
+            Fptosi | Fptoui => is_native(operand) && is_word(ty) && promises(Flags::INRANGE),
+            FptosiSat | FptouiSat => is_native(operand) && is_word(ty),
+            Fcmp => {
+                is_native(operand)
+                    && !matches!(
+                        inst.imm(),
+                        FloatCond::False | FloatCond::True | FloatCond::One | FloatCond::Ueq
+                    )
+            }
+            Fadd | Fsub | Fmul | Fdiv | Fma | Fneg | Fabs | Sqrt | Floor | Ceil | Ftrunc | Nearest | Fmin
+            | Fmax => is_native(ty),
+            // The hardware's own would turn a signalling NaN into a NaN, and not into the other operand.
+            Fminnum | Fmaxnum => is_native(ty) && promises(Flags::NNAN),
+            Fpext | Fptrunc => ty != Type::F128 && operand != Type::F128,
+            Bitcast => ty != operand,
+            AtomicXchg | AtomicAdd | AtomicSub | AtomicAnd | AtomicOr | AtomicXor => !ty.is_float(),
+            AtomicSmin | AtomicSmax | AtomicUmin | AtomicUmax => self.features.contains(Features::LSE),
+            And | Or | Xor | Zext | Sext | Trunc | Ptrtoint | Inttoptr | Ptradd | Select | Freeze
+            | Opaque => true,
+            Cmpxchg | Fence | Prefetch | Barrier | TrapIf | StackSave | StackRestore | FrameAddress
+            | ReturnAddress => true,
+            op => matches!(op.effect(), Effect::Constant | Effect::Pinned | Effect::Hint | Effect::Ends),
+        }
+    }
+
+    fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand> {
+        lower::constructor_lower(&mut self.rules(selector), value)
+    }
+
+    fn load_from_area(&self, selector: &mut Selector<'_>, ty: Type, area: Area, offset: u32) -> Operand {
+        lower::constructor_load_from(
+            &mut self.rules(selector),
+            ty,
+            Address::at(area, offset as i32),
+            Mem::PLAIN,
+        )
+    }
+
+    fn store_to_area(&self, selector: &mut Selector<'_>, value: Value, area: Area, offset: u32) {
+        lower::constructor_store_to(
+            &mut self.rules(selector),
+            value,
+            Address::at(area, offset as i32),
+            Mem::PLAIN,
+        );
+    }
+
+    #[inline]
+    fn shape(op: u16) -> &'static Shape {
+        &table::row(op).shape
+    }
+
+    fn prologue(&self, frame: &Frame, out: &mut Stream) {
+        frame::set_up(frame, self.format == ObjectFormat::MachO, out);
+    }
+
+    fn epilogue(&self, frame: &Frame, out: &mut Stream) {
+        frame::take_down(frame, out);
+    }
+
+    #[inline]
+    fn finish(&self, inst: McInst, frame: &Frame, _flags_live: impl FnOnce() -> bool, out: &mut Stream) {
+        self.finish_record(inst, frame, out);
+    }
+
+    fn branch(&self, inst: McInst, taken: Label, otherwise: Label, next: Option<Label>, out: &mut Stream) {
+        finish::branch(inst, taken, otherwise, next, out);
+    }
+
+    fn jump(target: Label) -> McInst {
+        finish::jump(target)
+    }
+
+    fn trap() -> McInst {
+        inst::make(table::Op::Udf, 8, [])
+    }
+
+    #[inline]
+    fn branch_forms(inst: &McInst) -> Option<BranchForms> {
+        encode::branch_forms(inst)
+    }
+
+    fn encode_branch(inst: &McInst, long: bool, distance: i32, out: &mut Vec<u8>) {
+        encode::encode_branch(inst, long, distance, out);
+    }
+
+    fn encode(inst: &McInst, out: &mut Encoded) {
+        encode::encode(inst, out);
+    }
+
+    fn print(&self, inst: &McInst, long: bool, names: Namer<'_>, out: &mut String) {
+        print::Printer { format: self.format, names, out }.print(inst, long);
+    }
+
+    fn pad(bytes: usize, out: &mut Vec<u8>) {
+        encode::pad(bytes, out);
+    }
+}

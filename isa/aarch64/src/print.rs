@@ -1,0 +1,161 @@
+//! Records as assembly.
+
+use windlass_machine::syntax::{Namer, ObjectFormat, addend};
+use windlass_machine::{McInst, Operand, OperandKind};
+
+use crate::encode::{inverted, linked};
+use crate::immediates::{decode_float, decode_mask};
+use crate::inst::{Address, Addressing, Fields, access, make, modifier};
+use crate::regs::X16;
+use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference};
+
+const CONDITIONS: [&str; 14] =
+    ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
+const SHIFTS: [&str; 3] = ["lsl", "lsr", "asr"];
+const EXTENSIONS: [&str; 8] = ["uxtb", "uxth", "uxtw", "uxtx", "sxtb", "sxth", "sxtw", "sxtx"];
+
+fn number(operand: Operand) -> u8 {
+    operand.as_preg().map_or(0, |reg| reg.number())
+}
+
+fn int_register(operand: Operand, bytes: u8, can_be_sp: bool) -> String {
+    match (number(operand), bytes == 8, can_be_sp) {
+        (31, true, true) => "sp".to_owned(),
+        (31, false, true) => "wsp".to_owned(),
+        (31, wide, false) => if wide { "xzr" } else { "wzr" }.to_owned(),
+        (number, wide, _) => format!("{}{number}", if wide { 'x' } else { 'w' }),
+    }
+}
+
+fn address(Address { addressing, base, index, extension, offset }: Address) -> String {
+    let base = int_register(base, 8, true);
+    match addressing {
+        Addressing::Offset => format!("[{base}, #{offset}]"),
+        Addressing::Before => format!("[{base}, #{offset}]!"),
+        Addressing::After => format!("[{base}], #{offset}"),
+        Addressing::Indexed => {
+            let is_whole = extension == modifier::UXTX;
+            let how = match (is_whole, offset) {
+                (true, 0) => String::new(),
+                (true, _) => format!(", lsl #{offset}"),
+                (false, 0) => format!(", {}", EXTENSIONS[usize::from(extension)]),
+                (false, _) => format!(", {} #{offset}", EXTENSIONS[usize::from(extension)]),
+            };
+            format!("[{base}, {}{how}]", int_register(index, if is_whole { 8 } else { 4 }, false))
+        }
+    }
+}
+
+pub(crate) struct Printer<'a> {
+    pub format: ObjectFormat,
+    pub names: Namer<'a>,
+    pub out: &'a mut String,
+}
+
+impl Printer<'_> {
+    pub fn print(&mut self, inst: &McInst, long: bool) {
+        let target = inst.slot(IMM);
+        match Op::of(inst.op) {
+            _ if !long => self.line(inst, None),
+            // An assembler can't write the distance into two moves, so the linker finds the address, in as many bytes.
+            Some(op @ (Op::Adr | Op::LdrLiteral)) => {
+                let reg = inst.slot(D).as_preg().filter(|_| op == Op::Adr).unwrap_or(X16);
+                let nop = make(Op::Nop, 8, []);
+                let load = (op != Op::Adr)
+                    .then(|| access(Op::LdrFloat, inst.bytes(), inst.slot(D), Address::at(reg, 0)));
+                let steps = [
+                    linked(Op::Adrp, [reg; 2], target, 0),
+                    linked(Op::AddLow, [reg; 2], target, 0),
+                    nop,
+                    nop,
+                ];
+                steps.into_iter().chain(load).for_each(|step| self.line(&step, None));
+            }
+            _ => {
+                self.line(&inverted(*inst), Some(".+8"));
+                self.line(&make(Op::B, 8, []).with(IMM, target), None);
+            }
+        }
+    }
+
+    fn line(&mut self, inst: &McInst, target: Option<&str>) {
+        let row = table::row(inst.op);
+        if row.fields.contains(&Field::Symbol(Reference::Mark)) {
+            *self.out += &format!("\t.tlsdesccall {}\n", (self.names)(inst.slot(IMM)));
+        }
+        let mut mnemonic = row.mnemonic.to_owned();
+        if let Some(stem) = row.mnemonic.strip_suffix('#') {
+            mnemonic = format!("{stem}{}", ["b", "h", "", ""][inst.bytes().trailing_zeros() as usize]);
+        } else if let Some(stem) = row.mnemonic.strip_suffix('*') {
+            mnemonic = format!("{stem}{}", CONDITIONS[usize::from(inst.aux)]);
+        }
+        let operands: Vec<_> =
+            row.fields.iter().filter_map(|&field| self.field(field, inst, target)).collect();
+        *self.out +=
+            &format!("\t{mnemonic}{}{}\n", if operands.is_empty() { "" } else { " " }, operands.join(", "));
+    }
+
+    fn field(&self, field: Field, inst: &McInst, target: Option<&str>) -> Option<String> {
+        let (size, imm, aux) = (inst.bytes(), inst.imm(), usize::from(inst.aux));
+        let or_size = |width: u8| if width == 0 { size } else { width };
+        Some(match field {
+            Field::Int { slot, width, can_be_sp, .. } => {
+                int_register(inst.slot(slot), or_size(width), can_be_sp)
+            }
+            Field::Float { slot, width, .. } => {
+                format!(
+                    "{}{}",
+                    ['b', 'h', 's', 'd', 'q'][or_size(width).trailing_zeros() as usize],
+                    number(inst.slot(slot))
+                )
+            }
+            Field::Lanes { slot, arrangement, .. } => format!("v{}.{arrangement}", number(inst.slot(slot))),
+            Field::Shift if imm == 0 && aux == 0 => return None,
+            Field::Shift => format!("{} #{imm}", SHIFTS[aux]),
+            Field::Extension => {
+                let width = if aux % 4 == 3 { size } else { 4 };
+                format!("{}, {} #{imm}", int_register(inst.slot(M), width, false), EXTENSIONS[aux])
+            }
+            Field::Imm12 if imm > 0xfff => format!("#{}, lsl #12", imm >> 12),
+            Field::Imm12 | Field::Position => format!("#{imm}"),
+            Field::Mask => format!("#{:#x}", decode_mask(imm, size)),
+            Field::BitRange => format!("#{}, #{}", imm >> 6, imm & 63),
+            Field::Imm16 => format!("#{imm}, lsl #{}", 16 * aux),
+            Field::FloatImm => format!("#{:?}", decode_float(imm as u8)),
+            Field::Cond(0) | Field::Symbol(Reference::Mark) => return None,
+            Field::Cond(_) => CONDITIONS[aux].to_owned(),
+            Field::TestedBit => {
+                format!("{}, #{aux}", int_register(inst.slot(N), if aux < 32 { 4 } else { 8 }, false))
+            }
+            Field::Address | Field::PairAddress => address(inst.address()),
+            Field::Base => format!("[{}]", int_register(inst.slot(N), 8, true)),
+            Field::Target(..) => target.map_or_else(|| (self.names)(inst.slot(IMM)), str::to_owned),
+            Field::Symbol(Reference::Load) => format!(
+                "[{}, {}]",
+                int_register(inst.slot(N), 8, true),
+                self.reference(Reference::Load, inst)
+            ),
+            Field::Symbol(reference) => self.reference(reference, inst),
+            Field::Text(text) => text.to_owned(),
+        })
+    }
+
+    fn reference(&self, reference: Reference, inst: &McInst) -> String {
+        let (name, addend) = ((self.names)(inst.slot(IMM)), addend(inst.slot(A).as_number()));
+        let is_entry = matches!(inst.slot(IMM).kind(), OperandKind::Got(_));
+        let (elf, mach) = match (inst.aux != 0, is_entry, reference == Reference::Page) {
+            _ if reference == Reference::Call => return name,
+            (true, _, true) => (":tlsdesc:", "@TLVPPAGE"),
+            (true, _, false) => (":tlsdesc_lo12:", "@TLVPPAGEOFF"),
+            (_, true, true) => (":got:", "@GOTPAGE"),
+            (_, true, false) => (":got_lo12:", "@GOTPAGEOFF"),
+            (_, _, true) => ("", "@PAGE"),
+            (_, _, false) => (":lo12:", "@PAGEOFF"),
+        };
+        if self.format == ObjectFormat::MachO {
+            format!("{name}{mach}{addend}")
+        } else {
+            format!("{elf}{name}{addend}")
+        }
+    }
+}
