@@ -242,9 +242,10 @@ fn run_lines(
     text
 }
 
-fn test_file(op: Opcode) -> String {
+fn test_file(op: Opcode, has_f80: bool) -> String {
     let (mut module, mut random, mut functions) = (Module::new(), Random(op as u64), Vec::new());
-    for case in cases(op) {
+    let uses_f80 = |case: &Case| case.operands.iter().chain(&case.result).any(|&ty| ty == Type::F80);
+    for case in cases(op).into_iter().filter(|case| has_f80 || !uses_f80(case)) {
         let Some(plain) = define(&mut module, &case, Operands::Arguments, &mut random) else { continue };
         let is_vector = plain.1.iter().any(|ty| ty.is_vector());
         functions.push(plain);
@@ -274,8 +275,10 @@ fn main() {
     let trial = |&op: &Opcode| {
         libtest_mimic::Trial::test(op.name(), move || {
             let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.wir", op.name()));
-            std::fs::write(&path, test_file(op))?;
-            common::targets().iter().for_each(|target| common::passes_everywhere(&path, target));
+            for target in common::targets() {
+                std::fs::write(&path, test_file(op, !target.contains(&"aarch64-linux-gnu")))?;
+                common::passes_everywhere(&path, target);
+            }
             Ok(())
         })
     };

@@ -20,6 +20,10 @@ fn number(operand: Operand) -> u32 {
 fn word(inst: &McInst, distance: i32) -> u32 {
     let row = table::row(inst.op);
     debug_assert!(!row.is_pseudo, "{inst:?} should have been expanded");
+    debug_assert!(
+        row.only.is_none_or(|only| only == inst.bytes()),
+        "{inst:?} has a size that its row hasn't"
+    );
     let log2 = inst.bytes().trailing_zeros();
     let size = match row.sizing {
         Sizing::Fixed => 0,

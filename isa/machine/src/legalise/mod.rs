@@ -236,7 +236,7 @@ impl Legaliser<'_> {
 
     #[cold]
     fn refuse(&mut self, inst: Inst, operand: Type) -> Value {
-        let ty = if is_legal_type(inst.ty) && operand != Type::VOID { operand } else { inst.ty };
+        let ty = if is_plain_type(inst.ty) && operand != Type::VOID { operand } else { inst.ty };
         let error =
             Error::new(ErrorKind::Unsupported, format!("the target can't do this with the type {ty}"));
         self.error.get_or_insert(error.at_instruction(inst.op.name()));
