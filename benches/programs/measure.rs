@@ -14,14 +14,14 @@ use crate::corpus::Program;
 use crate::cranelift_isa::{CPU, Setting, TRIPLE};
 use crate::{llvm, process};
 
-/// A compile that takes longer than this varies too little to be worth repeating.
-const LONG_COMPILE: Duration = Duration::from_secs(3);
+/// A run, or a compile by LLVM, that takes longer than this isn't worth repeating.
+const LONG: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compiler {
     Windlass(OptLevel),
     Cranelift(Setting),
-    Llvm(&'static str),
+    Llvm(u8),
 }
 
 /// A column of the tables.
@@ -36,8 +36,8 @@ pub const WINDLASS_O0: Contender = Contender::plain(Compiler::Windlass(OptLevel:
 pub const WINDLASS_O1: Contender = Contender::plain(Compiler::Windlass(OptLevel::O1));
 pub const CRANELIFT_FASTEST: Contender = Contender::plain(Compiler::Cranelift(Setting::Fastest));
 pub const CRANELIFT_SPEED: Contender = Contender::plain(Compiler::Cranelift(Setting::Speed));
-pub const LLVM_O0: Contender = Contender::plain(Compiler::Llvm("-O0"));
-pub const LLVM_O2: Contender = Contender::plain(Compiler::Llvm("-O2"));
+pub const LLVM_O0: Contender = Contender::plain(Compiler::Llvm(0));
+pub const LLVM_O2: Contender = Contender::plain(Compiler::Llvm(2));
 
 pub const CONTENDERS: [Contender; 8] = [
     WINDLASS_O0,
@@ -63,7 +63,7 @@ impl Contender {
         let name = match self.compiler {
             Compiler::Windlass(level) => format!("Windlass {level:?}"),
             Compiler::Cranelift(setting) => format!("Cranelift {}", setting.name()),
-            Compiler::Llvm(level) => format!("LLVM {level}"),
+            Compiler::Llvm(level) => format!("LLVM -O{level}"),
         };
         if self.inlined { name + ", inlined" } else { name }
     }
@@ -102,7 +102,6 @@ pub struct Row {
 
 /// A program in the forms that the contenders take.
 struct Input {
-    path: PathBuf,
     text: String,
     module: Module,
     bridge: Bridge,
@@ -113,14 +112,14 @@ impl Input {
         let text = fs::read_to_string(&path)?;
         let module = windlass_llvm::parse(&text).with_context(|| path.display().to_string())?;
         let bridge = Bridge::new(windlass_llvm::parse(&without_locals(&text))?)?;
-        Ok(Self { path, text, module, bridge })
+        Ok(Self { text, module, bridge })
     }
 
     fn is_shared(&self, symbol: Symbol) -> bool {
         !self.bridge.left_out.contains_key(&symbol)
     }
 
-    /// Compiles once, and gives the paths of the objects, which are sure to be written only if it is to `keep` them.
+    /// Compiles once, and gives the paths of the objects, which are written only if it is to `keep` them.
     fn compile(
         &mut self,
         compiler: Compiler,
@@ -151,9 +150,13 @@ impl Input {
                     fs::write(&objects[1], rest.to_object()?)?;
                 }
             }
-            Compiler::Llvm(_) if best.whole.is_some_and(|cost| cost.time > LONG_COMPILE) => {}
+            Compiler::Llvm(_) if best.whole.is_some_and(|cost| cost.time > LONG) => {}
             Compiler::Llvm(level) => {
-                keep_least(&mut best.whole, llvm::compile(level, &self.path, &objects[0])?)
+                let (cost, object) = llvm::compile(level, &self.text)?;
+                keep_least(&mut best.whole, cost);
+                if keep {
+                    fs::write(&objects[0], object)?;
+                }
             }
         }
         Ok(objects)
@@ -257,7 +260,7 @@ impl Row {
         let expected = fs::read(self.program.file("out"))?;
         for round in 0..rounds {
             for (executable, best) in executables.iter().zip(&mut self.measurements) {
-                if round > 0 && best.run.is_none() {
+                if round > 0 && best.run.is_none_or(|time| time > LONG) {
                     continue;
                 }
                 match process::time_run(executable, &expected) {

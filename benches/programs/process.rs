@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use wait_timeout::ChildExt;
 
 /// Many times what the slowest program takes without optimisation.
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 /// Runs a tool, which must succeed.
 pub fn succeed(command: &mut Command) -> Result<()> {

@@ -23,8 +23,6 @@ fn routine(op: Opcode, ty: Type) -> Option<Routine> {
         (Opcode::Sdiv, Type::I128) => Routine::SdivI128,
         (Opcode::Urem, Type::I128) => Routine::UremI128,
         (Opcode::Srem, Type::I128) => Routine::SremI128,
-        (Opcode::Frem, Type::F32) => Routine::FmodF32,
-        (Opcode::Frem, Type::F64) => Routine::FmodF64,
         _ => return None,
     })
 }
