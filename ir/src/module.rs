@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::builder::Scratch;
 use crate::immediates::named_enum;
 use crate::{
-    AliasClass, Error, ErrorKind, Function, FunctionAttrs, FunctionBuilder, MemoryEffects, Result, SigId,
+    AliasClass, Error, ErrorKind, Function, FunctionAttrs, FunctionBuilder, MemoryEffects, Passing, Result, SigId,
     Signature, Symbol, Table, Value, Verifier, verify,
 };
 
@@ -407,7 +407,12 @@ impl Module {
         let callee =
             function.as_symbol(function.operands(call)[0]).and_then(|symbol| self.symbols[symbol].signature);
         let declared = callee.map_or(site, |id| self.signature(id));
-        (site.attrs | declared.attrs, site.memory & declared.memory)
+        let mut memory = site.memory & declared.memory;
+        // Returning an aggregate writes it, whatever the callee is said to do besides.
+        if site.params.first().is_some_and(|param| matches!(param.passing, Passing::Sret | Passing::AggregateResult(_))) {
+            memory |= MemoryEffects::WRITE_ARGS;
+        }
+        (site.attrs | declared.attrs, memory)
     }
 
     /// The constructors with their priorities, in the order in which they were added.

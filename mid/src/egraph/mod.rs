@@ -170,8 +170,7 @@ impl Walk<'_> {
     }
 
     fn touches_floats(&self, value: Value) -> bool {
-        let first = self.function.operands(value)[0];
-        self.function.ty(value).is_float() || self.function.ty(first).is_float()
+        self.function.operands(value).iter().chain([&value]).any(|&value| self.function.ty(value).is_float())
     }
 
     fn visit_call(&mut self, call: Value) {
