@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::builder::Scratch;
 use crate::immediates::named_enum;
 use crate::{
-    AliasClass, Error, ErrorKind, Function, FunctionAttrs, FunctionBuilder, MemoryEffects, Passing, Result, SigId,
-    Signature, Symbol, Table, Value, Verifier, verify,
+    AliasClass, Error, ErrorKind, Function, FunctionAttrs, FunctionBuilder, MemoryEffects, Passing, Result,
+    SigId, Signature, Symbol, Table, Value, Verifier, verify,
 };
 
 named_enum! {
@@ -409,7 +409,11 @@ impl Module {
         let declared = callee.map_or(site, |id| self.signature(id));
         let mut memory = site.memory & declared.memory;
         // Returning an aggregate writes it, whatever the callee is said to do besides.
-        if site.params.first().is_some_and(|param| matches!(param.passing, Passing::Sret | Passing::AggregateResult(_))) {
+        if site
+            .params
+            .first()
+            .is_some_and(|param| matches!(param.passing, Passing::Sret | Passing::AggregateResult(_)))
+        {
             memory |= MemoryEffects::WRITE_ARGS;
         }
         (site.attrs | declared.attrs, memory)

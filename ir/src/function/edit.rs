@@ -65,6 +65,7 @@ impl Function {
         for lists in blocks.iter() {
             edges[lists.edges.range()]
                 .iter_mut()
+                .filter(|edge| edge.args.len > 0)
                 .for_each(|edge| filter(&mut edge.args, blocks[edge.target].params));
         }
         for BlockLists { params, .. } in blocks.iter_mut().skip(1) {

@@ -3,6 +3,7 @@
 //! The frontier of a block is the targets of the edges that start in its dominator subtree and end no
 //! deeper than it. With the edges that aren't tree edges listed in preorder of their sources, that
 //! is a scan of one range, which leaps over deep targets and over ranges that it has scanned before.
+//! An edge counts as deep in any subtree that holds an earlier edge to the same target.
 
 use std::collections::BinaryHeap;
 
@@ -12,8 +13,9 @@ use crate::{Block, Function, Table};
 #[derive(Clone, Copy)]
 struct JoinEdge {
     target: Block,
+    /// The least depth of a block whose frontier this edge adds to.
     depth: u32,
-    /// The next edge whose target is less deep.
+    /// The next edge of lesser depth.
     next_shallower: u32,
     /// The last query that scanned a range starting here, and where that range ends.
     scanned: (u32, u32),
@@ -24,7 +26,9 @@ pub(super) struct Frontier {
     edges: Vec<JoinEdge>,
     /// The first edge from each position in preorder on.
     starts: Vec<u32>,
-    /// The last query that found each block.
+    /// The positions of the dominators of the block being listed, by depth.
+    path: Vec<u32>,
+    /// The last query that found each block. While edges are listed, one past the position of its latest source.
     found: Table<Block, u32>,
     query: u32,
     /// Positions in preorder. The greatest comes first, so that subtrees are scanned before those around them.
@@ -33,24 +37,9 @@ pub(super) struct Frontier {
 
 impl Frontier {
     pub(super) fn compute(&mut self, function: &Function, dominators: &Dominators) {
-        self.edges.clear();
-        self.starts.clear();
-        self.found.reset(function.block_count(), 0);
+        self.list_edges(function, dominators);
+        self.found.fill(0);
         self.query = 0;
-        for &block in dominators.preorder() {
-            self.starts.push(self.edges.len() as u32);
-            for target in function.edges(block).iter().map(|edge| edge.target) {
-                if dominators.idom(target) != Some(block) {
-                    self.edges.push(JoinEdge {
-                        target,
-                        depth: dominators.depth(target),
-                        next_shallower: 0,
-                        scanned: (0, 0),
-                    });
-                }
-            }
-        }
-        self.starts.push(self.edges.len() as u32);
         for index in (0..self.edges.len()).rev() {
             let mut next = index as u32 + 1;
             while let Some(edge) =
@@ -60,6 +49,26 @@ impl Frontier {
             }
             self.edges[index].next_shallower = next;
         }
+    }
+
+    fn list_edges(&mut self, function: &Function, dominators: &Dominators) {
+        self.edges.clear();
+        self.starts.clear();
+        self.found.reset(function.block_count(), 0);
+        for (position, &block) in (0..).zip(dominators.preorder()) {
+            self.starts.push(self.edges.len() as u32);
+            self.path.truncate(dominators.depth(block) as usize);
+            self.path.push(position);
+            for target in function.edges(block).iter().map(|edge| edge.target) {
+                if dominators.idom(target) != Some(block) {
+                    let earlier = std::mem::replace(&mut self.found[target], position + 1);
+                    let shared = self.path.partition_point(|&ancestor| ancestor < earlier) as u32;
+                    let depth = dominators.depth(target).max(shared);
+                    self.edges.push(JoinEdge { target, depth, next_shallower: 0, scanned: (0, 0) });
+                }
+            }
+        }
+        self.starts.push(self.edges.len() as u32);
     }
 
     /// Reports each block of the iterated frontier of `blocks` that `top`, which dominates them all,
@@ -87,7 +96,7 @@ impl Frontier {
                     index = edge.next_shallower;
                 } else {
                     index += 1;
-                    if edge.depth > dominators.depth(top)
+                    if dominators.depth(edge.target) > dominators.depth(top)
                         && std::mem::replace(&mut self.found[edge.target], self.query) != self.query
                     {
                         self.queue.push(dominators.subtree(edge.target).start);

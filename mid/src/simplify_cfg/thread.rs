@@ -1,7 +1,7 @@
 //! Sends edges straight to where they are sure to lead.
 //!
-//! For an edge into a small pure block, the block is evaluated on the edge's arguments. If that folds
-//! all its instructions and decides its terminator, the edge goes on to where the block would lead.
+//! For an edge into a small pure block, the block is evaluated on the edge's arguments and condition.
+//! If that folds all its instructions and decides its terminator, the edge goes where the block would.
 //! Where the block's values are used further on, SSA form needs [repair](super::repair), which is
 //! worth it only if a branch is skipped.
 //!
@@ -9,7 +9,7 @@
 //! into them, whose blocks are where invariant values are put.
 
 use windlass_ir::analysis::Cfg;
-use windlass_ir::{Block, Edge, Function, Opcode, Table, Value};
+use windlass_ir::{Block, Edge, Function, Inst, IntCond, Opcode, Table, Type, Value};
 
 use super::edge_taken;
 use super::repair::Repair;
@@ -34,6 +34,8 @@ pub(super) struct Threader {
     roles: Table<Block, Role>,
     /// What the values of the blocks that one edge has been led past come to.
     known: Vec<(Value, Value)>,
+    /// The condition under which that edge is taken, and whether it is then true.
+    test: Option<(Value, bool)>,
     /// Those of them that are used further on.
     escaping: Vec<(Value, Value)>,
     args: Vec<Value>,
@@ -65,7 +67,7 @@ impl Threader {
         for &block in cfg.order() {
             for number in function.edge_span(block).range().map(|number| number as u32) {
                 changed |= self.roles[function.edge(number).target] == Role::Bypassable
-                    && self.thread(function, cfg, number);
+                    && self.thread(function, cfg, block, number);
             }
             if let Some(edge) = only_destination(function, block) {
                 function.set_jump(block, edge);
@@ -75,7 +77,10 @@ impl Threader {
         changed
     }
 
-    fn thread(&mut self, function: &mut Function, cfg: &Cfg, number: u32) -> bool {
+    fn thread(&mut self, function: &mut Function, cfg: &Cfg, source: Block, number: u32) -> bool {
+        let branch = function[function.terminator(source)];
+        self.test =
+            (branch.op == Opcode::Br).then(|| (branch.arg(0), number == function.edge_span(source).start));
         self.known.clear();
         self.escaping.clear();
         let (mut edge, mut best, mut skips_marker) = (*function.edge(number), None, false);
@@ -120,9 +125,7 @@ impl Threader {
             // Skipping the end of a slot's life only makes that life longer.
             if inst.op != Opcode::LifetimeEnd {
                 inst.args_mut().iter_mut().for_each(|operand| *operand = lookup(&self.known, *operand));
-                let is_exact =
-                    !inst.ty.is_float() && inst.args().iter().all(|&arg| !function.ty(arg).is_float());
-                self.known.push((value, is_exact.then(|| fold(function, &inst))??));
+                self.known.push((value, self.evaluate(function, &inst)?));
             }
         }
         let next = match (function.edges(block), function.operands(function.terminator(block))) {
@@ -134,10 +137,27 @@ impl Threader {
             }
             ([only], _) => *only,
             (_, operands) => {
-                edge_taken(function, block, function.const_bits(lookup(&self.known, operands[0]))?)
+                let tested = lookup(&self.known, operands[0]);
+                let repeated = self.test.filter(|test| test.0 == tested).map(|test| test.1.into());
+                edge_taken(function, block, function.const_bits(tested).or(repeated)?)
             }
         };
         (next.args.len as usize <= MAX_LIST).then_some(next)
+    }
+
+    /// The constant that an instruction comes to, by its operands or by repeating the edge's own comparison.
+    fn evaluate(&self, function: &mut Function, inst: &Inst) -> Option<Value> {
+        if let Some((test, holds)) = self.test.map(|(test, holds)| (function[test], holds))
+            && (test.op, inst.op) == (Opcode::Icmp, Opcode::Icmp)
+            && test.args() == inst.args()
+        {
+            let known = if holds { test.imm() } else { test.imm::<IntCond>().inverse() };
+            let answer = [known.inverse(), known].iter().position(|&cond| cond == inst.imm())?;
+            return Some(function.constant(Type::I1, answer as u128));
+        }
+        // Whether floats may be folded depends on the function's attributes, which the e-graph heeds.
+        let has_floats = inst.ty.is_float() || inst.args().iter().any(|&arg| function.ty(arg).is_float());
+        if has_floats { None } else { fold(function, inst) }
     }
 }
 

@@ -175,10 +175,13 @@ impl Generator<'_, '_> {
         }
     }
 
-    /// A branch on a variable that one way in has just given a constant.
+    /// A branch on a variable that one way in has just tested, and the other has given a constant.
     fn flag_then_test(&mut self, depth: u32) {
-        let (cond, index) = (self.condition(0), self.choices.below(self.variables.len()));
+        let index = self.choices.below(self.variables.len());
         let (arm, after, ty) = (self.b.block(), self.b.block(), self.variables[index].0);
+        let (before, other) = (self.get(index), self.constant(ty));
+        let conds = [IntCond::Eq, IntCond::Ne, self.choices.pick(IntCond::ALL)];
+        let cond = self.b.icmp(before, other, self.choices.pick(&conds));
         self.b.br(cond, arm, &[], after, &[]);
         self.b.switch_to(arm);
         self.statement(depth);
@@ -186,8 +189,8 @@ impl Generator<'_, '_> {
         self.set(index, flag);
         self.b.jump(after, &[]);
         self.b.switch_to(after);
-        let (flag, other) = (self.get(index), self.constant(ty));
-        let test = self.b.icmp(flag, other, self.choices.pick(IntCond::ALL));
+        let flag = self.get(index);
+        let test = self.b.icmp(flag, other, self.choices.pick(&conds));
         self.branch_on(test, depth);
     }
 

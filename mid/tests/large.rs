@@ -1,0 +1,113 @@
+//! Long and deep functions go through the builder, the text form and the passes on a small stack.
+
+use windlass_ir::interp::{Interpreter, Val};
+use windlass_ir::{Block, FunctionBuilder, IntCond, Linkage, Mem, Module, PassTimes, Signature, Type, Value};
+use windlass_mid::{Optimiser, Pipeline};
+
+const SIZE: i64 = 5_000;
+const STACK_BYTES: usize = 256 << 10;
+
+fn is_below(b: &mut FunctionBuilder<'_>, value: Value, limit: i64) -> Value {
+    let limit = b.iconst(Type::I64, limit);
+    b.icmp(value, limit, IntCond::Slt)
+}
+
+fn increment(b: &mut FunctionBuilder<'_>, slot: Value) -> Value {
+    let (old, one) = (b.load(Type::I64, slot, Mem::PLAIN), b.iconst(Type::I64, 1));
+    let new = b.add(old, one);
+    b.store(new, slot, Mem::PLAIN);
+    new
+}
+
+/// Builds a function around a counter in a slot, and gives what it returns for 1,000 once optimised.
+fn result_of(fill: fn(&mut FunctionBuilder<'_>, Value, Value)) -> u128 {
+    let work = move || {
+        let mut module = Module::new();
+        let symbol =
+            module.declare_function("f", &Signature::new([Type::I64], [Type::I64]), Linkage::Global).unwrap();
+        let mut b = module.define_function(symbol).unwrap();
+        let (x, counter, zero) = (b.param(0), b.stack_slot(8, 8), b.iconst(Type::I64, 0));
+        b.store(zero, counter, Mem::PLAIN);
+        fill(&mut b, x, counter);
+        let count = b.load(Type::I64, counter, Mem::PLAIN);
+        b.ret(&[count]);
+        b.finish().unwrap();
+
+        let mut module = Module::parse(&module.to_string()).unwrap();
+        let mut function = module.body(symbol).unwrap().clone();
+        Optimiser::default()
+            .run(&Pipeline::standard(), &module, &mut function, &mut PassTimes::default())
+            .unwrap();
+        module.set_body(symbol, function).unwrap();
+        Interpreter::new(&module).unwrap().call(symbol, &[Val::scalar(Type::I64, 1000)]).unwrap()[0]
+            .bits()
+            .unwrap()
+    };
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).unwrap().join().unwrap()
+}
+
+fn blocks(b: &mut FunctionBuilder<'_>) -> Vec<Block> {
+    (0..SIZE).map(|_| b.block()).collect()
+}
+
+#[test]
+fn a_row_of_conditionals() {
+    let count = result_of(|b, x, counter| {
+        for limit in 0..SIZE {
+            let cond = is_below(b, x, limit);
+            b.if_then(cond, |b| _ = increment(b, counter));
+        }
+    });
+    assert_eq!(count, SIZE as u128 - 1001);
+}
+
+#[test]
+fn a_ladder_of_exits_that_fall_into_each_other() {
+    let count = result_of(|b, x, counter| {
+        let exits = blocks(b);
+        for (limit, &exit) in (0..).zip(&exits) {
+            increment(b, counter);
+            let (cond, next) = (is_below(b, x, limit), b.block());
+            b.br(cond, exit, &[], next, &[]);
+            b.switch_to(next);
+        }
+        for &exit in exits.iter().rev() {
+            b.jump(exit, &[]);
+            b.switch_to(exit);
+            increment(b, counter);
+        }
+    });
+    assert_eq!(count, 2 * 1002);
+}
+
+#[test]
+fn deeply_nested_loops() {
+    let count = result_of(|b, x, counter| {
+        let headers = blocks(b);
+        for &header in &headers {
+            b.jump(header, &[]);
+            b.switch_to(header);
+        }
+        for &header in headers.iter().rev() {
+            let count = increment(b, counter);
+            let (cond, next) = (b.icmp(count, x, IntCond::Slt), b.block());
+            b.br(cond, header, &[], next, &[]);
+            b.switch_to(next);
+        }
+    });
+    assert_eq!(count, 999 + SIZE as u128);
+}
+
+#[test]
+fn a_chain_that_is_exponential_as_a_tree() {
+    let result = result_of(|b, x, counter| {
+        let double = |value, _| {
+            let (sum, cond) = (b.add(value, value), is_below(b, value, 7));
+            let same = b.select(cond, sum, sum);
+            b.sub(same, value)
+        };
+        let last = (0..SIZE).fold(x, double);
+        b.store(last, counter, Mem::PLAIN);
+    });
+    assert_eq!(result, 1000);
+}
