@@ -298,8 +298,8 @@ impl<'a> Lexer<'a> {
         let (mut at, mut depth) = (self.end, 1usize);
         while depth > 0 {
             let found = at + memchr::memchr3(open, close, b'"', &bytes[at..]).ok_or_else(unclosed)?;
-            let in_comment =
-                memchr::memrchr2(b';', b'\n', &bytes[at..found]).is_some_and(|i| bytes[at + i] == b';');
+            let in_comment = memchr::memrchr3(b';', b'\n', b'\r', &bytes[at..found])
+                .is_some_and(|i| bytes[at + i] == b';');
             at = found + 1;
             match bytes[found] {
                 _ if in_comment => at = line_end(bytes, found),
@@ -375,7 +375,7 @@ impl Lexer<'_> {
     }
 }
 
-/// The offset of the next line feed, or the length of the text.
+/// The offset of the line's end, or the length of the text.
 pub fn line_end(bytes: &[u8], from: usize) -> usize {
-    memchr::memchr(b'\n', &bytes[from..]).map_or(bytes.len(), |length| from + length)
+    memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(bytes.len(), |length| from + length)
 }

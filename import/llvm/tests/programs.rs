@@ -37,13 +37,12 @@ fn run_lines_pass() {
 
 #[test]
 fn files_read_the_same_however_they_are_saved() {
+    let read = |text: &str| windlass_llvm::parse(text).unwrap().to_string();
     for text in PROGRAMS {
-        let saved =
-            format!("\u{feff}; naïve\r\n{}", text.trim_end().replace('\n', "\r\n").replace("  ", "\t"));
-        assert_eq!(
-            windlass_llvm::parse(&saved).unwrap().to_string(),
-            windlass_llvm::parse(text).unwrap().to_string()
-        );
+        for newline in ["\r\n", "\r"] {
+            let saved = format!("\u{feff}; naïve\n{}", text.trim_end()).replace('\n', newline);
+            assert_eq!(read(&saved.replace("  ", "\t")), read(text));
+        }
     }
 }
 

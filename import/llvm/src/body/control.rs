@@ -84,7 +84,8 @@ impl<'a> Blocks<'a> {
         }
         let mut at = first.start;
         while let Some(length) = memchr::memchr(b':', &bytes[at..]) {
-            let line = memchr::memrchr(b'\n', &bytes[at..at + length]).map_or(at, |before| at + before + 1);
+            let line =
+                memchr::memrchr2(b'\n', b'\r', &bytes[at..at + length]).map_or(at, |before| at + before + 1);
             at = line_end(bytes, at + length);
             let label = Lexer::at(&first.source()[..at], line);
             if label.kind == Kind::Label && !self.add(label.name(), label.end) {
