@@ -68,12 +68,18 @@ struct Settings {
     /// The optimisation level
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
     level: u8,
-    /// The CPU: baseline, native, x86-64-v2 or x86-64-v3 [default: baseline for objects, else native]
+    /// The CPU: baseline, native, or a level such as x86-64-v3 or armv8.1-a [default: baseline for objects, else native]
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
     /// How many threads compile [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    /// Keep a frame pointer in every function
+    #[arg(long)]
+    frame_pointer: bool,
+    /// Leave the bytes below the stack pointer alone
+    #[arg(long)]
+    no_red_zone: bool,
     /// Verify the optimiser's output and prove each register allocation right (slow)
     #[arg(long)]
     self_check: bool,
@@ -84,6 +90,7 @@ impl Settings {
         let mut options =
             Options::from([OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(self.level)]);
         options.threads = self.threads.map_or(0, usize::from);
+        (options.frame_pointer, options.no_red_zone) = (self.frame_pointer, self.no_red_zone);
         options.self_check = self.self_check;
         options
     }

@@ -1,0 +1,26 @@
+//! Builds a function that sums the numbers below `n`, JIT-compiles it, and calls it.
+
+use windlass::{Jit, Linkage, Module, Signature, Type};
+
+fn main() -> windlass::Result<()> {
+    let mut module = Module::new();
+    let signature = Signature::new([Type::I64], [Type::I64]);
+    let triangle = module.declare_function("triangle", &signature, Linkage::Global)?;
+
+    let mut b = module.define_function(triangle)?;
+    let (zero, n, sum) = (b.iconst(Type::I64, 0), b.param(0), b.variable(Type::I64));
+    b.for_range(zero, n, |b, i, _| {
+        let old = b.get(sum);
+        let new = b.add(old, i);
+        b.set(sum, new);
+    });
+    let result = b.get(sum);
+    b.ret(&[result]);
+    b.finish()?;
+
+    let jit = Jit::new(&module)?;
+    let triangle: unsafe extern "C" fn(i64) -> i64 = jit.function(triangle)?;
+    // SAFETY: the function only computes, and `jit` is alive.
+    println!("{}", unsafe { triangle(100) });
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The JIT, through the public API.
+
+use windlass::{ErrorKind, Jit, Module, Options, Target};
+
+fn load(text: &str) -> (Module, Jit) {
+    let module = Module::parse(text).unwrap();
+    let jit = Jit::new(&module).unwrap();
+    (module, jit)
+}
+
+#[test]
+fn host_functions_and_data_are_found_by_name() {
+    extern "C" fn triple(x: i64) -> i64 {
+        3 * x
+    }
+    static BASE: i64 = 100;
+    let module = Module::parse(
+        "func @triple(i64) -> i64
+         func @labs(i64) -> i64
+         func weak @nowhere()
+         data @base
+         func @f(%x: i64) -> i64 {
+             %a = call @labs(%x)
+             %b = call @triple(%a)
+             %c = load.i64 @base
+             %null = ptrtoint @nowhere
+             %d = add %b, %c
+             %e = add %d, %null
+             ret %e
+         }",
+    )
+    .unwrap();
+    let builder = Jit::builder().symbol("triple", triple as *const u8).symbol("base", (&raw const BASE).cast());
+    let jit = builder.build(&module).unwrap();
+    let f: unsafe extern "C" fn(i64) -> i64 = jit.function(module.lookup("f").unwrap()).unwrap();
+    // SAFETY: the imports are what the module says they are.
+    assert_eq!(unsafe { f(-5) }, 115);
+
+    let error = Jit::new(&module).err().unwrap();
+    assert_eq!((error.kind(), error.symbol()), (ErrorKind::Link, Some("f")));
+    assert!(error.cause().contains("`triple`"), "{error}");
+}
+
+#[test]
+fn a_function_pointer_must_have_the_signatures_types() {
+    let (module, jit) = load("data @d = [i8 1]\nfunc @g()\nfunc @f(%x: i32) -> i8 {\nret 1\n}");
+    let [d, f, g] = ["d", "f", "g"].map(|name| module.lookup(name).unwrap());
+    let cause = |result: windlass::Result<()>| result.unwrap_err().cause().to_owned();
+    assert!(cause(jit.function::<unsafe extern "C" fn(i64) -> i8>(f).map(drop)).contains("takes (i32) and gives (i8)"));
+    assert!(cause(jit.function::<unsafe extern "C" fn(i32) -> u8>(f).map(drop)).contains("Passing::Zext"));
+    assert!(cause(jit.function::<unsafe extern "C" fn()>(d).map(drop)).contains("data"));
+    assert!(cause(jit.function::<unsafe extern "C" fn()>(g).map(drop)).contains("doesn't define"));
+}
+
+#[test]
+fn no_page_is_both_writable_and_executable() {
+    let (module, jit) = load("data @fixed = [i8 1]\ndata @free align 65536 writable = [i8 2]\nfunc @f() {\nret\n}");
+    let address = |name| jit.address(module.lookup(name).unwrap()).unwrap();
+    let protections = ["f", "fixed", "free"].map(|name| region::query(address(name)).unwrap().protection());
+    assert_eq!(protections, [region::Protection::READ_EXECUTE, region::Protection::READ, region::Protection::READ_WRITE]);
+    assert_eq!(address("free").addr() % 65536, 0);
+}
+
+#[test]
+fn code_for_another_system_is_refused() {
+    let elsewhere = Target::new("x86_64-pc-windows-gnu", "baseline").unwrap();
+    let error = Jit::builder().target(elsewhere).build(&Module::new()).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+}
+
+#[test]
+fn the_bytes_are_the_same_on_any_number_of_threads() {
+    let function = |index| format!("func @f{index}(%x: i64) -> i64 {{\n%y = udiv %x, {}\n%z = call @f0(%y)\nret %z\n}}\n", index + 3);
+    let module = Module::parse(&(0..2000).map(function).collect::<String>()).unwrap();
+    let [one, two, five] = [1, 2, 5].map(|threads| {
+        let mut options = Options::default();
+        options.threads = threads;
+        windlass::compile(&module, &Target::host().unwrap(), &options).unwrap().to_object().unwrap()
+    });
+    assert!(one == two && one == five);
+}
+
+#[test]
+fn a_frame_past_the_limit_is_refused() {
+    let module = Module::parse("func @f() -> ptr {\n%s = slot 2000000000, align 8\nret %s\n}").unwrap();
+    let error = Jit::new(&module).err().unwrap();
+    assert_eq!((error.kind(), error.symbol()), (ErrorKind::Limit, Some("f")));
+}
