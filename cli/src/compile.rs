@@ -14,6 +14,8 @@ use crate::{Failure, Settings};
 enum Emit {
     /// A position-independent object file
     Obj,
+    /// Text for the system's assembler
+    Asm,
     /// The .wir text, after the level's passes
     Ir,
 }
@@ -46,6 +48,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     input.check_target(path, &target)?;
     let mut options = arguments.settings.options();
     options.time_passes = arguments.report.is_some();
+    options.listing = arguments.emit == Emit::Asm;
     let describe = |error| files::describe(path, &error);
 
     if arguments.emit == Emit::Ir {
@@ -59,7 +62,9 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     }
     let compiled = windlass::compile(&input.module, &target, &options).map_err(describe)?;
     let started = Instant::now();
-    files::write(&arguments.output, &compiled.to_object().map_err(describe)?)?;
+    let bytes =
+        if options.listing { compiled.to_assembly().map(String::into_bytes) } else { compiled.to_object() };
+    files::write(&arguments.output, &bytes.map_err(describe)?)?;
     let report =
         |file| files::write(file, report_json(&input, compiled.report(), started.elapsed()).as_bytes());
     arguments.report.as_deref().map_or(Ok(()), report)

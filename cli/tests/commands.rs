@@ -40,7 +40,8 @@ impl Folder {
     }
 
     fn run(&self, program: impl Into<PathBuf>, args: &str) -> Ran {
-        let output = Command::new(program.into()).args(args.split(' ')).current_dir(&self.0).output().unwrap();
+        let output =
+            Command::new(program.into()).args(args.split(' ')).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
     }
@@ -53,7 +54,10 @@ impl Folder {
     fn refuses(&self, args: &str, words: &[&str]) {
         let files = || std::fs::read_dir(&self.0).unwrap().count();
         let (before, (status, _, message)) = (files(), self.windlass(args));
-        assert!(status == 1 && words.iter().all(|word| message.contains(word)), "{args}: {status}, {message}");
+        assert!(
+            status == 1 && words.iter().all(|word| message.contains(word)),
+            "{args}: {status}, {message}"
+        );
         assert_eq!(files(), before);
     }
 }
@@ -77,9 +81,14 @@ fn an_object_links_with_cc_and_has_a_report() {
     assert_eq!(folder.run("cc", "hello.o -o hello"), (0, String::new(), String::new()));
     assert_eq!(folder.run(folder.path("hello"), "world"), greeted());
 
-    let report: serde_json::Value = serde_json::from_slice(&std::fs::read(folder.path("report.json")).unwrap()).unwrap();
+    let report: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(folder.path("report.json")).unwrap()).unwrap();
     assert_eq!((report["functions"].as_u64(), report["instructions"].as_u64()), (Some(2), Some(8)));
-    assert!(report["compile_ms"].is_f64() && report["code_bytes"].is_u64() && report["passes_ms"]["egraph"].is_f64());
+    assert!(
+        report["compile_ms"].is_f64()
+            && report["code_bytes"].is_u64()
+            && report["passes_ms"]["egraph"].is_f64()
+    );
 }
 
 #[test]
@@ -100,7 +109,10 @@ fn opt_prints_the_ir_and_what_printers_say() {
 #[test]
 fn test_counts_lines_and_names_those_that_fail() {
     let lines = "; run: @f(6, 2) == 3\n; run: @f(1, 0) traps\n; run: @f(1, 1) == 2\n; run: @f(4, 0) == 0";
-    let folder = Folder::with("f.wir", &format!("func @f(%a: i32, %b: i32) -> i32 {{\n%q = sdiv %a, %b\nret %q\n}}\n{lines}"));
+    let folder = Folder::with(
+        "f.wir",
+        &format!("func @f(%a: i32, %b: i32) -> i32 {{\n%q = sdiv %a, %b\nret %q\n}}\n{lines}"),
+    );
     let (status, printed, _) = folder.windlass("test .");
     assert!(status == 1 && printed.ends_with("2 passed, 2 failed, 0 skipped\n"), "{printed}");
     assert!(printed.contains("f.wir:7: as native code, it gave [1]; expected [2]"), "{printed}");
@@ -109,11 +121,17 @@ fn test_counts_lines_and_names_those_that_fail() {
 
 #[test]
 fn errors_name_their_place_and_write_nothing() {
-    Folder::with("f.wir", "func @f() {\n  frobnicate\n}").refuses("compile f.wir -o f.o", &["f.wir:2:3", "frobnicate"]);
-    Folder::with("f.wir", "func @f(%x: i8) -> i32 {\n  ret %x\n}").refuses("compile f.wir -o f.o", &["f.wir:2", "`f`", "i8"]);
-    Folder::with("f.ll", "define void @f() {\n  call void asm \"nop\", \"\"()\n  ret void\n}").refuses("compile f.ll -o f.o", &["f.ll:2", "assembly"]);
-    Folder::with("f.wir", "func @absent_from_any_process()\nfunc @main() {\ncall @absent_from_any_process()\nret\n}")
-        .refuses("run f.wir", &["`main`", "absent_from_any_process"]);
+    Folder::with("f.wir", "func @f() {\n  frobnicate\n}")
+        .refuses("compile f.wir -o f.o", &["f.wir:2:3", "frobnicate"]);
+    Folder::with("f.wir", "func @f(%x: i8) -> i32 {\n  ret %x\n}")
+        .refuses("compile f.wir -o f.o", &["f.wir:2", "`f`", "i8"]);
+    Folder::with("f.ll", "define void @f() {\n  call void asm \"nop\", \"\"()\n  ret void\n}")
+        .refuses("compile f.ll -o f.o", &["f.ll:2", "assembly"]);
+    Folder::with(
+        "f.wir",
+        "func @absent_from_any_process()\nfunc @main() {\ncall @absent_from_any_process()\nret\n}",
+    )
+    .refuses("run f.wir", &["`main`", "absent_from_any_process"]);
 
     let folder = Folder::with("hello.wir", HELLO);
     folder.refuses("compile hello.wir -o f.o --target riscv64-linux-gnu", &["riscv64", "no back end"]);

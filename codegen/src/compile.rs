@@ -85,6 +85,8 @@ pub struct Compiled<'m> {
     pub(crate) functions: Vec<(Symbol, MachineCode)>,
     /// Whether the module's data goes with the code.
     pub(crate) has_data: bool,
+    /// Whether nothing that the module defines has been left out.
+    pub(crate) is_complete: bool,
     report: Report,
 }
 
@@ -99,9 +101,14 @@ impl Compiled<'_> {
         crate::object::write(self)
     }
 
+    /// The same as text for the system's assembler. This needs [`Options::listing`].
+    pub fn to_assembly(&self) -> Result<String> {
+        crate::assembly::print(self)
+    }
+
     /// The same code for an object that leaves the module's data to another object.
     pub fn without_data(self) -> Self {
-        Self { has_data: false, ..self }
+        Self { has_data: false, is_complete: false, ..self }
     }
 }
 
@@ -196,6 +203,8 @@ pub fn compile_only<'m>(
     let started = Instant::now();
     let bodies: Vec<_> =
         module.functions().filter(|&(symbol, _)| module.is_emitted(symbol) && wanted(symbol)).collect();
+    let is_complete =
+        module.functions().filter(|&(symbol, _)| module.is_emitted(symbol)).count() == bodies.len();
     let instructions = bodies.iter().map(|(_, body)| body.inst_count()).sum();
     let job = Job { module, target, options, pipeline: options.level.pipeline() };
     let mut passes = PassTimes::new(options.time_passes);
@@ -213,7 +222,7 @@ pub fn compile_only<'m>(
         code_bytes,
         passes,
     };
-    Ok(Compiled { module, target: target.clone(), functions, has_data: true, report })
+    Ok(Compiled { module, target: target.clone(), functions, has_data: true, is_complete, report })
 }
 
 /// Runs passes of the mid-end on every function of a module, and gives what the printers among them say.

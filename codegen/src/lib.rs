@@ -26,9 +26,12 @@
 #[cfg(not(any(feature = "x64", feature = "aarch64")))]
 compile_error!("Windlass needs at least one of its features `x64` and `aarch64`");
 
+mod assembly;
 mod compile;
 mod jit;
+pub mod mc;
 mod object;
+mod sections;
 mod target;
 
 pub use compile::{Compiled, OptLevel, Options, Report, compile, compile_only, optimise};

@@ -111,6 +111,10 @@ impl Target {
         &self.triple
     }
 
+    pub(crate) fn is_x64(&self) -> bool {
+        self.triple.architecture == Architecture::X86_64
+    }
+
     /// Whether this process can run code for the target.
     pub fn runs_here(&self) -> bool {
         let system = |triple: &Triple| (triple.architecture, triple.operating_system);

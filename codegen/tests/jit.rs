@@ -30,7 +30,8 @@ fn host_functions_and_data_are_found_by_name() {
          }",
     )
     .unwrap();
-    let builder = Jit::builder().symbol("triple", triple as *const u8).symbol("base", (&raw const BASE).cast());
+    let builder =
+        Jit::builder().symbol("triple", triple as *const u8).symbol("base", (&raw const BASE).cast());
     let jit = builder.build(&module).unwrap();
     let f: unsafe extern "C" fn(i64) -> i64 = jit.function(module.lookup("f").unwrap()).unwrap();
     // SAFETY: the imports are what the module says they are.
@@ -46,7 +47,10 @@ fn a_function_pointer_must_have_the_signatures_types() {
     let (module, jit) = load("data @d = [i8 1]\nfunc @g()\nfunc @f(%x: i32) -> i8 {\nret 1\n}");
     let [d, f, g] = ["d", "f", "g"].map(|name| module.lookup(name).unwrap());
     let cause = |result: windlass::Result<()>| result.unwrap_err().cause().to_owned();
-    assert!(cause(jit.function::<unsafe extern "C" fn(i64) -> i8>(f).map(drop)).contains("takes (i32) and gives (i8)"));
+    assert!(
+        cause(jit.function::<unsafe extern "C" fn(i64) -> i8>(f).map(drop))
+            .contains("takes (i32) and gives (i8)")
+    );
     assert!(cause(jit.function::<unsafe extern "C" fn(i32) -> u8>(f).map(drop)).contains("Passing::Zext"));
     assert!(cause(jit.function::<unsafe extern "C" fn()>(d).map(drop)).contains("data"));
     assert!(cause(jit.function::<unsafe extern "C" fn()>(g).map(drop)).contains("doesn't define"));
@@ -54,10 +58,14 @@ fn a_function_pointer_must_have_the_signatures_types() {
 
 #[test]
 fn no_page_is_both_writable_and_executable() {
-    let (module, jit) = load("data @fixed = [i8 1]\ndata @free align 65536 writable = [i8 2]\nfunc @f() {\nret\n}");
+    let (module, jit) =
+        load("data @fixed = [i8 1]\ndata @free align 65536 writable = [i8 2]\nfunc @f() {\nret\n}");
     let address = |name| jit.address(module.lookup(name).unwrap()).unwrap();
     let protections = ["f", "fixed", "free"].map(|name| region::query(address(name)).unwrap().protection());
-    assert_eq!(protections, [region::Protection::READ_EXECUTE, region::Protection::READ, region::Protection::READ_WRITE]);
+    assert_eq!(
+        protections,
+        [region::Protection::READ_EXECUTE, region::Protection::READ, region::Protection::READ_WRITE]
+    );
     assert_eq!(address("free").addr() % 65536, 0);
 }
 
@@ -70,7 +78,12 @@ fn code_for_another_system_is_refused() {
 
 #[test]
 fn the_bytes_are_the_same_on_any_number_of_threads() {
-    let function = |index| format!("func @f{index}(%x: i64) -> i64 {{\n%y = udiv %x, {}\n%z = call @f0(%y)\nret %z\n}}\n", index + 3);
+    let function = |index| {
+        format!(
+            "func @f{index}(%x: i64) -> i64 {{\n%y = udiv %x, {}\n%z = call @f0(%y)\nret %z\n}}\n",
+            index + 3
+        )
+    };
     let module = Module::parse(&(0..2000).map(function).collect::<String>()).unwrap();
     let [one, two, five] = [1, 2, 5].map(|threads| {
         let mut options = Options::default();

@@ -13,8 +13,14 @@ use crate::Compiled;
 
 /// Everything in a mapping must reach everything else by 32 bits.
 const LIMIT: u64 = 1 << 31;
-/// A stub is `jmp [rip + 2]`, padding, and the address, which is the table's entry too.
-const STUB: [u8; 8] = [0xff, 0x25, 0x02, 0x00, 0x00, 0x00, 0xcc, 0xcc];
+/// A stub jumps to the address in the eight bytes after these, which are the table's entry too.
+const STUB: [u8; 8] = if cfg!(target_arch = "aarch64") {
+    // ldr x16, .+8; br x16
+    [0x50, 0x00, 0x00, 0x58, 0x00, 0x02, 0x1f, 0xd6]
+} else {
+    // jmp *2(%rip), and padding
+    [0xff, 0x25, 0x02, 0x00, 0x00, 0x00, 0xcc, 0xcc]
+};
 const STUB_BYTES: u64 = 16;
 
 /// The mapping of a loaded module.
@@ -110,6 +116,7 @@ fn system_error(cause: region::Error) -> Error {
 
 /// `host` gives the address of an import.
 pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>) -> Result<Image> {
+    compiled.check_linkable()?;
     let (module, plan) = (compiled.module, Plan::new(compiled));
     if plan.size >= LIMIT {
         return Err(Error::new(ErrorKind::Limit, "the module's code and data take more than 2 GiB"));
@@ -137,6 +144,14 @@ pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>
     }
 
     let [code, constants] = plan.ends.map(|end| end as usize);
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the range is within the mapping.
+    unsafe {
+        unsafe extern "C" {
+            fn __clear_cache(start: *const u8, end: *const u8);
+        }
+        __clear_cache(linker.bytes.as_ptr(), linker.bytes[code..].as_ptr());
+    }
     for (range, protection) in [(0..code, Protection::READ_EXECUTE), (code..constants, Protection::READ)] {
         if !range.is_empty() {
             // SAFETY: these are whole pages of the mapping, and nothing writes to them again.
@@ -157,13 +172,13 @@ impl Linker<'_> {
     fn address(&mut self, symbol: Symbol) -> Result<usize> {
         let info = self.module.symbol(symbol);
         let address = match (self.addresses[symbol], info.linkage) {
-            (Some(address), _) => address,
-            (None, Linkage::Local) => {
+            _ if info.thread_local => {
                 return Err(Error::new(
-                    ErrorKind::Link,
-                    format!("`{}` is local, but isn't defined", info.name),
+                    ErrorKind::Unsupported,
+                    format!("`{}` is thread-local, which needs an object file", info.name),
                 ));
             }
+            (Some(address), _) => address,
             (None, Linkage::Weak) => self.import(&info.name).unwrap_or(0),
             (None, _) => self.import(&info.name)?,
         };

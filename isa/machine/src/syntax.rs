@@ -6,7 +6,6 @@ use crate::Operand;
 
 /// The format of a system's object files, which decides how code finds thread-local data and how assembly is spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum ObjectFormat {
     /// Linux and most others.
     Elf,

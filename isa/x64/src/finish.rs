@@ -82,7 +82,9 @@ impl X64 {
                 make(Op::Mov, 8, RAX, NONE, Rm::indexed(RCX.into(), RAX.into(), 3, 0)),
                 bare(Op::CoffOffset, symbol),
             ],
-            _ => &[bare(Op::ElfDescriptor, symbol), bare(Op::ElfLookUp, Routine::ThreadLocalAddress)],
+            ObjectFormat::Elf => {
+                &[bare(Op::ElfDescriptor, symbol), bare(Op::ElfLookUp, Routine::ThreadLocalAddress)]
+            }
         };
         sequence.iter().for_each(|&inst| out.push(inst));
     }

@@ -6,7 +6,6 @@ use crate::Operand;
 
 /// How a field is computed from the address of its target plus an addend, and where its bits go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum FixupKind {
     /// 32 bits, relative to the field.
     Relative32,
@@ -26,7 +25,6 @@ pub enum FixupKind {
 
 /// The fields of the sequences that find thread-local data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum ThreadLocalPart {
     /// x86-64 with ELF or Mach-O: 32 bits, relative to the field, to the data's descriptor.
     Descriptor32,

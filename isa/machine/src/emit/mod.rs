@@ -35,7 +35,6 @@ impl MachineCode {
 
 /// One step of a function's listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Line {
     /// Padding to a multiple of `align`, unless that takes more than `most` bytes.
     Align {
