@@ -24,7 +24,8 @@ fn compare<I: Isa>(isa: &I, arguments: &str, samples: &[McInst]) {
     folder.run(&format!("llvm-mc-22 {arguments} --filetype=obj all.s -o all.o"));
     let file = folder.read("all.o");
     let file = object::File::parse(&*file).unwrap();
-    let code = file.section_by_name(".text").unwrap().data().unwrap();
+    let code =
+        file.sections().find(|section| section.kind() == object::SectionKind::Text).unwrap().data().unwrap();
     let mut starts: Vec<_> = file
         .symbols()
         .filter(|symbol| symbol.name().is_ok_and(|name| name.starts_with(['s', 'e'])))
@@ -56,13 +57,14 @@ fn compare<I: Isa>(isa: &I, arguments: &str, samples: &[McInst]) {
 
 #[test]
 fn x64() {
-    // The sequences for thread-local data are spelled for their own systems, and the link tests run them.
-    let samples = X64::samples(Symbol::default().into());
-    compare(
-        &X64::new(windlass_x64::Features::all(), ObjectFormat::Elf),
-        "--triple=x86_64-linux-gnu",
-        &samples,
-    );
+    for (format, system) in [
+        (ObjectFormat::Elf, "linux-gnu"),
+        (ObjectFormat::MachO, "apple-macos"),
+        (ObjectFormat::Coff, "windows-gnu"),
+    ] {
+        let isa = X64::new(windlass_x64::Features::all(), format);
+        compare(&isa, &format!("--triple=x86_64-{system}"), &isa.samples(Symbol::default().into()));
+    }
 }
 
 #[test]

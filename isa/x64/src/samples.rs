@@ -1,5 +1,6 @@
 //! Records for every row of the table, over registers, addresses and immediates that encode differently.
 
+use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{McInst, Operand, PReg};
 
 use crate::X64;
@@ -65,10 +66,16 @@ fn samples_of(op: Op, size: u8, vex: bool, samples: &mut Vec<McInst>) {
 }
 
 impl X64 {
-    /// Records for every row that is encoded on its own. Those with a target name `target`.
-    pub fn samples(target: Operand) -> Vec<McInst> {
+    /// Records for every row that is encoded on its own, and that this system uses. Those with a target name `target`.
+    pub fn samples(&self, target: Operand) -> Vec<McInst> {
         let mut samples = Vec::new();
-        for &op in Op::ALL {
+        let is_used = |op: &&Op| match op {
+            Op::ElfDescriptor | Op::ElfLookUp => self.format == ObjectFormat::Elf,
+            Op::MachDescriptor => self.format == ObjectFormat::MachO,
+            Op::CoffBlocks | Op::CoffOffset => self.format == ObjectFormat::Coff,
+            _ => true,
+        };
+        for &op in Op::ALL.iter().filter(is_used) {
             let row = table::row(op.code());
             match row.literal {
                 _ if row.is_pseudo => {}
