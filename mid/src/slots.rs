@@ -1,8 +1,9 @@
 //! Promotes stack slots to SSA values.
 //!
-//! A slot is promoted if its address is used only by lifetime markers and by plain loads and stores
-//! of one width. One walk finds those slots. A second turns their accesses into those of variables,
-//! for which [`SsaBuilder`] adds block parameters. Fresh memory holds any fixed bits, so zero will do.
+//! A slot is promoted if its address, and constant offsets from it, are used only by lifetime markers
+//! and by plain loads and stores that divide it into a few fields. One walk finds those slots. A
+//! second turns their accesses into those of a variable for each field, for which [`SsaBuilder`] adds
+//! block parameters. Fresh memory holds any fixed bits, so zero will do.
 
 use windlass_ir::ssa::{SsaBuilder, Substitution};
 use windlass_ir::{
@@ -11,25 +12,52 @@ use windlass_ir::{
 
 use crate::flow::Flow;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Usage {
-    /// At most lifetime markers name it.
-    Unused,
-    /// It is accessed as this type, and as others that convert to it by `bitcast`.
-    Whole(Type),
-    Escapes,
+/// The most fields that a promoted slot has.
+const MAX_FIELDS: usize = 16;
+/// The most `ptradd`s between a promoted slot and an access.
+const MAX_OFFSETS: usize = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    escapes: bool,
+    latest: Option<Variable>,
+}
+
+/// Part of a slot that is accessed as one type, and as others that convert to it by `bitcast`.
+#[derive(Clone, Copy)]
+struct Field {
+    offset: u64,
+    ty: Type,
+    /// The field of the same slot that was found before this one.
+    previous: Option<Variable>,
 }
 
 #[derive(Default)]
 pub(crate) struct SlotsToSsa {
     usage: Table<Slot, Usage>,
+    fields: Table<Variable, Field>,
     ssa: SsaBuilder,
     substitution: Substitution,
 }
 
+/// The slot that `address` is a constant offset into, and that offset.
 #[inline]
-fn slot_of(function: &Function, address: Value) -> Option<Slot> {
-    (function[address].op == Opcode::SlotAddr).then(|| function[address].imm())
+fn place_of(function: &Function, mut address: Value) -> Option<(Slot, u64)> {
+    let mut offset = 0u64;
+    for _ in 0..=MAX_OFFSETS {
+        let inst = &function[address];
+        match inst.op {
+            Opcode::SlotAddr => return Some((inst.imm(), offset)),
+            Opcode::Ptradd => offset = offset.wrapping_add(function.const_bits(inst.arg(1))? as u64),
+            _ => break,
+        }
+        address = inst.arg(0);
+    }
+    None
+}
+
+fn fields_from(fields: &Table<Variable, Field>, latest: Option<Variable>) -> impl Iterator<Item = Variable> {
+    std::iter::successors(latest, |&variable| fields[variable].previous)
 }
 
 /// Whether `bitcast` between these types does what storing one and loading the other does.
@@ -44,8 +72,8 @@ impl SlotsToSsa {
         }
         self.ssa.clear();
         self.substitution.clear();
-        for usage in self.usage.iter() {
-            self.ssa.variable(if let Usage::Whole(ty) = usage { *ty } else { Type::VOID });
+        for field in self.fields.iter() {
+            self.ssa.variable(field.ty);
         }
         flow.compute_dominators(function);
         let unreachable = function.blocks().filter(|&block| !flow.cfg.is_reachable(block));
@@ -58,12 +86,14 @@ impl SlotsToSsa {
 
     /// Finds how each slot is used, and says whether any can be promoted.
     fn classify(&mut self, module: &Module, function: &Function) -> bool {
-        self.usage.reset(function.slots.len(), Usage::Unused);
+        self.usage.reset(function.slots.len(), Usage::default());
+        self.fields.clear();
         for block in function.blocks() {
             for &value in function.insts(block) {
                 let inst = &function[value];
                 match inst.op {
                     Opcode::LifetimeStart | Opcode::LifetimeEnd => {}
+                    Opcode::Ptradd if place_of(function, value).is_some() => {}
                     Opcode::Load => self.access(function, inst.arg(0), inst.ty, inst.imm()),
                     Opcode::Store => {
                         self.escape(function, &[inst.arg(0)]);
@@ -80,40 +110,81 @@ impl SlotsToSsa {
             }
             function.edges(block).iter().for_each(|edge| self.escape(function, function.list(edge.args)));
         }
-        self.usage.iter().any(|&usage| usage != Usage::Escapes)
+        self.usage.iter().any(|usage| !usage.escapes)
     }
 
     #[inline]
     fn escape(&mut self, function: &Function, values: &[Value]) {
         values
             .iter()
-            .filter_map(|&value| slot_of(function, value))
-            .for_each(|slot| self.usage[slot] = Usage::Escapes);
+            .filter_map(|&value| place_of(function, value))
+            .for_each(|(slot, _)| self.usage[slot].escapes = true);
     }
 
     #[inline]
     fn access(&mut self, function: &Function, address: Value, ty: Type, mem: Mem) {
-        let Some(slot) = slot_of(function, address) else { return };
-        self.usage[slot] = match self.usage[slot] {
-            Usage::Unused if mem.is_plain() && ty.bytes() <= function.slots[slot].size => Usage::Whole(ty),
-            Usage::Whole(known) if mem.is_plain() && is_reinterpretable(known, ty) => Usage::Whole(known),
-            _ => Usage::Escapes,
-        };
+        if let Some((slot, offset)) = place_of(function, address).filter(|place| !self.usage[place.0].escapes)
+        {
+            let is_inside = offset.saturating_add(ty.bytes().into()) <= function.slots[slot].size.into();
+            self.usage[slot].escapes = !(mem.is_plain() && is_inside && self.claim_field(slot, offset, ty));
+        }
     }
 
-    /// Logs an access to a promoted slot, and says whether the instruction stays: one that converts
-    /// between types becomes the `bitcast`.
+    /// Finds or adds the field for an access, unless it overlaps a different one or there are too many.
+    fn claim_field(&mut self, slot: Slot, offset: u64, ty: Type) -> bool {
+        let previous = self.usage[slot].latest;
+        for (count, field) in
+            (1..).zip(fields_from(&self.fields, previous).map(|variable| self.fields[variable]))
+        {
+            if field.offset < offset + u64::from(ty.bytes())
+                && offset < field.offset + u64::from(field.ty.bytes())
+            {
+                return field.offset == offset && is_reinterpretable(field.ty, ty);
+            } else if count == MAX_FIELDS {
+                return false;
+            }
+        }
+        self.usage[slot].latest = Some(self.fields.add(Field { offset, ty, previous }));
+        true
+    }
+
+    /// Logs what an instruction does to a promoted slot, and says whether it stays.
     #[inline]
     fn rewrite(&mut self, function: &mut Function, block: Block, value: Value) -> bool {
         let inst = function[value];
         let address = match inst.op {
             Opcode::Load | Opcode::LifetimeStart | Opcode::LifetimeEnd => inst.arg(0),
             Opcode::Store => inst.arg(1),
+            Opcode::Ptradd => value,
             _ => return true,
         };
-        let Some(slot) = slot_of(function, address) else { return true };
-        let Usage::Whole(ty) = self.usage[slot] else { return self.usage[slot] == Usage::Escapes };
-        let variable = Variable::from_u32(slot.as_u32());
+        let Some((slot, offset)) = place_of(function, address).filter(|place| !self.usage[place.0].escapes)
+        else {
+            return true;
+        };
+        let mut variables = fields_from(&self.fields, self.usage[slot].latest);
+        if inst.op == Opcode::LifetimeStart {
+            variables.for_each(|variable| {
+                self.ssa.set(block, variable, function.constant(self.fields[variable].ty, 0))
+            });
+            return false;
+        }
+        let field = variables.find(|&variable| self.fields[variable].offset == offset);
+        drop(variables);
+        matches!(inst.op, Opcode::Load | Opcode::Store)
+            && field.is_some_and(|variable| self.rewrite_access(function, block, value, variable))
+    }
+
+    /// An access that converts between types stays, as the `bitcast`.
+    #[inline]
+    fn rewrite_access(
+        &mut self,
+        function: &mut Function,
+        block: Block,
+        value: Value,
+        variable: Variable,
+    ) -> bool {
+        let (inst, ty) = (function[value], self.fields[variable].ty);
         match inst.op {
             Opcode::Load if inst.ty == ty => {
                 let held = self.ssa.get(block, variable, || value);
@@ -123,13 +194,11 @@ impl SlotsToSsa {
                 let held = self.ssa.get(block, variable, || function.add(Inst::new(Opcode::Param, ty, &[])));
                 function[value] = Inst::new(Opcode::Bitcast, inst.ty, &[held]);
             }
-            Opcode::Store if function.ty(inst.arg(0)) == ty => self.ssa.set(block, variable, inst.arg(0)),
-            Opcode::Store => {
+            _ if function.ty(inst.arg(0)) == ty => self.ssa.set(block, variable, inst.arg(0)),
+            _ => {
                 function[value] = Inst::new(Opcode::Bitcast, ty, &[inst.arg(0)]);
                 self.ssa.set(block, variable, value);
             }
-            Opcode::LifetimeStart => self.ssa.set(block, variable, function.constant(ty, 0)),
-            _ => {}
         }
         function[value].op == Opcode::Bitcast
     }

@@ -78,10 +78,15 @@ pub fn generate(choices: &mut Choices<'_>) -> Module {
 
 impl Generator<'_, '_> {
     fn prologue(&mut self, types: &[Type]) {
+        let record = self.b.stack_slot(16 * types.len() as u32, 16);
         for (index, &ty) in types.iter().enumerate() {
-            let storage = match self.choices.one_in(3) {
-                true => Storage::Slot(self.b.stack_slot(16, 16)),
-                false => Storage::Variable(self.b.variable(ty)),
+            let storage = match self.choices.below(4) {
+                0 | 1 => Storage::Variable(self.b.variable(ty)),
+                2 => Storage::Slot(self.b.stack_slot(16, 16)),
+                _ => {
+                    let offset = self.b.iconst(Type::I64, index as i64 * self.choices.pick(&[16, 16, 16, 1]));
+                    Storage::Slot(self.b.ptradd(record, offset))
+                }
             };
             self.variables.push((ty, storage));
             let initial = self.b.param(index);
