@@ -40,6 +40,8 @@ fn row(op: Opcode) -> String {
         ImmKind::IntCond | ImmKind::FloatCond => "a condition",
         ImmKind::Mem => "access details",
         ImmKind::Ordering => "an ordering",
+        ImmKind::SigId => "a signature",
+        ImmKind::Symbol => "a symbol",
         ImmKind::TrapCode => "a trap code",
         ImmKind::Number if op == Opcode::Alloca => "`align N`",
         _ => "",

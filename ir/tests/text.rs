@@ -66,6 +66,10 @@ fn mistakes_are_named_with_their_place() {
     let cases = [
         ("version 2".to_owned(), "1:9: the text is of version 2, and the latest known is 1"),
         ("data @d = [\"open\n]".to_owned(), "1:12: the string isn't closed on its line"),
+        (
+            "; a\rfunc @f()".to_owned(),
+            "1:4: a line ends with a carriage return alone; save the file with LF or CRLF",
+        ),
         ("data @d = [@e]".to_owned(), "1:12: `@e` isn't declared"),
         ("data @d = [zeros 99999999999, i8 1]".to_owned(), "1:31: the data object is too large"),
         ("func @f()\ndata @f".to_owned(), "2:1: in `f`: it is already declared differently"),

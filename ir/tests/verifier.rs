@@ -60,7 +60,10 @@ fn ill_formed_declarations_are_refused() {
         ("data @\"a\\00\"", "a symbol's name can't be empty or hold a NUL"),
         ("func @f(f32 zext)", "parameter 1 is f32, which can't be extended"),
         ("func @f(ptr byval(8, 3))", "the alignment of parameter 1 isn't a power of two"),
-        ("func @f() -> (ptr sret)", "result 1 is `byval` or `sret`, which only a parameter can be"),
+        (
+            "func @f() -> (ptr sret)",
+            "result 1 is `byval`, `sret` or an aggregate, which only a parameter can be",
+        ),
         ("func thread_local @f()", "a function can't be thread-local"),
         ("data @d align 3 = []", "the alignment is 3, not a power of two"),
         ("data thread_local @t\ndata @d = [@t]", "`t` is thread-local, so its address isn't a constant"),

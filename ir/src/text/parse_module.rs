@@ -35,6 +35,14 @@ impl Module {
     /// Reads the `.wir` text form, verifying each body. An error has a line and a column.
     pub fn parse(text: &str) -> Result<Self> {
         let mut cursor = Cursor::new(text, start_of(text));
+        // A comment would run on over such a line end, and silently swallow the rest.
+        if let Some((offset, _)) = text
+            .match_indices('\r')
+            .find(|&(at, _)| !matches!(text.as_bytes().get(at + 1), None | Some(b'\n' | b'\r')))
+        {
+            return Err(cursor
+                .error(offset, "a line ends with a carriage return alone; save the file with LF or CRLF"));
+        }
         let mut reader = Reader::default();
         cursor.skip_newlines();
         version(&mut cursor)?;
