@@ -17,7 +17,7 @@ use windlass::{
     IntCond, Jit, JitBuilder, Linkage, Mem, Module, OptLevel, Options, Signature, Symbol, Target, Type,
 };
 
-use crate::cranelift_isa::{CPU, Setting, TRIPLE};
+use crate::cranelift_isa::{Setting, X64};
 
 /// The steps in the loop's body, for a tiny function, an ordinary one and a large one.
 const SIZES: [i64; 3] = [1, 20, 500];
@@ -86,7 +86,11 @@ struct Cranelift {
 
 impl Cranelift {
     fn new(setting: Setting) -> Self {
-        Self { isa: setting.isa().unwrap(), context: Context::new(), builder: FunctionBuilderContext::new() }
+        Self {
+            isa: setting.isa(X64).unwrap(),
+            context: Context::new(),
+            builder: FunctionBuilderContext::new(),
+        }
     }
 
     fn build(&mut self, steps: i64) {
@@ -196,7 +200,7 @@ fn building_to_pointer(criterion: &mut Criterion) {
         for (level, setting) in [(OptLevel::O0, Setting::Fastest), (OptLevel::O1, Setting::Speed)] {
             let mut options = Options::from(level);
             options.threads = 1;
-            let compiler = Jit::builder().options(options).target(Target::new(TRIPLE, CPU).unwrap());
+            let compiler = Jit::builder().options(options).target(Target::new(X64.triple, X64.cpu).unwrap());
             let mut cranelift = Cranelift::new(setting);
             assert_eq!(windlass_with_pointer(&compiler, steps, run), expected(steps));
             assert_eq!(cranelift.with_pointer(steps, run), expected(steps));

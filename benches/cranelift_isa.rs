@@ -1,11 +1,18 @@
-//! Cranelift at its best settings for the CPU that every benchmark uses.
+//! Cranelift at its best settings for a machine.
 
 use anyhow::Result;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 
-pub const TRIPLE: &str = "x86_64-unknown-linux-gnu";
-pub const CPU: &str = "x86-64-v3";
+/// A target, by its triple and Windlass's name for its CPU.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Machine {
+    pub triple: &'static str,
+    pub cpu: &'static str,
+}
+
+/// The machine that everything is run on.
+pub const X64: Machine = Machine { triple: "x86_64-unknown-linux-gnu", cpu: "x86-64-v3" };
 
 /// One of the two ends of Cranelift's range.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +31,7 @@ impl Setting {
         }
     }
 
-    pub fn isa(self) -> Result<OwnedTargetIsa> {
+    pub fn isa(self, machine: Machine) -> Result<OwnedTargetIsa> {
         let mut flags = settings::builder();
         flags.set("opt_level", self.name())?;
         flags.set("regalloc_algorithm", if self == Self::Speed { "backtracking" } else { "single_pass" })?;
@@ -32,10 +39,12 @@ impl Setting {
         flags.set("unwind_info", "false")?;
         // This passes `i128` as C does.
         flags.set("enable_llvm_abi_extensions", "true")?;
-        let mut isa = isa::lookup_by_name(TRIPLE)?;
-        isa.enable(CPU)?;
-        // The preset has AVX2 without AVX, and it is AVX that lets Cranelift use three-operand encodings.
-        isa.enable("has_avx")?;
+        let mut isa = isa::lookup_by_name(machine.triple)?;
+        if machine == X64 {
+            isa.enable(machine.cpu)?;
+            // The preset has AVX2 without AVX, and it is AVX that lets Cranelift use three-operand encodings.
+            isa.enable("has_avx")?;
+        }
         Ok(isa.finish(settings::Flags::new(flags))?)
     }
 }

@@ -6,16 +6,22 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::cranelift_isa::{Machine, X64};
 use crate::process::succeed;
 
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus");
 const PREPARED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/corpus");
 
-/// One program.
+/// The four libraries are compiled for this too, though not run.
+const AARCH64: Machine = Machine { triple: "aarch64-unknown-linux-gnu", cpu: "baseline" };
+const LIBRARIES: &str = "programs";
+
+/// One program, for one machine.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Program {
     pub group: String,
     pub name: String,
+    pub machine: Machine,
 }
 
 impl Program {
@@ -27,10 +33,21 @@ impl Program {
             let is_program =
                 |path: &PathBuf| path.extension() == Some("c".as_ref()) || path.join("driver.c").exists();
             let sources = entries(group)?.into_iter().filter(is_program);
-            programs.extend(sources.map(|path| Self { group: stem(group), name: stem(&path) }));
+            programs.extend(sources.map(|path| Self { group: stem(group), name: stem(&path), machine: X64 }));
         }
         programs.sort();
+        let libraries = programs.iter().filter(|program| program.group == LIBRARIES);
+        let for_aarch64 = |program: &Self| Self {
+            group: format!("aarch64/{LIBRARIES}"),
+            name: program.name.clone(),
+            machine: AARCH64,
+        };
+        programs.extend(libraries.map(for_aarch64).collect::<Vec<_>>());
         Ok(programs)
+    }
+
+    pub fn runs_here(&self) -> bool {
+        self.machine == X64
     }
 
     pub fn label(&self) -> String {
@@ -44,7 +61,13 @@ impl Program {
 
     /// Brings the program's IR and its expected output up to date, and gives the path of the IR.
     pub fn prepare(&self) -> Result<PathBuf> {
-        succeed(Command::new(Path::new(CORPUS).join("prepare")).args([PREPARED, "--only", &self.label()]))?;
+        let folder = Path::new(PREPARED).join(if self.runs_here() { "" } else { "aarch64" });
+        let target = self.machine.triple.replace("-unknown", "");
+        succeed(
+            Command::new(Path::new(CORPUS).join("prepare"))
+                .arg(folder)
+                .args(["--target", &target, "--only", &self.name]),
+        )?;
         Ok(self.file("ll"))
     }
 

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, ensure};
 use libloading::Library;
 use object::{Object, ObjectSymbol, SymbolKind};
 
-use crate::cranelift_isa::{CPU, TRIPLE};
+use crate::cranelift_isa::X64;
 use crate::measure::Cost;
 
 /// The library that `clang-22` itself uses.
@@ -78,7 +78,7 @@ pub fn compile(level: u8, text: &str) -> Result<(Cost, Vec<u8>)> {
 }
 
 fn target_machine(level: u8) -> Result<Handle> {
-    let (triple, cpu) = (CString::new(TRIPLE)?, CString::new(CPU)?);
+    let (triple, cpu) = (CString::new(X64.triple)?, CString::new(X64.cpu)?);
     // SAFETY: the signatures are those of `llvm-c`, registering a target again is harmless, and the strings are copied.
     unsafe {
         call!(InitializeX86TargetInfo());

@@ -11,7 +11,7 @@ use windlass::{Compiled, Module, OptLevel, Options, Symbol, Target};
 
 use crate::bridge::Bridge;
 use crate::corpus::Program;
-use crate::cranelift_isa::{CPU, Setting, TRIPLE};
+use crate::cranelift_isa::{Machine, Setting};
 use crate::{llvm, process};
 
 /// A run, or a compile by LLVM, that takes longer than this isn't worth repeating.
@@ -108,15 +108,27 @@ struct Input {
 }
 
 impl Input {
-    fn read(path: PathBuf) -> Result<Self> {
+    fn read(path: PathBuf, machine: Machine) -> Result<Self> {
         let text = fs::read_to_string(&path)?;
         let module = windlass_llvm::parse(&text).with_context(|| path.display().to_string())?;
-        let bridge = Bridge::new(windlass_llvm::parse(&without_locals(&text))?)?;
+        let bridge = Bridge::new(windlass_llvm::parse(&without_locals(&text))?, machine)?;
         Ok(Self { text, module, bridge })
     }
 
     fn is_shared(&self, symbol: Symbol) -> bool {
         !self.bridge.left_out.contains_key(&symbol)
+    }
+
+    fn windlass<'m>(
+        &self,
+        module: &'m Module,
+        level: OptLevel,
+        wanted: impl Fn(Symbol) -> bool,
+    ) -> Result<Compiled<'m>> {
+        let mut options = Options::from(level);
+        options.threads = 1;
+        let target = Target::new(self.bridge.machine.triple, self.bridge.machine.cpu)?;
+        Ok(windlass::compile_only(module, &target, &options, wanted)?)
     }
 
     /// Compiles once, and gives the paths of the objects, which are written only if it is to `keep` them.
@@ -132,9 +144,9 @@ impl Input {
             Compiler::Windlass(level) => {
                 keep_least(
                     &mut best.shared,
-                    cost(&windlass(&self.module, level, |symbol| self.is_shared(symbol))?),
+                    cost(&self.windlass(&self.module, level, |symbol| self.is_shared(symbol))?),
                 );
-                let compiled = windlass(&self.module, level, |_| true)?;
+                let compiled = self.windlass(&self.module, level, |_| true)?;
                 keep_least(&mut best.whole, cost(&compiled));
                 if keep {
                     fs::write(&objects[0], compiled.to_object()?)?;
@@ -145,7 +157,8 @@ impl Input {
                 keep_least(&mut best.shared, cost);
                 if keep {
                     objects.push(stem.with_added_extension("rest.o"));
-                    let rest = windlass(&self.bridge.module, OptLevel::O1, |symbol| !self.is_shared(symbol))?;
+                    let rest =
+                        self.windlass(&self.bridge.module, OptLevel::O1, |symbol| !self.is_shared(symbol))?;
                     fs::write(&objects[0], object)?;
                     fs::write(&objects[1], rest.to_object()?)?;
                 }
@@ -179,12 +192,6 @@ fn without_locals(text: &str) -> String {
     text.split_inclusive('\n').map(|line| expose(line).unwrap_or_else(|| line.to_owned())).collect()
 }
 
-fn windlass(module: &Module, level: OptLevel, wanted: impl Fn(Symbol) -> bool) -> Result<Compiled<'_>> {
-    let mut options = Options::from(level);
-    options.threads = 1;
-    Ok(windlass::compile_only(module, &Target::new(TRIPLE, CPU)?, &options, wanted)?)
-}
-
 fn cost(compiled: &Compiled<'_>) -> Cost {
     Cost { time: compiled.report().compile_time, bytes: compiled.report().code_bytes }
 }
@@ -194,9 +201,10 @@ fn keep_least<T: Ord + Copy>(best: &mut Option<T>, new: T) {
 }
 
 pub fn row(program: Program, contenders: &[Contender], rounds: u32, runs: bool) -> Result<Row> {
-    let mut inputs = vec![Input::read(program.prepare()?)?];
-    if contenders.iter().any(|contender| contender.inlined) {
-        inputs.push(Input::read(program.inlined()?)?);
+    let runs = runs && program.runs_here();
+    let mut inputs = vec![Input::read(program.prepare()?, program.machine)?];
+    if runs && contenders.iter().any(|contender| contender.inlined) {
+        inputs.push(Input::read(program.inlined()?, program.machine)?);
     }
     let mut row = Row::new(program, &inputs[0], contenders.len());
     let file_name =
@@ -210,7 +218,8 @@ pub fn row(program: Program, contenders: &[Contender], rounds: u32, runs: bool) 
         drop(module);
         for ((contender, best), executable) in contenders.iter().zip(&mut row.measurements).zip(&executables)
         {
-            if round > 0 && contender.inlined {
+            let is_llvm = matches!(contender.compiler, Compiler::Llvm(_));
+            if (round > 0 || !runs) && contender.inlined || !row.program.runs_here() && is_llvm {
                 continue;
             }
             let (input, links) = (&mut inputs[usize::from(contender.inlined)], runs && round == 0);

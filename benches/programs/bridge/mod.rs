@@ -24,7 +24,7 @@ use cranelift_object::{ObjectBuilder, ObjectModule};
 use windlass::{Module, Symbol};
 
 use self::function::Translator;
-use crate::cranelift_isa::Setting;
+use crate::cranelift_isa::{Machine, Setting, X64};
 use crate::measure::Cost;
 
 /// The alignment that Windlass and LLVM give functions.
@@ -42,6 +42,7 @@ fn unsupported<T>(reason: impl std::fmt::Display) -> Bridged<T> {
 /// A module on its way to Cranelift.
 pub struct Bridge {
     pub module: Module,
+    pub machine: Machine,
     /// The functions that Cranelift can't compile, with the reasons.
     pub left_out: BTreeMap<Symbol, String>,
     context: Context,
@@ -50,10 +51,10 @@ pub struct Bridge {
 
 impl Bridge {
     /// Finds which functions can be translated, and has Cranelift's verifier check those once.
-    pub fn new(module: Module) -> Result<Self> {
+    pub fn new(module: Module, machine: Machine) -> Result<Self> {
         let (context, builder) = (Context::new(), FunctionBuilderContext::new());
-        let mut bridge = Self { module, left_out: BTreeMap::new(), context, builder };
-        let mut object = Object::new(Setting::Speed)?;
+        let mut bridge = Self { module, machine, left_out: BTreeMap::new(), context, builder };
+        let mut object = Object::new(Setting::Speed, machine)?;
         for symbol in bridge.functions() {
             match bridge.translate(symbol, &mut object) {
                 Ok(()) => {
@@ -86,7 +87,7 @@ impl Bridge {
 
     /// Compiles the functions into an object file, timing `Context::compile` alone.
     pub fn compile(&mut self, setting: Setting) -> Result<(Cost, Vec<u8>)> {
-        let (mut object, mut cost) = (Object::new(setting)?, Cost::default());
+        let (mut object, mut cost) = (Object::new(setting, self.machine)?, Cost::default());
         for symbol in self.functions() {
             self.translate(symbol, &mut object).map_err(|reason| self.fault(symbol, reason.0))?;
             let started = Instant::now();
@@ -104,15 +105,16 @@ impl Bridge {
 /// The object file that Cranelift's code goes into. The data is in Windlass's.
 struct Object {
     module: ObjectModule,
+    machine: Machine,
     /// The stub for each variadic callee and number of float arguments.
     stubs: HashMap<(FuncId, u8), FuncId>,
 }
 
 impl Object {
-    fn new(setting: Setting) -> Result<Self> {
+    fn new(setting: Setting, machine: Machine) -> Result<Self> {
         let builder =
-            ObjectBuilder::new(setting.isa()?, "program", cranelift_module::default_libcall_names())?;
-        Ok(Self { module: ObjectModule::new(builder), stubs: HashMap::new() })
+            ObjectBuilder::new(setting.isa(machine)?, "program", cranelift_module::default_libcall_names())?;
+        Ok(Self { module: ObjectModule::new(builder), machine, stubs: HashMap::new() })
     }
 
     /// Every call has its own signature, so symbols are all declared with an empty one.
@@ -129,11 +131,14 @@ impl Object {
         Ok(UserExternalName::new(1, id.as_u32()))
     }
 
-    /// A variadic callee expects the number of float arguments in `al`, which Cranelift can't set.
+    /// On x86-64, a variadic callee expects the number of float arguments in `al`, which Cranelift can't set.
     /// So the call goes to a stub of two instructions that sets it and jumps on.
     fn variadic_stub(&mut self, callee: FuncId, floats: u8) -> Bridged<FuncId> {
         const MOVE_TO_EAX: u8 = 0xb8;
         const JUMP: u8 = 0xe9;
+        if self.machine != X64 {
+            return Ok(callee);
+        }
         if let Some(&stub) = self.stubs.get(&(callee, floats)) {
             return Ok(stub);
         }

@@ -103,7 +103,7 @@ impl Choice {
                 (0, false)
             }
             Field::Absent => {
-                rm.base = Operand::NONE;
+                rm = Rm::reg(Operand::NONE);
                 (0, false)
             }
         };
