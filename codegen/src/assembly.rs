@@ -253,7 +253,8 @@ impl Printer<'_> {
         std::iter::once(name.clone())
             .chain(self.names.private_alias(symbol))
             .try_for_each(|name| writeln!(self.out, "{name}:"))?;
-        for (alias, offset) in self.aliases[symbol].to_vec() {
+        for index in self.aliases.span(symbol).range() {
+            let (alias, offset) = self.aliases.items()[index];
             self.declare(alias)?;
             for alias in std::iter::once(self.names.symbol(alias)).chain(self.names.private_alias(alias)) {
                 writeln!(self.out, "\t.set {alias}, .+{offset}")?;
