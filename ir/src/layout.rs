@@ -53,7 +53,31 @@ impl Layout {
 
     /// A `union` of these members.
     pub fn union(members: impl IntoIterator<Item = Layout>) -> Self {
-        Self::arrange(members, |_, member| (0, member.align)).0
+        let members: Vec<_> = members.into_iter().collect();
+        let in_memory = extended_float_clashes(&members);
+        let has_padded_member = members.iter().any(Self::has_padding);
+        let mut union = Self::arrange(members, |_, member| (0, member.align)).0;
+        if in_memory && union.size == 16 {
+            // A set of scalars can't show the members' order, but these two clash in any.
+            union.scalars = vec![(0, Type::F64), (0, Type::F80)];
+        } else if let Some(&(0, first)) = union.scalars.first()
+            && has_padded_member
+            && !union.has_padding()
+            && union.scalars.iter().all(|&(_, ty)| ty != Type::F80 && is_float_like(ty))
+        {
+            // Nor can it show padding that another member covers, which keeps floats from being
+            // homogeneous on AArch64. A float of a second type does that too, and nothing else.
+            union.scalars.push((0, if first == Type::F16 { Type::F32 } else { Type::F16 }));
+            union.scalars.sort_unstable();
+        }
+        union
+    }
+
+    fn has_padding(&self) -> bool {
+        let cover = |end: u32, &(offset, ty): &(u32, Type)| {
+            if offset <= end { end.max(offset + ty.bytes()) } else { end }
+        };
+        self.scalars.iter().fold(0, cover) < self.size
     }
 
     /// An array of `count` of these.
@@ -113,6 +137,41 @@ impl Layout {
     pub fn scalars(&self) -> &[(u32, Type)] {
         &self.scalars
     }
+}
+
+/// Whether C's conventions put a type in float registers.
+fn is_float_like(ty: Type) -> bool {
+    ty.is_float() || ty.is_vector() && ty.bytes() > 4
+}
+
+/// Whether System V keeps a union in memory for its `f80`. An integer in the same word prevents
+/// that, but only if no member with another float has met the `f80` first.
+fn extended_float_clashes(members: &[Layout]) -> bool {
+    const INTEGER: u8 = 1;
+    const EXTENDED: u8 = 2;
+    const FLOAT: u8 = 4;
+    let kind = |ty: Type| match ty {
+        Type::F80 => EXTENDED,
+        _ if is_float_like(ty) => FLOAT,
+        _ => INTEGER,
+    };
+    let kinds = |member: &Layout, word: u32| {
+        let within = member
+            .scalars
+            .iter()
+            .filter(|(offset, ty)| *offset < word + 8 && offset.saturating_add(ty.bytes()) > word);
+        within.fold(0, |kinds, scalar| kinds | kind(scalar.1))
+    };
+    let mut merged = [0; 2];
+    for member in members {
+        let own = [kinds(member, 0), kinds(member, 8)];
+        merged = [merged[0] | own[0], merged[1] | own[1]];
+        let is_torn = own[0] & INTEGER != 0 && own[1] == EXTENDED;
+        if is_torn || own.contains(&(EXTENDED | FLOAT)) || merged.contains(&(EXTENDED | FLOAT)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Sizes saturate, and the verifier then refuses them.

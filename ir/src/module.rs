@@ -416,6 +416,12 @@ impl Module {
         {
             memory |= MemoryEffects::WRITE_ARGS;
         }
+        // Likewise, passing one by value reads it.
+        if !memory.contains(MemoryEffects::READ_ARGS)
+            && site.params.iter().any(|param| site.copied(param.passing).is_some())
+        {
+            memory |= MemoryEffects::READ_ARGS;
+        }
         (site.attrs | declared.attrs, memory)
     }
 

@@ -109,12 +109,10 @@ impl Convention {
     fn classify_words(&self, layout: &Layout, role: Role) -> Class {
         let scalars = layout.scalars();
         let is_misaligned = |&(offset, ty): &(u32, Type)| offset % padded_size(ty) != 0;
+        // Smaller floats may share the first word of a vector.
         let is_only = |wanted: Type| {
             scalars.iter().all(|&(offset, ty)| {
-                offset == 0
-                    && padded_size(ty) == padded_size(wanted)
-                    && !is_integer(ty)
-                    && (ty == Type::F80) == (wanted == Type::F80)
+                offset < 8 && !is_integer(ty) && (ty == Type::F80) == (wanted == Type::F80)
             })
         };
         match scalars.iter().map(|scalar| scalar.1).max_by_key(|&ty| (padded_size(ty), ty == Type::F80)) {

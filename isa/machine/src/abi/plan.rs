@@ -202,7 +202,11 @@ impl Plan {
         let size = size.max(parts[0].ty.bytes());
         let start = self.reserve(size, size.min(STACK_ALIGN).max(align), if packed { 1 } else { 8 });
         let on_stack = |&part: &Part| Piece {
-            part: if packed { part } else { extended(part, passing) },
+            part: match part.ty {
+                Type::I1 if packed && passing != Passing::Direct => Part { ty: Type::I8, ..part },
+                _ if packed => part,
+                _ => extended(part, passing),
+            },
             place: Place::Stack(start + part.offset),
         };
         self.pieces.extend(parts.iter().map(on_stack));
