@@ -4,7 +4,9 @@
 //! changes how a call is made is either honoured or refused.
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{ErrorKind, Facts, FunctionAttrs, MemoryEffects, Param, ParamAttrs, Passing, Result, Type};
+use windlass_ir::{
+    CallConv, ErrorKind, Facts, FunctionAttrs, MemoryEffects, Param, ParamAttrs, Passing, Result, Type,
+};
 
 use crate::lexer::{Kind, Lexer};
 use crate::literal;
@@ -140,17 +142,19 @@ fn memory_effects(lex: &mut Lexer<'_>) -> Result<MemoryEffects> {
 
 /// Takes a calling convention, if there is one, and says whether it is one that only LLVM knows.
 /// Within a module those can be the C convention, since both ends of a call agree.
-pub fn private_convention(lex: &mut Lexer<'_>) -> Result<bool> {
-    let private = match lex.word() {
-        "ccc" | "x86_64_sysvcc" => false,
-        "fastcc" | "coldcc" => true,
+pub fn convention(lex: &mut Lexer<'_>) -> Result<(CallConv, bool)> {
+    let found = match lex.word() {
+        "ccc" => (CallConv::C, false),
+        "x86_64_sysvcc" => (CallConv::SystemV, false),
+        "win64cc" => (CallConv::Windows, false),
+        "fastcc" | "coldcc" => (CallConv::C, true),
         word if word.ends_with("cc") || word.ends_with("_pcs") => {
             return Err(lex.unsupported(format_args!("the calling convention `{word}`")));
         }
-        _ => return Ok(false),
+        _ => return Ok((CallConv::C, false)),
     };
     lex.advance();
-    Ok(private)
+    Ok(found)
 }
 
 /// The attributes of a parameter, an argument or a result.
@@ -158,6 +162,8 @@ pub fn private_convention(lex: &mut Lexer<'_>) -> Result<bool> {
 pub struct ValueAttrs {
     passing: Passing,
     pub facts: Facts,
+    /// The alignment that it has among stack arguments, if that is given.
+    pub stack_align: Option<u32>,
 }
 
 impl ValueAttrs {
@@ -189,7 +195,7 @@ impl ValueAttrs {
                 facts.align = lex.alignment()?;
                 return Ok(true);
             }
-            "byval" | "dereferenceable" | "range" => {
+            "byval" | "dereferenceable" | "range" | "alignstack" => {
                 return self.take_with_arguments(lex, types).map(|()| true);
             }
             "captures"
@@ -205,8 +211,7 @@ impl ValueAttrs {
             | "dereferenceable_or_null"
             | "allocalign"
             | "allocptr"
-            | "elementtype"
-            | "alignstack" => {}
+            | "elementtype" => {}
             word @ ("inreg" | "nest" | "inalloca" | "preallocated" | "byref" | "swiftself" | "swifterror"
             | "swiftasync") => return Err(lex.unsupported(format_args!("the attribute `{word}`"))),
             _ if lex.kind == Kind::String => return skip_string_attribute(lex).map(|()| true),
@@ -227,6 +232,7 @@ impl ValueAttrs {
                 let size = types.size(ty).try_into().map_err(too_large)?;
                 self.passing = Passing::ByVal { size, align: types.align(ty) };
             }
+            "alignstack" => self.stack_align = Some(lex.alignment()?),
             "range" => {
                 let ty = types.parse_value(lex)?;
                 let low = literal::scalar(lex, ty)?;

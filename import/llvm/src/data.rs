@@ -64,7 +64,10 @@ impl Evaluator<'_, '_> {
             }
             "zeroinitializer" | "undef" | "poison" => self.lex.skip().map(|()| Sum::default()),
             "dso_local_equivalent" | "no_cfi" => self.lex.skip().and_then(|()| self.scalar(ty, depth + 1)),
-            "blockaddress" => Err(at.unsupported("`blockaddress` (computed `goto`)")),
+            "blockaddress" => {
+                self.lex.advance();
+                self.unit.globals.take_block_address(&mut self.lex).map(Sum::number)
+            }
             "" | "true" | "false" | "null" => literal::scalar(&mut self.lex, ty).map(Sum::number),
             _ => self.expression(depth).map(|sum| Sum { bits: sum.bits & ty.mask(), ..sum }),
         }

@@ -15,6 +15,7 @@
 //! top-level entity starts; then every symbol is declared; then data and bodies are read, straight
 //! into the builder. Types and metadata are read when something first refers to them.
 
+mod arrays;
 mod attributes;
 mod body;
 mod data;
@@ -45,6 +46,7 @@ struct Unit<'a> {
     groups: AttributeGroups,
     metadata: Metadata<'a>,
     globals: Globals<'a>,
+    is_aarch64: bool,
 }
 
 /// Reads a module. An error gives the line and column of what is malformed or can't be taken.
@@ -56,6 +58,7 @@ pub fn parse(text: &str) -> Result<Module> {
         groups: AttributeGroups::read(&outline.attribute_groups)?,
         metadata: Metadata::new(text, outline.metadata),
         globals: Globals::default(),
+        is_aarch64: outline.triple.starts_with("aarch64") || outline.triple.starts_with("arm64"),
     };
     let mut module = Module::new();
     let pending = unit.declare_all(&mut module, &outline.symbols)?;

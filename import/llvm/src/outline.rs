@@ -17,6 +17,8 @@ pub struct Outline<'a> {
     pub attribute_groups: Vec<Lexer<'a>>,
     /// Lexers on the first token of each variable, alias and function, which end where it does.
     pub symbols: Vec<Lexer<'a>>,
+    /// The target triple, or nothing.
+    pub triple: &'a str,
 }
 
 impl<'a> Outline<'a> {
@@ -51,6 +53,7 @@ impl<'a> Outline<'a> {
             (Kind::Word, "attributes") => self.attribute_groups.push(second),
             (Kind::Word, "module") => return Err(first.unsupported("module-level inline assembly")),
             (Kind::Word, "target") if second.word() == "datalayout" => check_layout(second.peek().peek())?,
+            (Kind::Word, "target") if second.word() == "triple" => self.triple = second.peek().peek().text,
             _ => {}
         }
         Ok(())

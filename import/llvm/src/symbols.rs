@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_ir::{FunctionAttrs, Linkage, Module, Result, Signature, Symbol, SymbolInfo, Visibility};
 
-use crate::attributes::{Promises, ValueAttrs, private_convention};
+use crate::attributes::{Promises, ValueAttrs, convention};
 use crate::lexer::{Kind, Lexer};
 use crate::names::Name;
 use crate::types::Ty;
@@ -17,6 +17,8 @@ const SETJMP_FAMILY: &[&str] = &["setjmp", "sigsetjmp", "savectx", "vfork", "get
 pub struct Globals<'a> {
     symbols: FxHashMap<Name<'a>, Symbol>,
     with_bodies: FxHashSet<Symbol>,
+    /// For each function, the numbers that stand for the addresses of its labels.
+    label_numbers: FxHashMap<Symbol, FxHashMap<Name<'a>, u32>>,
 }
 
 impl<'a> Globals<'a> {
@@ -26,6 +28,27 @@ impl<'a> Globals<'a> {
         let undeclared = || lex.invalid(format!("`{}` isn't declared", lex.spelling()));
         let symbol = *self.symbols.get(&lex.name()).ok_or_else(undeclared)?;
         lex.take(Kind::Global, "a global name").map(|_| symbol)
+    }
+
+    /// The number that stands for a label's address. A function's count from 1, in the order of first mention.
+    pub fn label_number(&mut self, function: Symbol, label: Name<'a>) -> u32 {
+        let numbers = self.label_numbers.entry(function).or_default();
+        let next = numbers.len() as u32 + 1;
+        *numbers.entry(label).or_insert(next)
+    }
+
+    /// Takes the `(@function, %label)` of a `blockaddress`, and gives the label's number.
+    pub fn take_block_address(&mut self, lex: &mut Lexer<'a>) -> Result<u128> {
+        lex.expect(b'(')?;
+        let at = *lex;
+        let function = self.take(lex)?;
+        if !self.has_body(function) {
+            return Err(at.invalid(format!("`{}` has no body, and so no labels", at.spelling())));
+        }
+        lex.expect(b',')?;
+        let label = lex.name();
+        lex.take(Kind::Local, "a label")?;
+        lex.expect(b')').map(|()| self.label_number(function, label).into())
     }
 
     /// Whether the file defines this function.
@@ -206,12 +229,8 @@ impl<'a> Unit<'a> {
             }
             let at = *lex;
             let ty = self.types.parse(lex)?;
-            ValueAttrs::parse(lex, &mut self.types)?.push_params(
-                ty,
-                &self.types,
-                &at,
-                &mut signature.params,
-            )?;
+            let attrs = ValueAttrs::parse(lex, &mut self.types)?;
+            self.push_parameter(&mut signature, ty, &attrs, &at)?;
             let mut name = Name::Number(next_number);
             if lex.kind == Kind::Local {
                 name = lex.name();
@@ -234,7 +253,8 @@ impl<'a> Unit<'a> {
             lex.advance();
         }
         let mut info = Prefix::parse(&mut lex)?.info;
-        if private_convention(&mut lex)? && info.linkage != Linkage::Local {
+        let (conv, is_private) = convention(&mut lex)?;
+        if is_private && info.linkage != Linkage::Local {
             return Err(first.unsupported("`fastcc` or `coldcc` on a function that other modules can name"));
         }
         let result_attrs = ValueAttrs::parse(&mut lex, &mut self.types)?;
@@ -244,6 +264,7 @@ impl<'a> Unit<'a> {
             return Ok(());
         }
         let (mut signature, params) = self.signature(&mut lex, result, result_attrs)?;
+        signature.conv = conv;
         Promises { attrs: signature.attrs, memory: signature.memory } =
             self.function_suffix(&mut lex, &mut info)?;
         if info.linkage != Linkage::Local && SETJMP_FAMILY.contains(&name.text.trim_start_matches('_')) {

@@ -18,7 +18,6 @@ fn statement_refused(statement: &str, kind: ErrorKind, cause: &str) {
 #[test]
 fn constructs_without_a_mapping() {
     statement_refused(r#"call void asm "nop", ""()"#, Unsupported, "inline assembly");
-    statement_refused("indirectbr ptr %p, []", Unsupported, "indirectbr");
     statement_refused("invoke void %p() to label %a unwind label %b", Unsupported, "invoke");
     statement_refused("musttail call void %p()", Unsupported, "musttail");
     statement_refused("call preserve_mostcc void %p()", Unsupported, "preserve_mostcc");
@@ -66,4 +65,10 @@ fn limits() {
     refused("@a = alias i8, ptr @a", Limit, 1, "nest");
     let huge = "[999999999999 x i8]";
     refused(&format!("@a = global {{{huge}, i8}} {{{huge} zeroinitializer, i8 1}}"), Limit, 1, "1 GiB");
+}
+
+#[test]
+fn calls_and_labels_that_dont_add_up() {
+    statement_refused("call void (i32, i32, ...) %p(i32 1)", Invalid, "2 named parameters");
+    refused("declare void @g()\n@p = global ptr blockaddress(@g, %a)", Invalid, 2, "no body");
 }

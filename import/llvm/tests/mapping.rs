@@ -98,3 +98,28 @@ fn alias_classes_come_from_scalar_types_under_one_root() {
         &["class !int in !char", "1, %0, align 4, !int\n", "2, %0, align 4\n"],
     );
 }
+
+#[test]
+fn conventions() {
+    keeps(
+        "declare win64cc void @f(i8)
+         declare x86_64_sysvcc void @g(i16)",
+        &["(i8) windows", "(i16) system_v"],
+    );
+}
+
+#[test]
+fn arrays_stay_together_on_aarch64() {
+    let declarations = "declare void @fits(i128, i128, ptr, ptr, [2 x i64])
+        declare void @straddles(ptr, i128, i128, ptr, [2 x i64])
+        declare void @floats([4 x float], [3 x float], [2 x double] alignstack(16))";
+    keeps(
+        &format!("target triple = \"aarch64-unknown-linux-gnu\"\n{declarations}"),
+        &[
+            "@fits(i128, i128, ptr, ptr, i64, i64)",
+            "ptr, ptr aggregate(16, 8) [0: i64, 8: i64])",
+            "f32, ptr aggregate(16, 16) [0: f64, 8: f64])",
+        ],
+    );
+    keeps(declarations, &["@straddles(ptr, i128, i128, ptr, i64, i64)"]);
+}

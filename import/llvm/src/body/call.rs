@@ -1,10 +1,10 @@
 //! Calls. Each gets a signature of its own, made from what the call site says.
 
 use smallvec::SmallVec;
-use windlass_ir::{Flags, Result, Signature, Type, Value};
+use windlass_ir::{Flags, Layout, Mem, Result, Signature, Type, Value};
 
-use super::{Body, Leaves, Typed};
-use crate::attributes::{Promises, ValueAttrs, private_convention};
+use super::{Body, Leaves, Typed, offset_address};
+use crate::attributes::{Promises, ValueAttrs, convention};
 use crate::intrinsics::Intrinsic;
 use crate::lexer::{Kind, Lexer};
 use crate::literal;
@@ -31,7 +31,7 @@ pub(super) struct Arguments<'a> {
 impl<'a> Body<'_, 'a> {
     pub(super) fn call(&mut self) -> Result<Typed> {
         let flags = self.flags();
-        private_convention(&mut self.lex)?;
+        let conv = convention(&mut self.lex)?.0;
         let result_attrs = ValueAttrs::parse(&mut self.lex, &mut self.unit.types)?;
         let ty = self.ty()?;
         let named_params = self.named_params()?;
@@ -42,10 +42,11 @@ impl<'a> Body<'_, 'a> {
             _ => {
                 let mut signature =
                     self.tables.call_signature.take().unwrap_or_else(|| Signature::new([], []));
-                signature.named_params = named_params;
+                signature.conv = conv;
                 signature.results.clear();
                 result_attrs.push_params(ty, &self.unit.types, &callee, &mut signature.results)?;
-                let results = self.call_function(&mut signature).map_err(|error| callee.place(error))?;
+                let results =
+                    self.call_function(&mut signature, named_params).map_err(|error| callee.place(error))?;
                 self.tables.call_signature = Some(signature);
                 results
             }
@@ -53,32 +54,45 @@ impl<'a> Body<'_, 'a> {
         Ok(Typed { ty, leaves })
     }
 
-    /// Takes the parameter types that a call spells out, and counts their leaves if the callee is variadic.
+    /// Takes the parameter types that a call spells out, and counts them if the callee is variadic.
     fn named_params(&mut self) -> Result<Option<u32>> {
         if !self.lex.eat(b'(') {
             return Ok(None);
         }
-        let (mut leaves, mut first) = (0u64, true);
-        while self.lex.next_item(std::mem::take(&mut first), b')')? {
+        let mut count = 0;
+        while self.lex.next_item(count == 0, b')')? {
             if self.lex.eat_word("...") {
-                return self.lex.expect(b')').map(|()| Some(leaves.try_into().unwrap_or(u32::MAX)));
+                return self.lex.expect(b')').map(|()| Some(count));
             }
-            let ty = self.ty()?;
-            leaves = leaves.saturating_add(self.unit.types.leaf_count(ty));
+            self.ty()?;
+            count += 1;
         }
         Ok(None)
     }
 
-    fn call_function(&mut self, signature: &mut Signature) -> Result<Leaves> {
+    fn call_function(&mut self, signature: &mut Signature, named: Option<u32>) -> Result<Leaves> {
         let callee = self.value(Type::PTR)?;
-        let (mut args, mut first) = (Leaves::new(), true);
+        let (mut args, mut count) = (Leaves::new(), 0);
         signature.params.clear();
+        signature.layouts.clear();
+        signature.named_params = named.filter(|&named| named == 0);
         self.lex.expect(b'(')?;
-        while self.lex.next_item(std::mem::take(&mut first), b')')? {
+        while self.lex.next_item(count == 0, b')')? {
             let ty = self.ty()?;
             let attrs = ValueAttrs::parse(&mut self.lex, &mut self.unit.types)?;
-            attrs.push_params(ty, &self.unit.types, &self.lex, &mut signature.params)?;
-            self.push_leaves(ty, &mut args)?;
+            match self.unit.push_parameter(signature, ty, &attrs, &self.lex)? {
+                Some(layout) => args.push(self.in_memory(ty, layout)?),
+                None => self.push_leaves(ty, &mut args)?,
+            }
+            count += 1;
+            if named == Some(count) {
+                signature.named_params = Some(signature.params.len() as u32);
+            }
+        }
+        if let Some(named) = named.filter(|&named| named > count) {
+            return Err(self
+                .lex
+                .invalid(format!("the call has {count} arguments for {named} named parameters")));
         }
         Promises { attrs: signature.attrs, memory: signature.memory } = self.call_promises()?;
         if self.lex.is(b'[') {
@@ -86,6 +100,17 @@ impl<'a> Body<'_, 'a> {
         }
         let signature = self.b.module().intern_signature(signature)?;
         Ok(self.b.call_indirect(signature, callee, &args)[..].into())
+    }
+
+    /// Takes an operand, and gives the address of a copy of it.
+    fn in_memory(&mut self, ty: Ty, layout: &Layout) -> Result<Value> {
+        let (mut leaves, slot) = (Leaves::new(), self.b.stack_slot(layout.size(), layout.align()));
+        self.push_leaves(ty, &mut leaves)?;
+        for (&leaf, &(offset, _)) in leaves.iter().zip(layout.scalars()) {
+            let address = offset_address(&mut self.b, slot, offset.into(), Flags::empty());
+            self.b.store(leaf, address, Mem::PLAIN);
+        }
+        Ok(slot)
     }
 
     fn call_promises(&mut self) -> Result<Promises> {

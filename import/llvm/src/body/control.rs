@@ -268,6 +268,29 @@ impl<'a> Body<'_, 'a> {
         self.weigh(cases.len() + 1, expected.map(|e| e.weights(cases.len() + 1, taken(e.bits))))
     }
 
+    /// A label's address is a small number, so a jump to one is a `switch`.
+    pub(super) fn indirect_branch(&mut self) -> Result<()> {
+        self.lex.expect_word("ptr")?;
+        let address = self.value(Type::PTR)?;
+        self.lex.expect(b',')?;
+        self.lex.expect(b'[')?;
+        let mut cases = Vec::new();
+        while self.lex.next_item(cases.is_empty(), b']')? {
+            let number = self.unit.globals.label_number(self.symbol, self.lex.peek().name());
+            cases.push((number, self.edge()?));
+        }
+        cases.sort_by_key(|case| case.0);
+        cases.dedup_by_key(|case| case.0);
+        let edges: Vec<_> =
+            cases.iter().map(|(number, (block, args))| (i128::from(*number), *block, &args[..])).collect();
+        let (number, current, nowhere) = (self.b.ptrtoint(address), self.b.current_block(), self.b.block());
+        self.b.switch_with_args(number, nowhere, &[], &edges);
+        self.b.switch_to(nowhere);
+        self.b.unreachable();
+        self.b.switch_to(current);
+        Ok(())
+    }
+
     pub(super) fn ret(&mut self) -> Result<()> {
         let results = if self.lex.eat_word("void") { Typed::void() } else { self.typed()? };
         self.b.ret(&results.leaves);

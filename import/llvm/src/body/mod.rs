@@ -14,7 +14,9 @@ mod operand;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
-use windlass_ir::{FunctionAttrs, FunctionBuilder, Module, Result, Signature, Span, Value};
+use windlass_ir::{
+    Flags, FunctionAttrs, FunctionBuilder, Mem, Module, Passing, Result, Signature, Span, Symbol, Value,
+};
 
 pub use self::arithmetic::{emit, resize};
 pub use self::call::Argument;
@@ -62,6 +64,7 @@ pub struct Body<'r, 'a> {
     pub lex: Lexer<'a>,
     pub b: FunctionBuilder<'r>,
     pub unit: &'r mut Unit<'a>,
+    symbol: Symbol,
     tables: &'r mut Scratch<'a>,
     /// The addresses of the stack slots.
     pub slots: FxHashSet<Value>,
@@ -90,8 +93,18 @@ pub fn define<'a>(
         signature.is_some_and(|id| module.signature(id).attrs.contains(FunctionAttrs::STRICTFP));
     let b = module.define_function(function.symbol)?;
     let (slots, expectations) = Default::default();
-    let mut body =
-        Body { lex, b, unit, tables, slots, expectations, expectation: None, strict_floats, depth: 0 };
+    let mut body = Body {
+        lex,
+        b,
+        unit,
+        symbol: function.symbol,
+        tables,
+        slots,
+        expectations,
+        expectation: None,
+        strict_floats,
+        depth: 0,
+    };
     body.bind_params(function)?;
     while body.enter_next_block() {
         while !body.b.is_terminated() {
@@ -107,13 +120,30 @@ impl<'a> Body<'_, 'a> {
         let mut next = 0;
         for &(name, ty) in &function.params {
             let count = self.unit.types.leaf_count(ty) as usize;
-            let leaves: Leaves = (next..next + count).map(|index| self.b.param(index)).collect();
-            next += count;
+            let is_aggregate = count > 0 && matches!(ty, Ty::Compound(_)) && self.is_aggregate(next);
+            let leaves: Leaves = if is_aggregate {
+                let (copy, types) = (self.b.param(next), self.unit.types.flatten(ty, &function.body)?);
+                let load = |&(leaf, offset)| {
+                    let address = offset_address(&mut self.b, copy, offset as i64, Flags::empty());
+                    self.b.load(leaf, address, Mem::PLAIN)
+                };
+                types.iter().map(load).collect()
+            } else {
+                (next..next + count).map(|index| self.b.param(index)).collect()
+            };
+            next += if is_aggregate { 1 } else { count };
             if !self.bind(name, ty, &leaves) {
                 return Err(function.body.invalid("two parameters have the same name"));
             }
         }
         Ok(())
+    }
+
+    fn is_aggregate(&mut self, param: usize) -> bool {
+        let module = self.b.module();
+        let signature = module.symbol(self.symbol).signature;
+        signature
+            .is_some_and(|id| matches!(module.signature(id).params[param].passing, Passing::Aggregate(_)))
     }
 
     /// Names a value, and says whether the name is new.
@@ -195,7 +225,7 @@ impl<'a> Body<'_, 'a> {
             "fence" => return self.fence().map(|()| Typed::void()),
             "va_arg" => self.va_arg()?,
             "phi" => return Err(at.invalid("a `phi` belongs at the start of a block other than the entry")),
-            "indirectbr" => return Err(at.unsupported("`indirectbr` (computed `goto`)")),
+            "indirectbr" => return self.indirect_branch().map(|()| Typed::void()),
             "callbr" => return Err(at.unsupported("`callbr` (`asm goto`)")),
             "musttail" => return Err(at.unsupported("a `musttail` call")),
             "invoke" | "landingpad" | "resume" | "catchswitch" | "catchpad" | "catchret" | "cleanuppad"

@@ -90,7 +90,9 @@ impl Body<'_, '_> {
                     "splat" => self.splat_constant(ty)?,
                     "getelementptr" => self.element_address(true)?,
                     "dso_local_equivalent" | "no_cfi" => self.value(ty)?,
-                    "blockaddress" => return Err(at.unsupported("`blockaddress` (computed `goto`)")),
+                    "blockaddress" => {
+                        self.b.constant(Type::PTR, self.unit.globals.take_block_address(&mut self.lex)?)
+                    }
                     _ => self.arithmetic(&at, true)?,
                 }
             }
