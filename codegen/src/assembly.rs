@@ -5,7 +5,8 @@ use std::fmt::{self, Write};
 
 use object::write::StandardSection;
 use windlass_ir::{
-    Data, DataRelocKind, Definition, Error, ErrorKind, Groups, Linkage, Result, Symbol, Visibility,
+    Data, DataRelocKind, Definition, Error, ErrorKind, Groups, Linkage, Result, Symbol, SymbolInfo,
+    Visibility,
 };
 use windlass_machine::syntax::ObjectFormat::{self, Coff, Elf, MachO};
 use windlass_machine::{Isa, Label, Line, MachineCode, Operand, OperandKind, RelocTarget};
@@ -57,11 +58,26 @@ impl<'a> Names<'a> {
             info.linkage != Linkage::Local && info.visibility != Visibility::Hidden && !info.thread_local;
         let is_here = module.is_final(symbol) && self.compiled.is_complete;
         (self.compiled.target.format == Elf && is_exported && is_here)
-            .then(|| quoted(&format!("{}local.{}", self.private, info.name)))
+            .then(|| format!("{}local{}", self.private, symbol.as_u32()))
+    }
+
+    /// A plain name for x86-64's operands, where GNU as misreads some characters even in quotes. A
+    /// definition that may be replaced can't have one, as LLVM would bind it for good.
+    fn stand_in(&self, symbol: Symbol) -> Option<String> {
+        let (Compiled { module, target, .. }, info) = (self.compiled, self.compiled.module.symbol(symbol));
+        let is_misread = target.is_x64()
+            && self.compiled.target.format != MachO
+            && info.name.contains(['"', '\\', '@', '(', ')']);
+        (is_misread && !info.thread_local && (module.is_final(symbol) || !module.is_emitted(symbol)))
+            .then(|| format!("{}name{}", self.private, symbol.as_u32()))
+    }
+
+    fn in_operand(&self, symbol: Symbol) -> String {
+        self.stand_in(symbol).unwrap_or_else(|| self.symbol(symbol))
     }
 
     fn relative(&self, symbol: Symbol) -> String {
-        self.private_alias(symbol).unwrap_or_else(|| self.symbol(symbol))
+        self.private_alias(symbol).unwrap_or_else(|| self.in_operand(symbol))
     }
 
     fn own_entry(&self, symbol: Symbol) -> String {
@@ -77,7 +93,7 @@ impl<'a> Names<'a> {
             OperandKind::Label(label) => self.label(function, label),
             OperandKind::Symbol(symbol) => self.relative(symbol),
             OperandKind::Got(symbol) if self.compiled.target.format == Coff => self.own_entry(symbol),
-            OperandKind::Got(symbol) => self.symbol(symbol),
+            OperandKind::Got(symbol) => self.in_operand(symbol),
             OperandKind::Routine(routine) => self.external(routine.name()),
             _ => String::new(),
         }
@@ -93,6 +109,17 @@ struct Printer<'a> {
     out: String,
 }
 
+/// What assemblers wouldn't take about a symbol's name or its section's.
+fn unspellable(compiled: &Compiled<'_>, info: &SymbolInfo) -> Option<String> {
+    let (format, section) = (compiled.target.format, info.section.as_deref());
+    if section.into_iter().chain([&*info.name]).any(|name| name.contains(['\n', '\r'])) {
+        Some("a name with a line break in it".to_owned())
+    } else {
+        let shared = section.filter(|name| format != MachO && compiled.module.lookup(name).is_some())?;
+        Some(format!("a section and a symbol both named `{shared}`"))
+    }
+}
+
 pub(crate) fn print(compiled: &Compiled<'_>) -> Result<String> {
     compiled.check_linkable()?;
     let module = compiled.module;
@@ -100,13 +127,8 @@ pub(crate) fn print(compiled: &Compiled<'_>) -> Result<String> {
         return Err(Error::invalid("assembly is printed from a listing, so compile with `Options::listing`"));
     }
     for info in module.symbols().map(|symbol| module.symbol(symbol)) {
-        if info
-            .name
-            .chars()
-            .chain(info.section.iter().flat_map(|name| name.chars()))
-            .any(|c| c == '\n' || c == '\r')
-        {
-            let cause = "assembly can't spell a name with a line break in it, though an object file can";
+        if let Some(what) = unspellable(compiled, info) {
+            let cause = format!("assembly can't have {what}, though an object file can");
             return Err(Error::new(ErrorKind::Unsupported, cause).in_symbol(&info.name));
         }
     }
@@ -133,6 +155,11 @@ impl Printer<'_> {
         let compiled = self.compiled;
         if !compiled.target.is_x64() {
             writeln!(self.out, "\t.arch armv8-a+lse")?;
+        }
+        for symbol in compiled.module.symbols() {
+            if let Some(stand_in) = self.names.stand_in(symbol) {
+                writeln!(self.out, "\t.set {stand_in}, {}", self.names.symbol(symbol))?;
+            }
         }
         compiled.functions.iter().try_for_each(|(symbol, code)| self.function(*symbol, code))?;
         compiled.data().try_for_each(|(symbol, data)| self.data(symbol, data))?;
@@ -191,6 +218,20 @@ impl Printer<'_> {
         use StandardSection::*;
         let is_code = usual == Text;
         let directive = match (self.compiled.named_section(symbol), self.format, usual) {
+            // GNU as adds a weak symbol's offset to relative references to it. In a part of its own, that is 0.
+            (name, Coff, _) if usual != Tls && self.has_weak_name(symbol) => {
+                let (stem, flags) = match usual {
+                    Text => (".text", "xr"),
+                    _ if name.is_some() => ("", "dw"),
+                    Data => (".data", "dw"),
+                    UninitializedData => (".bss", "bw"),
+                    _ => (".rdata", "dr"),
+                };
+                format!(
+                    "{},\"{flags}\"",
+                    quoted(&format!("{}${}", name.as_deref().unwrap_or(stem), symbol.as_u32()))
+                )
+            }
             (Some(name), Elf, _) => {
                 format!("{},\"{}\",%progbits", quoted(&name), if is_code { "ax" } else { "aw" })
             }
@@ -214,6 +255,11 @@ impl Printer<'_> {
             (None, Coff, _) => ".rdata,\"dr\"".to_owned(),
         };
         writeln!(self.out, "\n\t.section {directive}")
+    }
+
+    fn has_weak_name(&self, symbol: Symbol) -> bool {
+        let mut names = self.aliases[symbol].iter().map(|alias| alias.0).chain([symbol]);
+        names.any(|name| matches!(self.compiled.module.symbol(name).linkage, Linkage::Weak | Linkage::Shared))
     }
 
     fn declare(&mut self, symbol: Symbol) -> fmt::Result {

@@ -185,8 +185,8 @@ rows! {
     }
     // Each system's sequence for thread-local data. Linkers know these byte for byte.
     ThreadLocal {
-        ElfDescriptor "data16\n\tleaq ~@TLSGD(%rip), %rdi" literal(&[0x66, 0x48, 0x8d, 0x3d]).then(DESCRIPTOR);
-        ElfLookUp "data16\n\tdata16\n\trex64\n\tcallq ~" literal(&[0x66, 0x66, 0x48, 0xe8]).then(FixupKind::Call32);
+        ElfDescriptor ".byte 0x66\n\tleaq ~@TLSGD(%rip), %rdi" literal(&[0x66, 0x48, 0x8d, 0x3d]).then(DESCRIPTOR);
+        ElfLookUp ".byte 0x66, 0x66, 0x48\n\tcallq ~" literal(&[0x66, 0x66, 0x48, 0xe8]).then(FixupKind::Call32);
         MachDescriptor "movq ~@TLVP(%rip), %rdi" literal(&[0x48, 0x8b, 0x3d]).then(DESCRIPTOR);
         CoffBlocks "movq %gs:88, %rcx" literal(&[0x65, 0x48, 0x8b, 0x0c, 0x25, 0x58, 0, 0, 0]);
         CoffOffset "leaq ~@SECREL32(%rax), %rax" literal(&[0x48, 0x8d, 0x80]).then(SECTION_OFFSET);
