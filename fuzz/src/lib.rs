@@ -1,5 +1,6 @@
 //! What the tests against outside tools share.
 
+pub mod abi;
 mod tools;
 
-pub use tools::Folder;
+pub use tools::{Folder, runner};

@@ -56,3 +56,8 @@ impl Folder {
         }
     }
 }
+
+/// The words before a Linux program's name that run it, for the ISA of a triple.
+pub fn runner(triple: &str) -> &'static str {
+    if triple.starts_with("aarch64") { "qemu-aarch64 -L /usr/aarch64-linux-gnu" } else { "" }
+}

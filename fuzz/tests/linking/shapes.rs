@@ -1,0 +1,247 @@
+//! The shape of the code: which branches are long, and where frames are set up.
+
+use std::fmt::Write;
+
+use windlass::mc::Line;
+use windlass::{Compiled, Module, OptLevel, Options, Target};
+use windlass_fuzz::{Folder, runner};
+
+use crate::with_listing;
+
+const X64: &str = "x86_64-linux-gnu";
+const AARCH64: &str = "aarch64-linux-gnu";
+
+fn compile<'m>(module: &'m Module, triple: &str, options: &Options) -> Compiled<'m> {
+    windlass::compile(module, &Target::new(triple, "baseline").unwrap(), options).unwrap()
+}
+
+/// Each instruction of `@f`, and whether it is in a long form.
+fn listing(module: &Module, compiled: &Compiled<'_>) -> Vec<(String, bool)> {
+    let f = module.lookup("f").unwrap();
+    let lines = compiled.code(f).unwrap().listing.iter();
+    let long = lines.filter_map(|line| if let Line::Inst(_, long) = line { Some(*long) } else { None });
+    compiled.instructions(f).map(|instruction| instruction.assembly()).zip(long).collect()
+}
+
+fn instructions(text: &str, triple: &str, options: &Options) -> Vec<String> {
+    let module = Module::parse(text).unwrap();
+    listing(&module, &compile(&module, triple, options)).into_iter().map(|line| line.0).collect()
+}
+
+/// Each is one instruction, of three bytes on x86-64.
+fn filler(count: usize) -> String {
+    "store i8 0, %p, volatile\n".repeat(count)
+}
+
+#[test]
+fn a_function_of_megabytes_runs_on_aarch64() {
+    let filler = filler(270_000);
+    let text = format!(
+        "func @f(%p: ptr, %n: i32, %x: f64) -> f64 {{
+            %y = fmul %x, 1.2345678901234567
+            switch %n, bit, [0: done(%x), 1: done(%y), 2: done(2.0), 3: compare, 4: last, 5: second, 6: first]
+        bit:
+            %masked = and %n, 8
+            %set = icmp ne %masked, 0
+            br %set, last weight 1, compare weight 1000
+        compare:
+            %large = icmp sgt %n, 100
+            br %large, second weight 1, first weight 1000
+        first:
+            {filler} jump second
+        second:
+            store i8 1, %p, volatile
+            {filler} jump last
+        last:
+            %byte = load.i8 %p, volatile
+            %real = uitofp.f64 %byte
+            store i8 7, %p, volatile
+            %z = fadd %y, %real
+            jump done(%z)
+        done(%r: f64):
+            ret %r
+        }}"
+    );
+    let (module, mut options) = (Module::parse(&text).unwrap(), with_listing());
+    (options.level, options.self_check) = (OptLevel::O0, false);
+    let compiled = compile(&module, AARCH64, &options);
+    let long: Vec<_> =
+        listing(&module, &compiled).into_iter().filter(|line| line.1).map(|line| line.0).collect();
+    let kinds: [fn(&str) -> bool; 4] = [
+        |text| text.starts_with("tb"),
+        |text| text.starts_with("b."),
+        |text| text.starts_with("adrp") && text.contains("ldr"),
+        |text| text.starts_with("adrp") && !text.contains("ldr"),
+    ];
+    assert!(kinds.iter().all(|is_kind| long.iter().any(|text| is_kind(text))), "{long:#?}");
+
+    let folder = Folder::default();
+    folder.write("ours.o", compiled.to_object().unwrap());
+    folder.write("ours.s", compiled.to_assembly().unwrap());
+    folder.write(
+        "main.c",
+        r#"int printf(const char *, ...); double f(char *, int, double);
+        int main(void) {
+            for (int i = 0; i < 10; i++) printf("%.2f ", f(&(char){5}, i == 9 ? 128 : i, 10));
+        }"#,
+    );
+    for ours in ["ours.o", "ours.s"] {
+        folder.run(&format!("{AARCH64}-gcc main.c {ours} -o main"));
+        let printed = folder.run(&format!("{} ./main", runner(AARCH64)));
+        assert_eq!(printed, "10.00 12.35 2.00 12.35 17.35 12.35 12.35 12.35 17.35 12.35 ", "{ours}");
+    }
+}
+
+/// Checks that the jumps of `@f` are as short as GNU as makes them, and says which are long.
+fn long_jumps(text: &str) -> Vec<bool> {
+    use object::{Object, ObjectSymbol};
+    let (module, mut options) = (Module::parse(text).unwrap(), with_listing());
+    options.level = OptLevel::O0;
+    let (compiled, folder) = (compile(&module, X64, &options), Folder::default());
+    folder.write("f.s", compiled.to_assembly().unwrap());
+    folder.run("as f.s -o f.o");
+    let size = object::File::parse(&*folder.read("f.o")).unwrap().symbol_by_name("f").unwrap().size();
+    assert_eq!(compiled.report().code_bytes as u64, size, "{text}");
+    listing(&module, &compiled)
+        .into_iter()
+        .filter(|line| line.0.starts_with('j'))
+        .map(|line| line.1)
+        .collect()
+}
+
+/// Branch `n` goes to just after branch `n + 1`, and the last skips `tail` stores.
+fn chain(links: usize, tail: usize) -> String {
+    let mut text = "func @f(%p: ptr, %n: i32) {\njump b0\n".to_owned();
+    for link in 0..links {
+        let (next, count) = (link + 1, if link + 1 == links { tail } else { 39 });
+        writeln!(text, "b{link}:\n%c{link} = icmp eq %n, {next}").unwrap();
+        writeln!(text, "br %c{link}, over{next} weight 1, over{link} weight 3").unwrap();
+        writeln!(text, "over{link}:\n{} jump b{next}", filler(count)).unwrap();
+    }
+    text + &format!("b{links}:\njump over{links}\nover{links}:\nstore i8 1, %p, volatile\nret\n}}")
+}
+
+#[test]
+fn one_long_jump_pushes_a_chain_out_of_reach() {
+    let spans = |tail| {
+        long_jumps(&chain(20, tail).replace("i8 0, %p, volatile\n jump", "i32 0, %p, volatile\n jump"))
+    };
+    assert_eq!(spans(10), [false; 20]);
+    assert_eq!(spans(50), [true; 20]);
+}
+
+#[test]
+fn jumps_within_each_others_span_stay_short() {
+    // The forward jump spans the backward one, and the other way round.
+    let crossed = |count| {
+        long_jumps(&format!(
+            "func @f(%p: ptr, %n: i32) {{
+                jump top
+            top:
+                %byte = load.i8 %p, volatile
+                %stop = icmp eq %byte, 1
+                br %stop, done weight 1, body weight 3
+            body:
+                {} %again = icmp ne %n, 0
+                br %again, top weight 1, after weight 3
+            after:
+                store i8 2, %p, volatile
+                jump done
+            done:
+                store i8 3, %p, volatile
+                ret
+            }}",
+            filler(count)
+        ))
+    };
+    let outcomes: Vec<_> = (36..44).map(crossed).collect();
+    assert_eq!((&outcomes[0][..], &outcomes[7][..]), (&[false; 2][..], &[true; 2][..]));
+}
+
+const LEAF: &str = "func @f(%x: i64) -> i64 {
+    %cell = slot 8, align 8
+    store %x, %cell, volatile
+    %r = load.i64 %cell, volatile
+    ret %r
+}";
+
+#[test]
+fn the_red_zone_can_be_turned_off() {
+    for (triple, below, moves) in [(X64, "-", "sub"), ("aarch64-apple-darwin", "#-", "sub")] {
+        for no_red_zone in [false, true] {
+            let mut options = with_listing();
+            options.no_red_zone = no_red_zone;
+            let code = instructions(LEAF, triple, &options);
+            assert_eq!(code.iter().any(|text| text.contains(below)), !no_red_zone, "{code:#?}");
+            assert_eq!(code[0].starts_with(moves) || code[0].starts_with("push"), no_red_zone, "{code:#?}");
+        }
+    }
+}
+
+#[test]
+fn even_a_leaf_keeps_a_frame_pointer_if_asked() {
+    for (triple, register) in [(X64, "%rbp"), (AARCH64, "x29")] {
+        for frame_pointer in [false, true] {
+            let mut options = with_listing();
+            options.frame_pointer = frame_pointer;
+            let code = instructions("func @f(%x: i64) -> i64 {\nret %x\n}", triple, &options);
+            let sets_it = code.len() > 2 && code[..2].iter().all(|text| text.contains(register));
+            assert_eq!(sets_it, frame_pointer, "{code:#?}");
+        }
+    }
+}
+
+fn touches_stack(text: &str) -> bool {
+    text.starts_with("push") || text.starts_with("pop") || text.contains("sp")
+}
+
+#[test]
+fn an_early_exit_has_no_prologue() {
+    let text = "func @g(i64) -> i64
+    func @f(%x: i64) -> i64 {
+        %zero = icmp eq %x, 0
+        br %zero, early weight 9, work weight 1
+    early:
+        ret 1
+    work:
+        %y = call @g(%x)
+        %r = add %x, %y
+        ret %r
+    }";
+    for triple in [X64, AARCH64] {
+        let code = instructions(text, triple, &with_listing());
+        let (early, rest) = code.split_at(code.iter().position(|text| text.starts_with("ret")).unwrap());
+        assert!(!early.iter().any(|text| touches_stack(text)), "{code:#?}");
+        assert!(rest.iter().any(|text| touches_stack(text)), "{code:#?}");
+    }
+}
+
+#[test]
+fn no_prologue_is_inside_a_loop() {
+    let text = "func @g()
+    func @f(%p: ptr) {
+        jump top
+    top:
+        %byte = load.i8 %p, volatile
+        %rare = icmp eq %byte, 77
+        br %rare, slow weight 1, next weight 100000
+    slow:
+        call @g()
+        jump next
+    next:
+        %more = icmp ne %byte, 0
+        br %more, top, done
+    done:
+        ret
+    }";
+    for (triple, first_in_loop, grows) in
+        [(X64, "movzb", ["push", "sub"]), (AARCH64, "ldrb", ["stp x29", "sub sp"])]
+    {
+        let code = instructions(text, triple, &with_listing());
+        let (before, rest) =
+            code.split_at(code.iter().position(|text| text.starts_with(first_in_loop)).unwrap());
+        let is_prologue =
+            |text: &String| touches_stack(text) && grows.iter().any(|word| text.starts_with(word));
+        assert!(before.iter().any(is_prologue) && !rest.iter().any(is_prologue), "{code:#?}");
+    }
+}
