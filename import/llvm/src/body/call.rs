@@ -71,6 +71,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     fn call_function(&mut self, signature: &mut Signature, named: Option<u32>) -> Result<Leaves> {
+        let at = self.lex;
         let callee = self.value(Type::PTR)?;
         let (mut args, mut count) = (Leaves::new(), 0);
         signature.params.clear();
@@ -90,9 +91,9 @@ impl<'a> Body<'_, 'a> {
             }
         }
         if let Some(named) = named.filter(|&named| named > count) {
-            return Err(self
-                .lex
-                .invalid(format!("the call has {count} arguments for {named} named parameters")));
+            return Err(
+                at.invalid(format!("the callee has {named} named parameters, and the call passes {count}"))
+            );
         }
         Promises { attrs: signature.attrs, memory: signature.memory } = self.call_promises()?;
         if self.lex.is(b'[') {
