@@ -14,6 +14,7 @@
 //! The crate then includes `concat!(env!("OUT_DIR"), "/rules.rs")`. That defines a module `generated`,
 //! which sees the names of the module around it, and a macro `prelude_methods!` for the
 //! implementation of `generated::Context`. The implementing type supplies `fn function(&self) -> &Function`.
+//! The constant `RULES` is the text of the rule files, for tests that walk them.
 
 mod commute;
 mod terms;
@@ -99,6 +100,9 @@ impl RuleSet {
             println!("cargo::rerun-if-changed={}", path.display());
         }
         let written = self.compile().and_then(|code| {
+let own_files = self.read_sources()?.into_iter().rev().take(self.paths.len()).rev();
+let text: String = own_files.map(|(_, text)| text).collect();
+let code = format!("{code}\n/// The text of the rule files.\n#[allow(dead_code)]\npub const RULES: &str = {text:?};\n");
             let folder =
                 std::env::var_os("OUT_DIR").ok_or("OUT_DIR isn't set: call this from a build script")?;
             std::fs::write(Path::new(&folder).join(format!("{name}.rs")), code)

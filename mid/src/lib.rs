@@ -20,4 +20,6 @@ mod printers;
 mod simplify_cfg;
 mod slots;
 
+#[doc(hidden)]
+pub use egraph::rules::RULES;
 pub use pipeline::{Optimiser, Pipeline};

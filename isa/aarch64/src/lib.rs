@@ -22,6 +22,8 @@ use windlass_machine::{
 };
 
 use inst::Address;
+#[cfg(feature = "samples")]
+pub use lower::RULES;
 use lower::Rules;
 
 bitflags::bitflags! {

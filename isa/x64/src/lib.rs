@@ -19,6 +19,8 @@ use windlass_machine::{
 };
 
 use inst::{Fields, Rm};
+#[cfg(feature = "samples")]
+pub use lower::RULES;
 use lower::Rules;
 use table::Op;
 

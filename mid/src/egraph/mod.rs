@@ -22,7 +22,7 @@ mod hoist;
 mod loads;
 mod memory;
 mod nodes;
-mod rules;
+pub(crate) mod rules;
 
 pub(crate) use nodes::fold;
 

@@ -1,7 +1,7 @@
 //! Decisions read from a tape of numbers, which is what proptest generates and shrinks.
 
-use windlass_ir::interp::Val;
-use windlass_ir::{Flags, Opcode, Type, eval};
+use windlass::ir::interp::Val;
+use windlass::ir::{Flags, Opcode, Type, eval};
 
 pub struct Choices<'t> {
     tape: &'t [u32],
@@ -47,7 +47,7 @@ impl<'t> Choices<'t> {
         let (power, small) = (1u128 << self.below(width as usize), self.below(9) as u128);
         let random = (0..4).fold(0, |bits, _| bits << 32 | u128::from(self.next()));
         if ty.is_float() && self.one_in(2) {
-            let convert = windlass_ir::Inst::new(Opcode::Uitofp, ty, &[]);
+            let convert = windlass::ir::Inst::new(Opcode::Uitofp, ty, &[]);
             let eval::Outcome::Bits(bits) = eval::scalar(&convert, Type::I8, &[Some(small)]) else {
                 unreachable!()
             };

@@ -1,7 +1,7 @@
 //! Decides whether one module's `@f` refines another's on an input.
 
-use windlass_ir::interp::{Interpreter, StopKind, Val};
-use windlass_ir::{Module, PassTimes, Type, eval};
+use windlass::ir::interp::{Interpreter, StopKind, Val};
+use windlass::ir::{Module, PassTimes, Type, eval};
 use windlass_mid::{Optimiser, Pipeline};
 
 /// A copy of `module` whose `@f` has been through `pipeline` and the verifier.
@@ -15,16 +15,26 @@ pub fn optimised(module: &Module, pipeline: &Pipeline) -> Module {
     copy
 }
 
-/// How the call ends, and what `@dump` then shows of memory. If the module has `@shared`, pointers are offsets into it.
+/// If the module has `@shared`, a pointer among the inputs stands for this place in it.
+pub fn shared_offset(pointer: &Val) -> i64 {
+    (pointer.bits().unwrap() % 9) as i64
+}
+
+/// The arguments that inputs stand for.
+pub fn placed(module: &Module, interpreter: &Interpreter<'_>, inputs: &[Val]) -> Vec<Val> {
+    let shared = module.lookup("shared").and_then(|symbol| interpreter.address(symbol));
+    let place = |input: &Val| match &shared {
+        Some(start) if input.ty() == Type::PTR => start.offset(shared_offset(input)),
+        _ => input.clone(),
+    };
+    inputs.iter().map(place).collect()
+}
+
+/// How the call ends, and what `@dump` then shows of memory.
 fn observe(module: &Module, args: &[Val]) -> (Result<Vec<Val>, StopKind>, Vec<Val>) {
     let mut interpreter = Interpreter::new(module).unwrap();
     interpreter.set_fuel(100_000);
-    let shared = module.lookup("shared").and_then(|symbol| interpreter.address(symbol));
-    let place = |arg: &Val| match &shared {
-        Some(start) if arg.ty() == Type::PTR => start.offset((arg.bits().unwrap() % 9) as i64),
-        _ => arg.clone(),
-    };
-    let args: Vec<_> = args.iter().map(place).collect();
+    let args = placed(module, &interpreter, args);
     let outcome = interpreter.call(module.lookup("f").unwrap(), &args).map_err(|stop| stop.kind());
     let memory = module.lookup("dump").map(|dump| interpreter.call(dump, &[]).unwrap());
     (outcome, memory.unwrap_or_default())

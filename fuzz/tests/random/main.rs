@@ -1,15 +1,17 @@
-//! Random functions must do after the passes what they did before, as the interpreter sees it.
+//! Random functions must do what the interpreter says, after the passes and as machine code.
 //!
 //! `PROPTEST_CASES` makes a longer campaign of these.
 
+mod campaign;
 mod choices;
+mod native;
 mod oracle;
 mod patterns;
 mod programs;
 
 use proptest::prelude::*;
-use windlass_ir::interp::Val;
-use windlass_ir::{Module, Type};
+use windlass::ir::interp::Val;
+use windlass::ir::{Module, Type};
 use windlass_mid::Pipeline;
 
 use choices::Choices;
@@ -19,14 +21,33 @@ fn tapes(length: usize) -> impl Strategy<Value = Vec<u32>> {
     prop::collection::vec(any::<u32>(), length)
 }
 
+fn inputs(module: &Module, count: usize, choices: &mut Choices<'_>) -> Vec<Vec<Val>> {
+    let signature = module.signature(module.symbol(module.lookup("f").unwrap()).signature.unwrap());
+    (0..count).map(|_| signature.params.iter().map(|param| choices.value(param.ty)).collect()).collect()
+}
+
 /// Compares `@f` before and after `pipeline` on a few inputs.
 fn check(module: &Module, pipeline: &Pipeline, choices: &mut Choices<'_>) {
     let after = optimised(module, pipeline);
-    let signature = module.signature(module.symbol(module.lookup("f").unwrap()).signature.unwrap());
-    for _ in 0..8 {
-        let args: Vec<_> = signature.params.iter().map(|param| choices.value(param.ty)).collect();
-        check_refinement(module, &after, &args);
-    }
+    inputs(module, 8, choices).iter().for_each(|args| check_refinement(module, &after, args));
+}
+
+fn native_case(module: Module, choices: &mut Choices<'_>) -> native::Case {
+    let inputs = inputs(&module, 5, choices);
+    native::Case::new(module, inputs)
+}
+
+#[test]
+fn programs_run_natively() {
+    campaign::run(tapes(600), 400, |choices| vec![native_case(programs::generate(choices), choices)]);
+}
+
+#[test]
+fn what_selection_rules_match_runs_natively() {
+    campaign::run(tapes(2000), 6, |choices| {
+        let case = |pattern| Some(native_case(patterns::instantiate_in_context(pattern, choices)?, choices));
+        patterns::selected().iter().filter_map(case).collect()
+    });
 }
 
 proptest! {
@@ -44,7 +65,7 @@ proptest! {
     #[test]
     fn rules_refine_what_their_patterns_describe(tape in tapes(2000)) {
         let mut choices = Choices::new(&tape);
-        for pattern in patterns::all() {
+        for pattern in patterns::rewritten() {
             if let Some(module) = patterns::instantiate(pattern, &mut choices) {
                 check(&module, &Pipeline::standard(), &mut choices);
             }

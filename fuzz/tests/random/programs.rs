@@ -3,9 +3,9 @@
 //! Every backward edge spends from a counter, so they all end. Statements often replay an earlier
 //! stretch of the tape, which gives the repeated loads and conditions that the passes look for.
 
-use windlass_ir::{
-    AliasClass, Block, FunctionBuilder, IntCond, Linkage, Mem, Module, Opcode, Signature, TrapCode, Type,
-    Value, Variable,
+use windlass::ir::{
+    AliasClass, Block, Flags, FunctionBuilder, IntCond, Linkage, Mem, Module, Opcode, Signature, TrapCode,
+    Type, Value, Variable,
 };
 
 use crate::choices::Choices;
@@ -14,7 +14,7 @@ const SUPPORT: &str = r#"
 class !root
 class !first in !root
 class !second in !root
-data @shared writable = ["0123456789abcdefghijklmnopqrstuv"]
+data local @shared writable = ["0123456789abcdefghijklmnopqrstuv"]
 data local @first writable = ["ABCDEFGHIJKLMNOPQRSTUVWXYZ012345"]
 data local @second writable = [zeros 32]
 data local @table = ["\ff\00\80\01 constant bytes", zeros 13]
@@ -29,7 +29,7 @@ func local @peek(%p: ptr) -> i8 willreturn nounwind memory(read_args) {
     %byte = load.i8 %p
     ret %byte
 }
-func @dump() -> (i8x32, i8x32, i8x32) {
+func local @dump() -> (i8x32, i8x32, i8x32) {
     %a = load.i8x32 @shared
     %b = load.i8x32 @first
     %c = load.i8x32 @second
@@ -43,6 +43,14 @@ const ARITHMETIC: &[Opcode] = {
         Popcnt, Umulh, Udiv, Sdiv, Urem, Srem, SaddSat, Fshr,
     ]
 };
+
+const FLOAT_ARITHMETIC: &[Opcode] = {
+    use Opcode::*;
+    &[Fadd, Fsub, Fmul, Fdiv, Fneg, Fabs, Sqrt, Floor, Fmin, Fmaxnum, Fma]
+};
+
+/// The first few variables are always integers.
+const INTEGER_VARIABLES: usize = 5;
 
 /// Where a variable of the program lives.
 #[derive(Clone, Copy)]
@@ -64,9 +72,12 @@ struct Generator<'a, 't> {
 pub fn generate(choices: &mut Choices<'_>) -> Module {
     let mut module = Module::parse(SUPPORT).unwrap();
     let (first, second) = (choices.int_type(), choices.int_type());
-    let types = [first, first, second, Type::I32, Type::I1];
-    let signature = Signature::new(types.into_iter().chain([Type::PTR; 2]), types);
-    let symbol = module.declare_function("f", &signature, Linkage::Global).unwrap();
+    let mut types = vec![first, first, second, Type::I32, Type::I1];
+    // Now and then there are more variables than any target has registers.
+    let crowd = choices.pick(&[0, 0, 4, 30]);
+    types.extend((0..crowd).map(|_| choices.pick(&[Type::I64, Type::I32, Type::I64, Type::F64, Type::F32])));
+    let signature = Signature::new(types.iter().copied().chain([Type::PTR; 2]), types.iter().copied());
+    let symbol = module.declare_function("f", &signature, Linkage::Local).unwrap();
     let b = module.define_function(symbol).unwrap();
     let mut generator =
         Generator { b, choices, variables: Vec::new(), bases: Vec::new(), starts: Default::default() };
@@ -81,6 +92,7 @@ impl Generator<'_, '_> {
         let record = self.b.stack_slot(16 * types.len() as u32, 16);
         for (index, &ty) in types.iter().enumerate() {
             let storage = match self.choices.below(4) {
+                _ if ty.is_float() => Storage::Variable(self.b.variable(ty)),
                 0 | 1 => Storage::Variable(self.b.variable(ty)),
                 2 => Storage::Slot(self.b.stack_slot(16, 16)),
                 _ => {
@@ -112,7 +124,7 @@ impl Generator<'_, '_> {
         self.b.jump(blocks[0], &[]);
         for (index, &block) in blocks.iter().enumerate() {
             self.b.switch_to(block);
-            (0..self.choices.below(4)).for_each(|_| self.statement(2));
+            (0..self.choices.below(4 + self.variables.len() / 8)).for_each(|_| self.statement(2));
             match &blocks[index + 1..] {
                 [] => {
                     let results: Vec<_> = (0..self.variables.len()).map(|index| self.get(index)).collect();
@@ -152,7 +164,8 @@ impl Generator<'_, '_> {
 
     fn statement(&mut self, depth: u32) {
         match self.choices.below(if depth == 0 { 10 } else { 14 }) {
-            0..=4 => self.assignment(),
+            0..=3 => self.assignment(),
+            4 => self.update_in_place(),
             5..=7 => {
                 let ty = self.choices.pick(&[Type::I32, Type::I8, Type::I64, self.variables[0].0]);
                 let (value, (address, mem)) = (self.expression(ty, 1), self.address(true));
@@ -180,9 +193,17 @@ impl Generator<'_, '_> {
         }
     }
 
+    fn update_in_place(&mut self) {
+        let ty = self.choices.pick(&[Type::I32, Type::I8, Type::I16, Type::I64]);
+        let (operand, (address, mem)) = (self.expression(ty, 0), self.address(true));
+        let old = self.b.load(ty, address, mem);
+        let new = self.b.instruction(self.choices.pick(&ARITHMETIC[..10]), None, &[old, operand], 0);
+        self.b.store(new, address, mem);
+    }
+
     /// A branch on a variable that one way in has just tested, and the other has given a constant.
     fn flag_then_test(&mut self, depth: u32) {
-        let index = self.choices.below(self.variables.len());
+        let index = self.choices.below(INTEGER_VARIABLES);
         let (arm, after, ty) = (self.b.block(), self.b.block(), self.variables[index].0);
         let (before, other) = (self.get(index), self.constant(ty));
         let conds = [IntCond::Eq, IntCond::Ne, self.choices.pick(IntCond::ALL)];
@@ -265,7 +286,7 @@ impl Generator<'_, '_> {
 
     fn condition(&mut self, depth: u32) -> Value {
         let (left, right) = self.repeatable(0, |this| {
-            let (ty, _) = this.choices.pick(&this.variables);
+            let (ty, _) = this.choices.pick(&this.variables[..INTEGER_VARIABLES]);
             let left_depth = this.choices.below(depth as usize + 1) as u32;
             (this.expression(ty, left_depth), this.expression(ty, 0))
         });
@@ -290,8 +311,11 @@ impl Generator<'_, '_> {
             if !this.choices.one_in(4) {
                 return (base, class);
             }
-            let (index, mask) = (this.expression(Type::I64, 0), this.b.iconst(Type::I64, 7));
-            let offset = this.b.and(index, mask);
+            let (ty, shift) = (this.choices.pick(&[Type::I64, Type::I32]), this.choices.below(3) as i64);
+            let (index, mask) = (this.expression(ty, 0), this.b.iconst(ty, 7 >> shift));
+            let (index, shift) = (this.b.and(index, mask), this.b.iconst(Type::I64, shift));
+            let index = this.resize(index, Type::I64);
+            let offset = this.b.shl(index, shift);
             (this.b.ptradd(base, offset), class)
         });
         for _ in 0..self.choices.pick(&[0, 0, 1, 2]) {
@@ -311,12 +335,17 @@ impl Generator<'_, '_> {
     }
 
     fn resize(&mut self, value: Value, ty: Type) -> Value {
-        let op = match self.b.type_of(value).bits().cmp(&ty.bits()) {
+        let from = self.b.type_of(value);
+        let op = match from.bits().cmp(&ty.bits()) {
+            _ if from.is_float() && ty.is_int() => self.choices.pick(&[Opcode::FptosiSat, Opcode::FptouiSat]),
+            _ if from.is_int() && ty.is_float() => self.choices.pick(&[Opcode::Sitofp, Opcode::Uitofp]),
+            std::cmp::Ordering::Greater if ty.is_float() => Opcode::Fptrunc,
+            std::cmp::Ordering::Less if ty.is_float() => Opcode::Fpext,
             std::cmp::Ordering::Equal => return value,
             std::cmp::Ordering::Greater => Opcode::Trunc,
             std::cmp::Ordering::Less => self.choices.pick(&[Opcode::Zext, Opcode::Sext]),
         };
-        self.b.promise(self.choices.flags(op, 30)).instruction(op, Some(ty), &[value], 0)
+        self.b.promise(self.choices.flags(op, 30) - Flags::FAST).instruction(op, Some(ty), &[value], 0)
     }
 
     fn expression(&mut self, ty: Type, depth: u32) -> Value {
@@ -339,13 +368,13 @@ impl Generator<'_, '_> {
             }
             _ => {
                 let (op, operands) = self.repeatable(2, |this| {
-                    let op = this.choices.pick(ARITHMETIC);
+                    let op = this.choices.pick(if ty.is_float() { FLOAT_ARITHMETIC } else { ARITHMETIC });
                     (
                         op,
                         op.info().operands.iter().map(|_| this.expression(ty, depth - 1)).collect::<Vec<_>>(),
                     )
                 });
-                self.b.promise(self.choices.flags(op, 10)).instruction(op, None, &operands, 0)
+                self.b.promise(self.choices.flags(op, 10) - Flags::FAST).instruction(op, None, &operands, 0)
             }
         };
         self.resize(value, ty)
