@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use windlass::Report;
 
-use crate::files::{self, Input};
+use crate::files::{self, Input, Outputs};
 use crate::{Failure, Settings};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -64,10 +64,12 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     let started = Instant::now();
     let bytes =
         if options.listing { compiled.to_assembly().map(String::into_bytes) } else { compiled.to_object() };
-    files::write(&arguments.output, &bytes.map_err(describe)?)?;
-    let report =
-        |file| files::write(file, report_json(&input, compiled.report(), started.elapsed()).as_bytes());
-    arguments.report.as_deref().map_or(Ok(()), report)
+    let (bytes, mut outputs) = (bytes.map_err(describe)?, Outputs::default());
+    outputs.prepare(&arguments.output, &bytes)?;
+    let Some(file) = &arguments.report else { return outputs.commit() };
+    let report = report_json(&input, compiled.report(), started.elapsed());
+    outputs.prepare(file, report.as_bytes())?;
+    outputs.commit()
 }
 
 fn report_json(input: &Input, report: &Report, write_time: Duration) -> String {

@@ -1,9 +1,10 @@
 //! Reading modules, and writing files whole or not at all.
 
-use std::io::Write;
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use tempfile::NamedTempFile;
 use windlass::{Error, Module, Target};
 
 use crate::Failure;
@@ -65,32 +66,87 @@ impl Input {
 
 /// Writes to standard output. A reader that has gone away isn't an error.
 pub fn print(bytes: &[u8]) -> Result<(), Failure> {
-    let mut out = std::io::stdout().lock();
+    let mut out = io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
-        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(format!("standard output: {cause}"))
-        }
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(format!("standard output: {cause}")),
         _ => Ok(()),
     }
 }
 
 /// Replaces a file in one step. `-` is standard output.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    if path == Path::new("-") {
-        return print(bytes);
-    }
-    replace(path, bytes).map_err(|cause| format!("{}: {cause}", path.display()))
+    let mut outputs = Outputs::default();
+    outputs.prepare(path, bytes)?;
+    outputs.commit()
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    // A device or a pipe must be written to, not replaced.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return std::fs::write(path, bytes);
+/// Files that are all prepared before any is replaced. Dropping this leaves them as they were.
+#[derive(Default)]
+pub struct Outputs<'a> {
+    /// Standard output, devices and pipes, which must be written to, not replaced.
+    streams: Vec<(&'a Path, &'a [u8])>,
+    replacements: Vec<Replacement<'a>>,
+}
+
+struct Replacement<'a> {
+    given: &'a Path,
+    resolved: PathBuf,
+    contents: NamedTempFile,
+}
+
+fn failure(path: &Path, cause: &io::Error) -> Failure {
+    format!("{}: {cause}", path.display())
+}
+
+impl<'a> Outputs<'a> {
+    pub fn prepare(&mut self, path: &'a Path, bytes: &'a [u8]) -> Result<(), Failure> {
+        self.try_prepare(path, bytes).map_err(|cause| failure(path, &cause))
     }
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let open = |path: &Path| std::fs::File::create_new(path);
-    let mut file =
-        tempfile::Builder::new().prefix(".windlass").make_in(path.parent().unwrap_or(&path), open)?;
-    file.write_all(bytes)?;
-    file.persist(&path).map(drop).map_err(|failure| failure.error)
+
+    fn try_prepare(&mut self, given: &'a Path, bytes: &'a [u8]) -> io::Result<()> {
+        let Some(resolved) = file_to_replace(given)? else {
+            self.streams.push((given, bytes));
+            return Ok(());
+        };
+        if self.replacements.iter().any(|other| other.resolved == resolved) {
+            return Err(io::Error::other("two outputs can't go to one file"));
+        }
+        let (folder, open) =
+            (resolved.parent().unwrap_or(&resolved), |path: &Path| std::fs::File::create_new(path));
+        let mut contents = tempfile::Builder::new().prefix(".windlass").make_in(folder, open)?;
+        contents.write_all(bytes)?;
+        self.replacements.push(Replacement { given, resolved, contents });
+        Ok(())
+    }
+
+    /// Streams go first, because only writing to one shows whether it can be written.
+    pub fn commit(self) -> Result<(), Failure> {
+        for (path, bytes) in self.streams {
+            if path == Path::new("-") {
+                print(bytes)?;
+            } else {
+                std::fs::write(path, bytes).map_err(|cause| failure(path, &cause))?;
+            }
+        }
+        self.replacements.into_iter().try_for_each(|Replacement { given, resolved, contents }| {
+            contents.persist(resolved).map(drop).map_err(|cause| failure(given, &cause.error))
+        })
+    }
+}
+
+/// The canonical path of a file, which needn't exist yet, or `None` for a stream.
+fn file_to_replace(path: &Path) -> io::Result<Option<PathBuf>> {
+    match path.metadata() {
+        _ if path == Path::new("-") => Ok(None),
+        Ok(metadata) if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(metadata) => metadata.is_file().then(|| path.canonicalize()).transpose(),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            // `file_name` overlooks a final separator, which makes the path a folder's.
+            let text = path.as_os_str().as_encoded_bytes();
+            let name =
+                path.file_name().filter(|name| text.ends_with(name.as_encoded_bytes())).ok_or(cause)?;
+            Ok(Some(path.with_file_name(".").canonicalize()?.join(name)))
+        }
+        Err(cause) => Err(cause),
+    }
 }

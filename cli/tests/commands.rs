@@ -92,6 +92,19 @@ fn an_object_links_with_cc_and_has_a_report() {
 }
 
 #[test]
+fn neither_the_object_nor_the_report_is_replaced_unless_both_can_be() {
+    let folder = Folder::with("hello.wir", HELLO);
+    std::fs::write(folder.path("old"), "kept").unwrap();
+    std::fs::create_dir(folder.path("folder")).unwrap();
+    for bad in ["missing/r.json", "missing/", "folder", "hello.wir/r.json", "./old", &"long".repeat(100)] {
+        folder.refuses(&format!("compile hello.wir -o old --report {bad}"), &[bad]);
+        folder.refuses(&format!("compile hello.wir -o {bad} --report old"), &[bad.trim_start_matches("./")]);
+        assert_eq!(std::fs::read(folder.path("old")).unwrap(), b"kept", "{bad}");
+    }
+    folder.refuses("compile hello.wir -o new --report ./new", &["two outputs"]);
+}
+
+#[test]
 fn printed_ir_runs_the_same() {
     let folder = Folder::with("hello.wir", HELLO);
     assert_eq!(folder.windlass("compile hello.wir --emit ir -o again.wir").0, 0);
