@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
+use object::SectionKind;
 use object::write::StandardSection;
 use windlass_ir::{
     Data, DataRelocKind, Definition, Error, ErrorKind, Groups, Linkage, Result, Symbol, SymbolInfo,
@@ -12,11 +13,13 @@ use windlass_machine::syntax::ObjectFormat::{self, Coff, Elf, MachO};
 use windlass_machine::{Isa, Label, Line, MachineCode, Operand, OperandKind, RelocTarget};
 
 use crate::Compiled;
+use crate::sections::{OutputNames, Placement, Section};
 use crate::target::with_isa;
 
 /// How the assembler spells a module's names.
 pub(crate) struct Names<'a> {
     compiled: &'a Compiled<'a>,
+    output: OutputNames<'a>,
     /// What the printer's own labels start with, and no symbol does.
     private: String,
 }
@@ -40,7 +43,11 @@ impl<'a> Names<'a> {
             )
         };
         let taken = module.symbols().filter_map(underscores).max();
-        Self { compiled, private: stem.to_owned() + &"_".repeat(taken.map_or(0, |taken| taken + 1)) }
+        Self {
+            compiled,
+            output: OutputNames::new(compiled),
+            private: stem.to_owned() + &"_".repeat(taken.map_or(0, |taken| taken + 1)),
+        }
     }
 
     fn external(&self, name: &str) -> String {
@@ -48,7 +55,7 @@ impl<'a> Names<'a> {
     }
 
     fn symbol(&self, symbol: Symbol) -> String {
-        self.external(&self.compiled.module.symbol(symbol).name)
+        self.external(self.output.of(symbol))
     }
 
     /// A second, private name, which a relative reference to an exported symbol needs in an ELF shared library.
@@ -104,6 +111,7 @@ struct Printer<'a> {
     compiled: &'a Compiled<'a>,
     format: ObjectFormat,
     names: Names<'a>,
+    placement: &'a Placement,
     /// The aliases of each symbol, with their offsets.
     aliases: Groups<Symbol, (Symbol, u64)>,
     out: String,
@@ -139,10 +147,12 @@ pub(crate) fn print(compiled: &Compiled<'_>) -> Result<String> {
     };
     aliases
         .rebuild(module.symbols().len(), module.symbols().filter_map(alias).collect::<Vec<_>>().into_iter());
+    let placement = Placement::new(compiled)?;
     let mut printer = Printer {
         compiled,
         format: compiled.target.format,
         names: Names::new(compiled),
+        placement: &placement,
         aliases,
         out: String::new(),
     };
@@ -216,30 +226,22 @@ impl Printer<'_> {
 
     fn section(&mut self, symbol: Symbol, usual: StandardSection) -> fmt::Result {
         use StandardSection::*;
-        let is_code = usual == Text;
-        let directive = match (self.compiled.named_section(symbol), self.format, usual) {
+        let directive = match (self.placement.section(symbol), self.format, usual) {
             // GNU as adds a weak symbol's offset to relative references to it. In a part of its own, that is 0.
-            (name, Coff, _) if usual != Tls && self.has_weak_name(symbol) => {
-                let (stem, flags) = match usual {
-                    Text => (".text", "xr"),
-                    _ if name.is_some() => ("", "dw"),
-                    Data => (".data", "dw"),
-                    UninitializedData => (".bss", "bw"),
-                    _ => (".rdata", "dr"),
+            (section, Coff, _) if usual != Tls && self.has_weak_name(symbol) => {
+                let (stem, kind) = match (section, usual) {
+                    (Some(section), _) => (&*section.name, section.kind),
+                    (None, Text) => (".text", SectionKind::Text),
+                    (None, Data) => (".data", SectionKind::Data),
+                    (None, UninitializedData) => (".bss", SectionKind::UninitializedData),
+                    (None, _) => (".rdata", SectionKind::ReadOnlyData),
                 };
-                format!(
-                    "{},\"{flags}\"",
-                    quoted(&format!("{}${}", name.as_deref().unwrap_or(stem), symbol.as_u32()))
+                section_operands(
+                    &Section { name: format!("{stem}${}", symbol.as_u32()), kind, part: 0 },
+                    Coff,
                 )
             }
-            (Some(name), Elf, _) => {
-                format!("{},\"{}\",%progbits", quoted(&name), if is_code { "ax" } else { "aw" })
-            }
-            (Some(name), Coff, _) => format!("{},\"{}\"", quoted(&name), if is_code { "xr" } else { "dw" }),
-            (Some(name), MachO, _) => {
-                name.replace(|c: char| !c.is_ascii_alphanumeric() && !",._$".contains(c), "_")
-                    + if is_code { ",regular,pure_instructions" } else { "" }
-            }
+            (Some(section), format, _) => section_operands(section, format),
             (None, _, Text) => return writeln!(self.out, "\n\t.text"),
             (None, _, Data) => return writeln!(self.out, "\n\t.data"),
             (None, Elf | Coff, UninitializedData) => return writeln!(self.out, "\n\t.bss"),
@@ -369,6 +371,22 @@ impl Printer<'_> {
         }
         write_range(&mut self.out, &data.bytes, done, data.size.max(1))?;
         self.end(symbol)
+    }
+}
+
+/// What follows `.section`.
+fn section_operands(Section { name, kind, part }: &Section, format: ObjectFormat) -> String {
+    let (elf, coff, mach_o) = match kind {
+        SectionKind::Text => (r#""ax",%progbits"#, "xr", ",regular,pure_instructions"),
+        SectionKind::ReadOnlyData => (r#""a",%progbits"#, "dr", ""),
+        SectionKind::UninitializedData => (r#""aw",%nobits"#, "bw", ",zerofill"),
+        _ => (r#""aw",%progbits"#, "dw", ""),
+    };
+    match format {
+        Elf if *part > 0 => format!("{},{elf},unique,{part}", quoted(name)),
+        Elf => format!("{},{elf}", quoted(name)),
+        Coff => format!("{},\"{coff}\"", quoted(name)),
+        MachO => name.replace(|c: char| !c.is_ascii_alphanumeric() && !",._$".contains(c), "_") + mach_o,
     }
 }
 

@@ -11,13 +11,14 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 use windlass_ir::{
-    Data, DataRelocKind, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol, Table, Visibility,
+    Data, DataRelocKind, Definition, Error, ErrorKind, Linkage, Module, Result, Routine, Symbol, Table,
+    Visibility,
 };
 use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{FixupKind, MachineCode, Reloc, RelocTarget};
 
 use crate::Compiled;
-use crate::sections::ListEntry;
+use crate::sections::{ListEntry, OutputNames, Placement};
 
 const ADDRESS: RelocationFlags = generic(RelocationKind::Absolute, 64);
 const DISTANCE: RelocationFlags = generic(RelocationKind::Relative, 32);
@@ -37,18 +38,22 @@ struct Writer<'a> {
     compiled: &'a Compiled<'a>,
     module: &'a Module,
     format: ObjectFormat,
+    placement: &'a Placement,
+    names: OutputNames<'a>,
     object: Object<'static>,
     places: Table<Symbol, Option<Place>>,
     /// The object's symbols. An import gets one only when something refers to it.
     ids: Table<Symbol, Option<SymbolId>>,
-    named_sections: FxHashMap<String, SectionId>,
+    /// By name and part.
+    named_sections: FxHashMap<(String, u32), SectionId>,
     /// COFF's linkers make no table of addresses, so the object has the entries itself.
     own_entries: FxHashMap<Symbol, Place>,
 }
 
 pub(crate) fn write(compiled: &Compiled<'_>) -> Result<Vec<u8>> {
     compiled.check_linkable()?;
-    let mut writer = Writer::new(compiled);
+    let placement = Placement::new(compiled)?;
+    let mut writer = Writer::new(compiled, &placement);
     compiled.functions.iter().for_each(|(symbol, code)| writer.add_function(*symbol, code));
     compiled.data().for_each(|(symbol, data)| writer.add_data(symbol, data));
     compiled.module.symbols().for_each(|symbol| writer.add_if_alias(symbol));
@@ -66,7 +71,7 @@ fn refused(cause: object::write::Error) -> Error {
 
 /// Definitions.
 impl<'a> Writer<'a> {
-    fn new(compiled: &'a Compiled<'a>) -> Self {
+    fn new(compiled: &'a Compiled<'a>, placement: &'a Placement) -> Self {
         let (module, format) = (compiled.module, compiled.target.format);
         let architecture =
             if compiled.target.is_x64() { Architecture::X86_64 } else { Architecture::Aarch64 };
@@ -77,12 +82,24 @@ impl<'a> Writer<'a> {
         };
         let (places, ids, named_sections, own_entries) = Default::default();
         let object = Object::new(binary_format, architecture, Endianness::Little);
-        let mut writer = Self { compiled, module, format, object, places, ids, named_sections, own_entries };
+        let names = OutputNames::new(compiled);
+        let mut writer = Self {
+            compiled,
+            module,
+            format,
+            placement,
+            names,
+            object,
+            places,
+            ids,
+            named_sections,
+            own_entries,
+        };
         writer.places.reset(module.symbols().len(), None);
         writer.ids.reset(module.symbols().len(), None);
         match format {
             // Without this section, linkers make the stack executable.
-            ObjectFormat::Elf => _ = writer.named_section(".note.GNU-stack", SectionKind::Other),
+            ObjectFormat::Elf => _ = writer.named_section(".note.GNU-stack", 0, SectionKind::Other),
             ObjectFormat::MachO => {
                 let mut version = MachOBuildVersion::default();
                 (version.platform, version.minos) = (macho::PLATFORM_MACOS, macho::Version::new(11, 0, 0));
@@ -93,20 +110,18 @@ impl<'a> Writer<'a> {
         writer
     }
 
-    fn named_section(&mut self, name: &str, kind: SectionKind) -> SectionId {
+    fn named_section(&mut self, name: &str, part: u32, kind: SectionKind) -> SectionId {
         let (segment, section) =
             name.split_once(',').filter(|_| self.format == ObjectFormat::MachO).unwrap_or(("", name));
         *self
             .named_sections
-            .entry(name.to_owned())
+            .entry((name.to_owned(), part))
             .or_insert_with(|| self.object.add_section(segment.into(), section.into(), kind))
     }
 
     fn section_for(&mut self, symbol: Symbol, usual: StandardSection) -> SectionId {
-        // A named section may get constants, variables and zeros alike.
-        let kind = if usual == StandardSection::Text { SectionKind::Text } else { SectionKind::Data };
-        match self.compiled.named_section(symbol) {
-            Some(name) => self.named_section(&name, kind),
+        match self.placement.section(symbol) {
+            Some(section) => self.named_section(&section.name, section.part, section.kind),
             None => self.object.section_id(usual),
         }
     }
@@ -166,8 +181,9 @@ impl<'a> Writer<'a> {
             _ => SymbolScope::Dynamic,
         };
         let weak = info.linkage == Linkage::Weak || info.linkage == Linkage::Shared && is_defined;
-        *self.ids[symbol]
-            .get_or_insert_with(|| self.object.add_symbol(undefined(&info.name, kind, scope, weak)))
+        *self.ids[symbol].get_or_insert_with(|| {
+            self.object.add_symbol(undefined(self.names.of(symbol), kind, scope, weak))
+        })
     }
 }
 
@@ -244,6 +260,18 @@ impl Writer<'_> {
             })
     }
 
+    /// A routine is an import, unless the module has a symbol that the linker knows by its name.
+    fn routine(&mut self, routine: Routine) -> SymbolId {
+        let name = routine.name();
+        match self.module.lookup(name).filter(|&symbol| self.module.symbol(symbol).linkage != Linkage::Local)
+        {
+            Some(symbol) => self.id(symbol),
+            None => self.object.symbol_id(name.as_bytes()).unwrap_or_else(|| {
+                self.object.add_symbol(undefined(name, SymbolKind::Text, SymbolScope::Dynamic, false))
+            }),
+        }
+    }
+
     fn relocate_code(&mut self, function: Symbol, reloc: &Reloc) -> Result<()> {
         let (at, addend) = (self.field(function, reloc.offset.into()), i64::from(reloc.addend));
         let (id, offset) = match reloc.target {
@@ -253,18 +281,7 @@ impl Writer<'_> {
             }
             RelocTarget::Got(symbol) if self.format == ObjectFormat::Coff => self.own_entry(symbol)?,
             RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) => (self.id(symbol), 0),
-            RelocTarget::Routine(routine) => match self.module.lookup(routine.name()) {
-                Some(symbol) => (self.id(symbol), 0),
-                None => {
-                    let new = || undefined(routine.name(), SymbolKind::Text, SymbolScope::Dynamic, false);
-                    (
-                        self.object
-                            .symbol_id(routine.name().as_bytes())
-                            .unwrap_or_else(|| self.object.add_symbol(new())),
-                        0,
-                    )
-                }
-            },
+            RelocTarget::Routine(routine) => (self.routine(routine), 0),
         };
         let flags = relocation::flags(self.format, reloc.kind, matches!(reloc.target, RelocTarget::Got(_)));
         self.add_relocation(at, (id, offset + addend), flags)
@@ -298,7 +315,7 @@ impl Writer<'_> {
     }
 
     fn add_list_entry(&mut self, entry: &ListEntry) -> Result<()> {
-        let section = self.named_section(&entry.section, SectionKind::Data);
+        let section = self.named_section(&entry.section, 0, SectionKind::Data);
         let (sh_type, flags) = match entry.is_constructor {
             true => (elf::SHT_INIT_ARRAY, macho::S_MOD_INIT_FUNC_POINTERS),
             false => (elf::SHT_FINI_ARRAY, macho::S_MOD_TERM_FUNC_POINTERS),

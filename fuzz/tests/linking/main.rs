@@ -1,5 +1,6 @@
 //! Objects and assembly must link with the usual linkers, and then do what the module says.
 
+mod placement;
 mod shapes;
 
 use std::collections::BTreeSet;

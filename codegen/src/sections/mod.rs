@@ -1,11 +1,16 @@
 //! Where things go in an object, which the object writer and the assembly printer agree on.
 
+mod names;
+mod placement;
+
 use object::write::StandardSection;
 use target_lexicon::Environment;
 use windlass_ir::{Data, Definition, Error, ErrorKind, Linkage, Result, Symbol};
 use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{FixupKind, Reloc, RelocTarget};
 
+pub(crate) use self::names::OutputNames;
+pub(crate) use self::placement::{Placement, Section};
 use crate::Compiled;
 
 /// Data is smaller than this, because the file is made in memory and code reaches data by 32 bits.
@@ -18,6 +23,10 @@ pub(crate) struct ListEntry {
     pub section: String,
     pub is_constructor: bool,
     pub function: Symbol,
+}
+
+fn is_zero(data: &Data) -> bool {
+    data.relocs.is_empty() && data.bytes.iter().all(|&byte| byte == 0)
 }
 
 impl Compiled<'_> {
@@ -74,7 +83,7 @@ impl Compiled<'_> {
 
     /// The section for a data object that names none.
     pub(crate) fn usual_section(&self, symbol: Symbol, data: &Data) -> StandardSection {
-        let is_zero = data.relocs.is_empty() && data.bytes.iter().all(|&byte| byte == 0);
+        let is_zero = is_zero(data);
         match (self.module.symbol(symbol).thread_local, data.writable) {
             (true, _) if is_zero && self.target.format == ObjectFormat::Elf => {
                 StandardSection::UninitializedTls
@@ -88,7 +97,7 @@ impl Compiled<'_> {
     }
 
     /// The section that a symbol names, if it may have one of its own. For Mach-O that is `SEGMENT,SECTION`.
-    pub(crate) fn named_section(&self, symbol: Symbol) -> Option<String> {
+    fn named_section(&self, symbol: Symbol) -> Option<String> {
         let info = self.module.symbol(symbol);
         let name = info.section.as_deref().filter(|_| !info.thread_local)?;
         Some(match name.split(',').collect::<Vec<_>>()[..] {
