@@ -115,7 +115,7 @@ fn printed_ir_runs_the_same() {
 fn opt_prints_the_ir_and_what_printers_say() {
     let folder = Folder::with("f.wir", "func @f(%x: i32) -> i32 {\n%y = add %x, 0\nret %y\n}");
     let (status, printed, _) = folder.windlass("opt f.wir --passes egraph,print<stats>");
-    assert!(status == 0 && printed.contains("ret %0") && printed.contains("instructions: 1"), "{printed}");
+    assert!(status == 0 && printed.contains("ret %0") && printed.contains("1 instructions"), "{printed}");
     folder.refuses("opt f.wir --passes egrpah", &["egrpah", "egraph"]);
 }
 

@@ -99,3 +99,23 @@ fn a_frame_past_the_limit_is_refused() {
     let error = Jit::new(&module).err().unwrap();
     assert_eq!((error.kind(), error.symbol()), (ErrorKind::Limit, Some("f")));
 }
+
+#[test]
+fn a_pointer_type_with_another_abi_is_refused() {
+    let (module, jit) = load(
+        "func @by_value(%s: ptr aggregate(8, 8) [0: i64]) {\nret\n}
+         func @in_memory(%s: ptr sret) {\nret\n}",
+    );
+    for symbol in module.symbols() {
+        let error = jit.function::<unsafe extern "C" fn(*const u8)>(symbol).unwrap_err();
+        assert!(error.cause().contains("aggregate"), "{error}");
+    }
+}
+
+#[test]
+fn an_alignment_past_the_limit_is_refused() {
+    for text in ["data @d align 2147483648 = [i8 1]", "func @f() align 131072 {\nret\n}"] {
+        let error = Module::parse(text).and_then(|module| Jit::new(&module)).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+    }
+}

@@ -92,6 +92,9 @@ impl Data {
     /// The most bytes that can come before an object's final run of zeros.
     pub const MAX_INITIALISED: u64 = 1 << 31;
 
+    /// The largest alignment, which is that of a huge page.
+    pub const MAX_ALIGN: u32 = 1 << 21;
+
     /// Read-only bytes.
     pub fn constant(bytes: impl Into<Vec<u8>>, align: u32) -> Self {
         let bytes = bytes.into();
@@ -152,6 +155,9 @@ pub struct SymbolInfo {
 }
 
 impl SymbolInfo {
+    /// The largest alignment of a function.
+    pub const MAX_CODE_ALIGN: u32 = 1 << 16;
+
     /// A function if it has a signature and data if not, with nothing unusual about it.
     pub fn new(name: impl Into<String>, signature: Option<SigId>, linkage: Linkage) -> Self {
         Self {
@@ -357,7 +363,7 @@ impl Module {
     /// The definition of a symbol.
     #[inline]
     pub fn definition(&self, symbol: Symbol) -> &Definition {
-        &self.definitions[symbol]
+        self.definitions.lookup(symbol).unwrap_or(&Definition::None)
     }
 
     /// The body of a function that is defined here.
@@ -376,14 +382,14 @@ impl Module {
     /// Whether compiling the module gives the symbol code or data.
     #[inline]
     pub fn is_emitted(&self, symbol: Symbol) -> bool {
-        !matches!(self.definitions[symbol], Definition::None)
+        !matches!(self.definition(symbol), Definition::None)
             && self.symbols[symbol].linkage != Linkage::Available
     }
 
     /// Whether every reference from this module is sure to reach the definition in this module.
     #[inline]
     pub fn is_final(&self, symbol: Symbol) -> bool {
-        let info = &self.symbols[symbol];
+        let Some(info) = self.symbols.lookup(symbol) else { return false };
         let preemptible = info.preemptible && info.visibility == Visibility::Default;
         self.is_emitted(symbol)
             && (info.linkage == Linkage::Local || info.linkage == Linkage::Global && !preemptible)

@@ -94,18 +94,19 @@ impl RuleSet {
         self
     }
 
-    /// Writes `$OUT_DIR/NAME.rs`, or prints what is wrong and fails the build.
+    /// Writes the code to `$OUT_DIR/NAME.rs` and the rules' text to `NAME.isle`, or prints what is wrong and fails the build.
     pub fn build(self, name: &str) {
         for path in &self.paths {
             println!("cargo::rerun-if-changed={}", path.display());
         }
         let written = self.compile().and_then(|code| {
-let own_files = self.read_sources()?.into_iter().rev().take(self.paths.len()).rev();
-let text: String = own_files.map(|(_, text)| text).collect();
-let code = format!("{code}\n/// The text of the rule files.\n#[allow(dead_code)]\npub const RULES: &str = {text:?};\n");
+            let own_files = self.read_sources()?.into_iter().rev().take(self.paths.len()).rev();
+            let text: String = own_files.map(|(_, text)| text).collect();
             let folder =
                 std::env::var_os("OUT_DIR").ok_or("OUT_DIR isn't set: call this from a build script")?;
-            std::fs::write(Path::new(&folder).join(format!("{name}.rs")), code)
+            let path = Path::new(&folder).join(name);
+            std::fs::write(path.with_extension("rs"), code)
+                .and_then(|()| std::fs::write(path.with_extension("isle"), text))
                 .map_err(|error| error.to_string())
         });
         if let Err(message) = written {

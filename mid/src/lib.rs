@@ -20,6 +20,8 @@ mod printers;
 mod simplify_cfg;
 mod slots;
 
-#[doc(hidden)]
-pub use egraph::rules::RULES;
 pub use pipeline::{Optimiser, Pipeline};
+
+/// The text of the rule files, from which fuzzers draw patterns.
+#[doc(hidden)]
+pub const RULES: &str = include_str!(concat!(env!("OUT_DIR"), "/rules.isle"));

@@ -76,9 +76,11 @@ impl SlotsToSsa {
             self.ssa.variable(field.ty);
         }
         flow.compute_dominators(function);
-        let unreachable = function.blocks().filter(|&block| !flow.cfg.is_reachable(block));
-        for block in flow.dominators.preorder().iter().copied().chain(unreachable) {
+        for &block in flow.dominators.preorder() {
             function.retain_insts(block, |function, value| self.rewrite(function, block, value));
+        }
+        for block in function.blocks().filter(|&block| !flow.cfg.is_reachable(block)) {
+            function.retain_insts(block, |function, value| self.discard(function, value));
         }
         self.ssa.resolve(function, &flow.cfg, &flow.dominators, &mut self.substitution);
         self.substitution.apply(function);
@@ -148,20 +150,34 @@ impl SlotsToSsa {
         true
     }
 
-    /// Logs what an instruction does to a promoted slot, and says whether it stays.
+    /// The place in a promoted slot that an instruction accesses or points to.
     #[inline]
-    fn rewrite(&mut self, function: &mut Function, block: Block, value: Value) -> bool {
-        let inst = function[value];
+    fn promoted_place(&self, function: &Function, value: Value) -> Option<(Slot, u64)> {
+        let inst = &function[value];
         let address = match inst.op {
             Opcode::Load | Opcode::LifetimeStart | Opcode::LifetimeEnd => inst.arg(0),
             Opcode::Store => inst.arg(1),
             Opcode::Ptradd => value,
-            _ => return true,
+            _ => return None,
         };
-        let Some((slot, offset)) = place_of(function, address).filter(|place| !self.usage[place.0].escapes)
-        else {
-            return true;
-        };
+        place_of(function, address).filter(|place| !self.usage[place.0].escapes)
+    }
+
+    /// As `rewrite`, for code that never runs. There a use may precede its definition, so loads give zero.
+    fn discard(&mut self, function: &mut Function, value: Value) -> bool {
+        let is_promoted = self.promoted_place(function, value).is_some();
+        if is_promoted && function[value].op == Opcode::Load {
+            let zero = function.constant(function.ty(value), 0);
+            self.substitution.replace(value, zero);
+        }
+        !is_promoted
+    }
+
+    /// Logs what an instruction does to a promoted slot, and says whether it stays.
+    #[inline]
+    fn rewrite(&mut self, function: &mut Function, block: Block, value: Value) -> bool {
+        let inst = function[value];
+        let Some((slot, offset)) = self.promoted_place(function, value) else { return true };
         let mut variables = fields_from(&self.fields, self.usage[slot].latest);
         if inst.op == Opcode::LifetimeStart {
             variables.for_each(|variable| {

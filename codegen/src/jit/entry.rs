@@ -1,6 +1,6 @@
 //! Function pointers whose Rust type is checked against the IR's signature.
 
-use windlass_ir::{Error, Param, Passing, Result, Signature, Type};
+use windlass_ir::{CallConv, Error, Param, Passing, Result, Signature, Type};
 
 mod sealed {
     pub trait Sealed {}
@@ -63,12 +63,19 @@ pub(super) fn pointer_to<F: EntryPoint>(address: usize) -> F {
 
 pub(super) fn cast<F: EntryPoint>(address: usize, signature: Option<&Signature>) -> Result<F> {
     let signature = signature.ok_or_else(|| Error::invalid("it is data, not a function"))?;
+    if signature.conv != CallConv::C {
+        return Err(Error::invalid(
+            "its calling convention isn't `CallConv::C`, so cast its address instead",
+        ));
+    }
+    let is_scalar = |param: &Param| matches!(param.passing, Passing::Direct | Passing::Zext | Passing::Sext);
+    if !signature.params.iter().all(is_scalar) {
+        return Err(Error::invalid("it takes or gives an aggregate by value, so cast its address instead"));
+    }
     let ((result, widening), params) = (F::TYPES[0], &F::TYPES[1..]);
     let results = if result == Type::VOID { &[][..] } else { &F::TYPES[..1] };
     let agree = |ir: &[Param], rust: &[(Type, Passing)]| {
-        let fits = |(ir, rust): (&Param, &(Type, Passing))| {
-            ir.ty == rust.0 && !matches!(ir.passing, Passing::ByVal { .. })
-        };
+        let fits = |(ir, rust): (&Param, &(Type, Passing))| ir.ty == rust.0;
         ir.len() == rust.len() && ir.iter().zip(rust).all(fits)
     };
     if !agree(&signature.params, params) || !agree(&signature.results, results) {

@@ -87,8 +87,19 @@ pub(crate) fn declaration(module: &Module, info: &SymbolInfo) -> Result<()> {
             ensure!(id.index() < module.signature_count(), "the signature is from another module");
             ensure!(!info.thread_local, "a function can't be thread-local");
             ensure!(info.code_align.count_ones() <= 1, "the alignment isn't a power of two");
+            limit_alignment(info.code_align, SymbolInfo::MAX_CODE_ALIGN)?;
         }
         None => ensure!(info.code_align == 0, "data takes its alignment from its definition"),
+    }
+    Ok(())
+}
+
+fn limit_alignment(align: u32, limit: u32) -> Result<()> {
+    if align > limit {
+        return Err(Error::new(
+            ErrorKind::Limit,
+            format!("the alignment is {align}, and the limit is {limit}"),
+        ));
     }
     Ok(())
 }
@@ -97,6 +108,7 @@ pub(crate) fn declaration(module: &Module, info: &SymbolInfo) -> Result<()> {
 pub(crate) fn data(module: &Module, info: &SymbolInfo, data: &Data) -> Result<()> {
     ensure!(info.signature.is_none(), "it is declared as a function, so it can't hold data");
     ensure!(data.align.is_power_of_two(), "the alignment is {}, not a power of two", data.align);
+    limit_alignment(data.align, Data::MAX_ALIGN)?;
     ensure!(
         data.bytes.len() as u64 <= data.size,
         "it has {} bytes, but a size of {}",

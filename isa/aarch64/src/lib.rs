@@ -22,9 +22,11 @@ use windlass_machine::{
 };
 
 use inst::Address;
-#[cfg(feature = "samples")]
-pub use lower::RULES;
 use lower::Rules;
+
+/// The text of the rule files, from which fuzzers draw patterns.
+#[doc(hidden)]
+pub const RULES: &str = include_str!(concat!(env!("OUT_DIR"), "/lower.isle"));
 
 bitflags::bitflags! {
     /// What a CPU has beyond Armv8.0 with NEON.

@@ -103,7 +103,7 @@ impl Backend {
             Registers { allocatable, preserved, preserved_float_bytes: convention.preserved_float_bytes };
 
         self.framed.predict::<I>(&self.code, may_wrap);
-        self.allocator.run::<I>(&self.code, (registers, &self.framed), &mut self.allocated, times);
+        self.allocator.run::<I>(&self.code, (registers, &self.framed), &mut self.allocated, times)?;
         self.allocated.saved |= exposed;
         if settings.check_allocation {
             times

@@ -19,10 +19,12 @@ use windlass_machine::{
 };
 
 use inst::{Fields, Rm};
-#[cfg(feature = "samples")]
-pub use lower::RULES;
 use lower::Rules;
 use table::Op;
+
+/// The text of the rule files, from which fuzzers draw patterns.
+#[doc(hidden)]
+pub const RULES: &str = include_str!(concat!(env!("OUT_DIR"), "/lower.isle"));
 
 bitflags::bitflags! {
     /// What a CPU has beyond `x86-64-v2`.

@@ -1,6 +1,6 @@
 //! Entering and leaving blocks: which edges are still there, and what they bring.
 
-use windlass_ir::{Block, Inst, IntCond, Opcode, Type, Value};
+use windlass_ir::{Block, Function, Inst, IntCond, Opcode, Type, Value};
 
 use super::diamonds::Arm;
 use super::memory::Version;
@@ -44,6 +44,17 @@ impl Egraph {
     pub(super) fn add_arrival(&mut self, source: Block, edge: u32, target: Block) {
         self.arrivals.push(Arrival { source, edge, previous: self.blocks[target].arrival });
         self.blocks[target].arrival = self.arrivals.len() as u32;
+    }
+
+    /// The walk enters a cycle with several entries on trust, and all of them may turn out to be gone.
+    pub(super) fn drop_unreachable(&mut self, function: &Function) {
+        self.blocks.iter_mut().for_each(|state| state.is_live = false);
+        let mut pending = vec![Block::ENTRY];
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut self.blocks[block].is_live, true) {
+                pending.extend(function.edges(block).iter().map(|edge| edge.target));
+            }
+        }
     }
 }
 

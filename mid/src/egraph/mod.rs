@@ -22,7 +22,7 @@ mod hoist;
 mod loads;
 mod memory;
 mod nodes;
-pub(crate) mod rules;
+mod rules;
 
 pub(crate) use nodes::fold;
 
@@ -99,6 +99,9 @@ impl Egraph {
         };
         flow.dominators.preorder().iter().for_each(|&block| walk.visit_block(block));
         let may_sink = !walk.irreducible && !walk.strict_floats;
+        if walk.irreducible {
+            self.drop_unreachable(function);
+        }
         self.elaborate(function, flow, may_sink);
     }
 }

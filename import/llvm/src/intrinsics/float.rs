@@ -25,20 +25,13 @@ pub fn opcode(name: &str) -> Option<Opcode> {
     })
 }
 
-/// Where the rounding mode may change (`strict`), rounding by it is left to the C library.
-pub fn expand(b: &mut FunctionBuilder<'_>, call: &Intrinsic<'_>, strict: bool) -> Option<Leaves> {
+/// Rounding by the current mode, as `rint` does, is left to the C library.
+pub fn expand(b: &mut FunctionBuilder<'_>, call: &Intrinsic<'_>) -> Option<Leaves> {
     let flags = call.flags & Flags::FAST;
     one(match (call.name, &call.values[..]) {
         ("fmuladd", &[x, y, addend]) => {
             let product = b.promise(flags | Flags::CONTRACT).fmul(x, y);
             b.promise(flags | Flags::CONTRACT).fadd(product, addend)
-        }
-        ("rint" | "nearbyint", &[x]) if !strict => b.promise(flags).nearest(x),
-        ("lrint" | "llrint", &[x]) if !strict => {
-            let whole = b.nearest(x);
-            // A result that doesn't fit is unspecified, but not poison.
-            let converted = b.promise(Flags::INRANGE).fptosi(call.result, whole);
-            b.freeze(converted)
         }
         ("canonicalize", &[x]) => {
             let unit = b.constant(call.result, FloatFormat::of(call.result).one());

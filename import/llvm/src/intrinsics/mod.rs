@@ -67,7 +67,7 @@ impl Body<'_, '_> {
     pub fn intrinsic(&mut self, call: &Intrinsic<'_>) -> Result<Leaves> {
         let results = (self.runtime_intrinsic(call))
             .or_else(|| integer::expand(&mut self.b, call))
-            .or_else(|| float::expand(&mut self.b, call, self.strict_floats))
+            .or_else(|| float::expand(&mut self.b, call))
             .or_else(|| vector::expand(&mut self.b, call));
         match results {
             Some(results) => Ok(results),

@@ -10,9 +10,6 @@ use crate::metadata::Attachments;
 const LIKELY: u32 = 2000;
 const UNLIKELY: u32 = 1;
 
-/// The most frames that `llvm.frameaddress` and `llvm.returnaddress` can walk up.
-const MAX_FRAMES: u128 = 255;
-
 impl Body<'_, '_> {
     pub(super) fn runtime_intrinsic(&mut self, call: &Intrinsic<'_>) -> Option<Leaves> {
         let b = &mut self.b;
@@ -83,13 +80,9 @@ fn value_intrinsic(b: &mut FunctionBuilder<'_>, call: &Intrinsic<'_>) -> Option<
         ) => value,
         ("arithmetic.fence", &[value]) => b.opaque(value),
         ("stacksave", []) => b.stack_save(),
-        ("frameaddress", [_]) => frame(b, call.literal(0)?)?,
+        // Callers needn't keep frame pointers, so there is no chain to follow to an outer frame.
+        ("frameaddress", [_]) if call.literal(0)? == 0 => b.frame_address(),
         ("returnaddress", [_]) if call.literal(0)? == 0 => b.return_address(),
-        ("returnaddress", [_]) => {
-            let frame = frame(b, call.literal(0)?)?;
-            let field = offset_address(b, frame, 8, Flags::empty());
-            b.load(Type::PTR, field, Mem::PLAIN.aligned(8))
-        }
         ("addressofreturnaddress", []) => {
             let frame = b.frame_address();
             offset_address(b, frame, 8, Flags::empty())
@@ -128,12 +121,6 @@ fn bulk(b: &mut FunctionBuilder<'_>, op: Opcode, call: &Intrinsic<'_>) -> Option
         None => resize(b, size.value, Type::I64, Opcode::Zext),
     };
     Some(b.instruction(op, None, &[to.value, source.value, size], mem.to_word()))
-}
-
-/// The address of the frame record `levels` calls up.
-fn frame(b: &mut FunctionBuilder<'_>, levels: u128) -> Option<Value> {
-    let own = (levels <= MAX_FRAMES).then(|| b.frame_address())?;
-    Some((0..levels).fold(own, |frame, _| b.load(Type::PTR, frame, Mem::PLAIN.aligned(8))))
 }
 
 fn expectation(call: &Intrinsic<'_>) -> Option<Expectation> {

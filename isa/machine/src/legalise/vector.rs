@@ -110,7 +110,8 @@ impl Legaliser<'_> {
         let ty = self.function.ty(vector);
         let ((unit, count), lanes) = (Self::memory_lanes(ty), self.lanes(vector));
         let units = if unit == ty.lane() { lanes } else { self.repack(&lanes, unit, count) };
-        for (index, part) in (0..).zip(units) {
+        // The highest first, so that a store which runs into a guard page traps before it has written anything.
+        for (index, part) in (0..count).zip(units).rev() {
             self.store(part, address, index * unit.bytes(), mem);
         }
         Value::NONE

@@ -6,13 +6,16 @@
 //! A constant has no definition. It counts as live throughout a small loop without calls that
 //! uses it, so that it can stay in a register there, and is otherwise made in each block anew.
 
-use windlass_ir::{Block, EntityRef, Groups, Span, Table};
+use windlass_ir::{Block, EntityRef, Error, ErrorKind, Groups, Result, Span, Table};
 
 use crate::code::Code;
 use crate::{Isa, VReg, pseudo};
 
 /// The most blocks that a loop can have for constants to be kept through it.
 const CONSTANT_LOOP_BLOCKS: u32 = 24;
+
+/// The most pairs of a block and a value live into it. Each takes about 24 bytes.
+const MAX_LIVE_PAIRS: usize = 1 << 26;
 
 #[derive(Clone, Copy)]
 struct Seen {
@@ -37,7 +40,7 @@ pub(super) struct Liveness {
 }
 
 impl Liveness {
-    pub fn compute<I: Isa>(&mut self, code: &Code) {
+    pub fn compute<I: Isa>(&mut self, code: &Code) -> Result<()> {
         self.find_exposed_uses::<I>(code);
         self.exposed_by_value.rebuild(code.vregs.len(), self.exposed.iter().copied());
         self.trail.reset(code.blocks.len(), VReg::NONE);
@@ -53,9 +56,14 @@ impl Liveness {
                     self.walk_up(code, vreg, block);
                 }
             }
+            if self.found.len() > MAX_LIVE_PAIRS {
+                let cause = format!("the values live into each block add up to more than {MAX_LIVE_PAIRS}");
+                return Err(Error::new(ErrorKind::Limit, cause));
+            }
         }
         self.live_in.rebuild(code.blocks.len(), self.found.iter().copied());
         self.join_webs(code);
+        Ok(())
     }
 
     /// Where `vreg` is among all blocks' live values, if it is live into `block`.

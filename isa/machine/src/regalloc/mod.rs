@@ -21,7 +21,7 @@ mod spills;
 mod state;
 mod walk;
 
-use windlass_ir::{Block, PassTimes, Span, Table};
+use windlass_ir::{Block, PassTimes, Result, Span, Table};
 
 use crate::code::{Code, Exit};
 use crate::wrap::Framed;
@@ -107,12 +107,11 @@ impl Allocator {
         (registers, framed): (Registers, &Framed),
         out: &mut Allocated,
         times: &mut PassTimes,
-    ) {
+    ) -> Result<()> {
         let Self { liveness, outlook, plan, walk, edge_moves, spills, sequencer } = self;
         times.time("liveness", || {
-            liveness.compute::<I>(code);
-            outlook.compute::<I>(code, liveness);
-        });
+            liveness.compute::<I>(code).map(|()| outlook.compute::<I>(code, liveness))
+        })?;
         times.time("allocate", || {
             sequencer.spare_bytes = 0;
             state::Walk::<I>::new(code, (registers, framed), liveness, outlook, plan, walk, sequencer).run();
@@ -122,5 +121,6 @@ impl Allocator {
             spills.compute(code, liveness, plan);
             assemble::run::<I>(code, registers, (plan, edge_moves, spills), sequencer, out);
         });
+        Ok(())
     }
 }
