@@ -23,6 +23,7 @@ fn constructs_without_a_mapping() {
     statement_refused("call preserve_mostcc void %p()", Unsupported, "preserve_mostcc");
     statement_refused("call void %p(ptr nest %p)", Unsupported, "nest");
     statement_refused("%y = call i64 @llvm.x86.rdtsc()", Unsupported, "llvm.x86.rdtsc");
+    statement_refused("%y = call ptr @llvm.returnaddress(i32 1)", Unsupported, "llvm.returnaddress");
     statement_refused("%y = zext i32 %x to i256", Unsupported, "i256");
     statement_refused("%y = load i8, ptr addrspace(1) null", Unsupported, "address space");
     statement_refused("%y = load atomic i32, ptr %p acquire, align 2", Unsupported, "aligned");
