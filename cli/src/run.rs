@@ -28,8 +28,7 @@ pub fn run(
     }
     let jit = Jit::builder().options(settings.options()).target(target).build(&input.module);
     let jit = jit.map_err(|error| files::describe(path, &error))?;
-    let has_status =
-        input.module.symbol(main).signature.is_some_and(|id| !input.module.signature(id).results.is_empty());
+    let has_status = input.module[main].signature.is_some_and(|id| !input.module[id].results.is_empty());
     drop(input);
     let status = call_main(&jit, main, args);
     // Exiting from here keeps the code mapped while the C library runs the program's exit handlers.
@@ -39,7 +38,7 @@ pub fn run(
 fn find_main(module: &Module) -> Result<Symbol, &'static str> {
     let main =
         module.lookup("main").filter(|&main| module.is_emitted(main)).ok_or("it doesn't define `main`")?;
-    let signature = module.signature(module.symbol(main).signature.ok_or("`main` isn't a function")?);
+    let signature = &module[module[main].signature.ok_or("`main` isn't a function")?];
     let types = |params: &[windlass::Param]| params.iter().map(|param| param.ty).collect::<Vec<_>>();
     let is_c_main = [Type::I32, Type::PTR, Type::PTR].starts_with(&types(&signature.params))
         && [Type::I32].starts_with(&types(&signature.results));

@@ -235,8 +235,7 @@ fn run_lines(
             Err(_) => None,
         };
         if let Some(expected) = expected {
-            writeln!(text, "; run: @{}({}) {expected}", module.symbol(symbol).name, list(&values).unwrap())
-                .unwrap();
+            writeln!(text, "; run: @{}({}) {expected}", module[symbol].name, list(&values).unwrap()).unwrap();
         }
     }
     text

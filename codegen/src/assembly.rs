@@ -31,16 +31,8 @@ fn quoted(name: &str) -> String {
 impl<'a> Names<'a> {
     pub fn new(compiled: &'a Compiled<'a>) -> Self {
         let (module, stem) = (compiled.module, if compiled.target.format == MachO { "L" } else { ".L" });
-        let underscores = |symbol| {
-            Some(
-                module
-                    .symbol(symbol)
-                    .name
-                    .strip_prefix(stem)?
-                    .bytes()
-                    .take_while(|&byte| byte == b'_')
-                    .count(),
-            )
+        let underscores = |symbol: Symbol| {
+            Some(module[symbol].name.strip_prefix(stem)?.bytes().take_while(|&byte| byte == b'_').count())
         };
         let taken = module.symbols().filter_map(underscores).max();
         Self {
@@ -60,7 +52,7 @@ impl<'a> Names<'a> {
 
     /// A second, private name, which a relative reference to an exported symbol needs in an ELF shared library.
     fn private_alias(&self, symbol: Symbol) -> Option<String> {
-        let (module, info) = (self.compiled.module, self.compiled.module.symbol(symbol));
+        let (module, info) = (self.compiled.module, &self.compiled.module[symbol]);
         let is_exported =
             info.linkage != Linkage::Local && info.visibility != Visibility::Hidden && !info.thread_local;
         let is_here = module.is_final(symbol) && self.compiled.is_complete;
@@ -71,7 +63,7 @@ impl<'a> Names<'a> {
     /// A plain name for x86-64's operands, where GNU as misreads some characters even in quotes. A
     /// definition that may be replaced can't have one, as LLVM would bind it for good.
     fn stand_in(&self, symbol: Symbol) -> Option<String> {
-        let (Compiled { module, target, .. }, info) = (self.compiled, self.compiled.module.symbol(symbol));
+        let (Compiled { module, target, .. }, info) = (self.compiled, &self.compiled.module[symbol]);
         let is_misread = target.is_x64()
             && self.compiled.target.format != MachO
             && info.name.contains(['"', '\\', '@', '(', ')']);
@@ -134,7 +126,7 @@ pub(crate) fn print(compiled: &Compiled<'_>) -> Result<String> {
     if compiled.functions.iter().any(|(_, code)| code.listing.is_empty()) {
         return Err(Error::invalid("assembly is printed from a listing, so compile with `Options::listing`"));
     }
-    for info in module.symbols().map(|symbol| module.symbol(symbol)) {
+    for info in module.symbols().map(|symbol| &module[symbol]) {
         if let Some(what) = unspellable(compiled, info) {
             let cause = format!("assembly can't have {what}, though an object file can");
             return Err(Error::new(ErrorKind::Unsupported, cause).in_symbol(&info.name));
@@ -212,7 +204,7 @@ impl Printer<'_> {
         }
         for symbol in module
             .symbols()
-            .filter(|&symbol| !module.is_emitted(symbol) && module.symbol(symbol).linkage == Linkage::Weak)
+            .filter(|&symbol| !module.is_emitted(symbol) && module[symbol].linkage == Linkage::Weak)
         {
             writeln!(
                 self.out,
@@ -261,11 +253,11 @@ impl Printer<'_> {
 
     fn has_weak_name(&self, symbol: Symbol) -> bool {
         let mut names = self.aliases[symbol].iter().map(|alias| alias.0).chain([symbol]);
-        names.any(|name| matches!(self.compiled.module.symbol(name).linkage, Linkage::Weak | Linkage::Shared))
+        names.any(|name| matches!(self.compiled.module[name].linkage, Linkage::Weak | Linkage::Shared))
     }
 
     fn declare(&mut self, symbol: Symbol) -> fmt::Result {
-        let (info, name) = (self.compiled.module.symbol(symbol), self.names.symbol(symbol));
+        let (info, name) = (&self.compiled.module[symbol], self.names.symbol(symbol));
         let binding: &[&str] = match (info.linkage, self.format) {
             (Linkage::Local, _) => &[],
             (Linkage::Weak | Linkage::Shared, MachO) => &[".globl", ".weak_definition"],
@@ -321,11 +313,7 @@ impl Printer<'_> {
 
     fn function(&mut self, symbol: Symbol, code: &MachineCode) -> fmt::Result {
         self.section(symbol, StandardSection::Text)?;
-        writeln!(
-            self.out,
-            "\t.balign {}",
-            self.compiled.module.symbol(symbol).code_align.max(MachineCode::ALIGN)
-        )?;
+        writeln!(self.out, "\t.balign {}", self.compiled.module[symbol].code_align.max(MachineCode::ALIGN))?;
         self.bind(symbol)?;
         let label = |label| self.names.label(symbol, label);
         for line in &code.listing {
@@ -346,7 +334,7 @@ impl Printer<'_> {
         let usual = self.compiled.usual_section(symbol, data);
         // On Apple's systems, a thread-local symbol names a descriptor that points to the first contents.
         let contents = (self.format == MachO && usual == StandardSection::Tls)
-            .then(|| quoted(&format!("_{}$tlv$init", self.compiled.module.symbol(symbol).name)));
+            .then(|| quoted(&format!("_{}$tlv$init", self.compiled.module[symbol].name)));
         if let Some(contents) = &contents {
             writeln!(self.out, "\n\t.section __DATA,__thread_vars,thread_local_variables\n\t.balign 8")?;
             self.bind(symbol)?;

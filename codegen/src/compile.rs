@@ -159,7 +159,7 @@ impl Job<'_> {
                 let settings = Settings { frame_pointer, no_red_zone, check_allocation, keep_records };
                 with_isa!(self.target, isa => backend.compile(isa, settings, self.module, function, times))
             })
-            .map_err(|error| error.in_symbol(&self.module.symbol(symbol).name))
+            .map_err(|error| error.in_symbol(&self.module[symbol].name))
     }
 
     fn compile_in_parallel(
@@ -233,7 +233,7 @@ pub fn optimise(module: &mut Module, pipeline: &Pipeline) -> Result<String> {
     for (symbol, body) in module.functions() {
         let mut body = body.clone();
         let run = optimiser.run(pipeline, module, &mut body, &mut PassTimes::default());
-        run.map_err(|error| error.in_symbol(&module.symbol(symbol).name))?;
+        run.map_err(|error| error.in_symbol(&module[symbol].name))?;
         bodies.push((symbol, body));
     }
     bodies.into_iter().try_for_each(|(symbol, body)| module.set_body(symbol, body))?;

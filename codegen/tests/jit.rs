@@ -119,3 +119,11 @@ fn an_alignment_past_the_limit_is_refused() {
         assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
     }
 }
+
+#[test]
+fn another_modules_handles_are_refused() {
+    let (module, other) = (Module::parse("func @f()").unwrap(), Module::new());
+    let f = module.lookup("f").unwrap();
+    assert!(other.symbol(f).is_err() && other.signature(module[f].signature.unwrap()).is_err());
+    assert!(!other.is_emitted(f) && !other.is_final(f));
+}

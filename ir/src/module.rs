@@ -263,7 +263,7 @@ impl Module {
     /// Defines `symbol` as the place `offset` bytes into `target`, which is already defined.
     pub fn define_alias(&mut self, symbol: Symbol, target: Symbol, offset: u64) -> Result<()> {
         let info = self.undefined(symbol)?;
-        let (target, offset) = match *self.checked(target).map(|_| self.definition(target))? {
+        let (target, offset) = match *self.symbol(target).map(|_| self.definition(target))? {
             Definition::Alias { target, offset: inner } => (target, offset.saturating_add(inner)),
             _ => (target, offset),
         };
@@ -273,8 +273,7 @@ impl Module {
             _ => false,
         };
         if !fits || !self.is_emitted(target) {
-            let cause =
-                format!("this module defines nothing at offset {offset} of `{}`", self.symbol(target).name);
+            let cause = format!("this module defines nothing at offset {offset} of `{}`", self[target].name);
             return Err(Error::invalid(cause).in_symbol(&info.name));
         }
         self.definitions[symbol] = Definition::Alias { target, offset };
@@ -283,7 +282,7 @@ impl Module {
 
     /// Verifies `body` and makes it the definition of a function, in place of any other.
     pub fn set_body(&mut self, symbol: Symbol, body: Function) -> Result<()> {
-        self.checked(symbol)?;
+        self.symbol(symbol)?;
         let started = Instant::now();
         let mut verifier = std::mem::take(&mut self.verifier);
         let verdict = verifier.verify(self, symbol, &body);
@@ -320,12 +319,8 @@ impl Module {
         Ok(AliasClass(self.alias_classes.len() as u32))
     }
 
-    pub(crate) fn checked(&self, symbol: Symbol) -> Result<&SymbolInfo> {
-        self.symbols.lookup(symbol).ok_or_else(|| Error::invalid(format!("{symbol} is from another module")))
-    }
-
     fn undefined(&self, symbol: Symbol) -> Result<&SymbolInfo> {
-        let info = self.checked(symbol)?;
+        let info = self.symbol(symbol)?;
         match self.definitions[symbol] {
             Definition::None => Ok(info),
             _ => Err(Error::invalid("it is already defined").in_symbol(&info.name)),
@@ -333,7 +328,7 @@ impl Module {
     }
 
     fn check_runnable(&self, function: Symbol) -> Result<()> {
-        let info = self.checked(function)?;
+        let info = self.symbol(function)?;
         if info.signature.is_some_and(|id| self.signatures[id].params.is_empty()) {
             return Ok(());
         }
@@ -354,10 +349,9 @@ impl Module {
         self.by_name.get(name).copied()
     }
 
-    /// The declaration of a symbol.
-    #[inline]
-    pub fn symbol(&self, symbol: Symbol) -> &SymbolInfo {
-        &self.symbols[symbol]
+    /// The declaration of a symbol. `module[symbol]` gives it too, for a symbol that is sure to be this module's.
+    pub fn symbol(&self, symbol: Symbol) -> Result<&SymbolInfo> {
+        self.symbols.lookup(symbol).ok_or_else(|| Error::invalid(format!("{symbol} is from another module")))
     }
 
     /// The definition of a symbol.
@@ -395,10 +389,9 @@ impl Module {
             && (info.linkage == Linkage::Local || info.linkage == Linkage::Global && !preemptible)
     }
 
-    /// An interned signature.
-    #[inline]
-    pub fn signature(&self, id: SigId) -> &Signature {
-        &self.signatures[id]
+    /// An interned signature. `module[id]` gives it too, for one that is sure to be this module's.
+    pub fn signature(&self, id: SigId) -> Result<&Signature> {
+        self.signatures.lookup(id).ok_or_else(|| Error::invalid("the signature is from another module"))
     }
 
     /// The number of interned signatures.
@@ -409,10 +402,10 @@ impl Module {
     /// What is promised about a `call` of `function`, by its own signature and by its callee's declaration.
     #[inline]
     pub fn call_promises(&self, function: &Function, call: Value) -> (FunctionAttrs, MemoryEffects) {
-        let site = self.signature(function[call].imm());
+        let site = &self[function[call].imm::<SigId>()];
         let callee =
             function.as_symbol(function.operands(call)[0]).and_then(|symbol| self.symbols[symbol].signature);
-        let declared = callee.map_or(site, |id| self.signature(id));
+        let declared = callee.map_or(site, |id| &self[id]);
         let mut memory = site.memory & declared.memory;
         // Returning an aggregate writes it, whatever the callee is said to do besides.
         if site
@@ -455,5 +448,23 @@ impl Module {
     /// The time that this module has spent verifying function bodies.
     pub fn verify_time(&self) -> Duration {
         self.verify_time
+    }
+}
+
+impl std::ops::Index<Symbol> for Module {
+    type Output = SymbolInfo;
+
+    #[inline]
+    fn index(&self, symbol: Symbol) -> &SymbolInfo {
+        &self.symbols[symbol]
+    }
+}
+
+impl std::ops::Index<SigId> for Module {
+    type Output = Signature;
+
+    #[inline]
+    fn index(&self, id: SigId) -> &Signature {
+        &self.signatures[id]
     }
 }

@@ -43,7 +43,7 @@ fn check(path: &Path) -> Result<(), Failed> {
 
 fn check_run_lines(text: &str, module: &Module) -> Result<(), Failed> {
     for line in run_lines(text, module)? {
-        let params = &module.signature(module.symbol(line.symbol).signature.ok_or("not a function")?).params;
+        let params = &module[module[line.symbol].signature.ok_or("not a function")?].params;
         let args: Vec<_> =
             params.iter().zip(&line.args).map(|(param, lanes)| Val::new(param.ty, lanes)).collect();
         let outcome = Interpreter::new(module)?.call(line.symbol, &args);

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_module::{FuncId, Linkage, Module as _};
 use windlass::ir::Routine;
-use windlass::{Block, FunctionAttrs, Param, Passing, Signature, Type, Value};
+use windlass::{Block, FunctionAttrs, Param, Passing, SigId, Signature, Type, Value};
 
 use super::function::{Translator, clif_type};
 use super::{Bridged, Object, unsupported};
@@ -48,7 +48,7 @@ impl Translator<'_> {
     }
 
     pub fn declare_signature(&mut self) -> Bridged<()> {
-        let signature = self.module.signature(self.function.signature);
+        let signature = &self.module[self.function.signature];
         if signature.named_params.is_some() {
             return unsupported("variadic");
         }
@@ -57,7 +57,7 @@ impl Translator<'_> {
     }
 
     pub fn receive_params(&mut self) {
-        let params = &self.module.signature(self.function.signature).params;
+        let params = &self.module[self.function.signature].params;
         for (&value, param) in self.function.params(Block::ENTRY).iter().zip(params) {
             self.receive(value, self.values[&value], param);
         }
@@ -71,7 +71,7 @@ impl Translator<'_> {
 
     pub fn call(&mut self, block: Block, call: Value) -> Bridged<()> {
         let function = self.function;
-        let (signature, operands) = (self.module.signature(function[call].imm()), function.operands(call));
+        let (signature, operands) = (&self.module[function[call].imm::<SigId>()], function.operands(call));
         if self.module.call_promises(function, call).0.contains(FunctionAttrs::RETURNS_TWICE) {
             return unsupported("with setjmp");
         }
@@ -80,7 +80,7 @@ impl Translator<'_> {
         let args = self.all(&operands[1..])?;
         let made = match (function.as_symbol(operands[0]), variadic_floats) {
             (Some(symbol), _) => {
-                let id = self.object.declare(&self.module.symbol(symbol).name, Linkage::Import)?;
+                let id = self.object.declare(&self.module[symbol].name, Linkage::Import)?;
                 let id = variadic_floats.map_or(Ok(id), |floats| self.object.variadic_stub(id, floats))?;
                 self.call_directly(id, signature, &args)?
             }

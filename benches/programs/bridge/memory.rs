@@ -37,7 +37,7 @@ fn atomic_operation(op: Opcode) -> Option<AtomicRmwOp> {
 
 impl Translator<'_> {
     pub fn symbol_address(&mut self, symbol: Symbol) -> Bridged<clif::Value> {
-        let info = self.module.symbol(symbol);
+        let info = &self.module[symbol];
         let name = match info.signature {
             _ if info.thread_local => return unsupported("with thread-local data"),
             Some(_) => Object::function_name(self.object.declare(&info.name, Linkage::Import)?),

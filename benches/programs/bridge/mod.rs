@@ -75,7 +75,7 @@ impl Bridge {
     }
 
     fn fault(&self, symbol: Symbol, cause: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!("Cranelift refuses `{}`: {cause}", self.module.symbol(symbol).name)
+        anyhow!("Cranelift refuses `{}`: {cause}", self.module[symbol].name)
     }
 
     fn translate(&mut self, symbol: Symbol, object: &mut Object) -> Bridged<()> {
@@ -96,7 +96,7 @@ impl Bridge {
             if let Some(cause) = failure.map(|error| error.inner) {
                 return Err(self.fault(symbol, cause));
             }
-            cost.bytes += object.define(&self.module.symbol(symbol).name, &self.context)?;
+            cost.bytes += object.define(&self.module[symbol].name, &self.context)?;
         }
         Ok((cost, object.finish()?))
     }

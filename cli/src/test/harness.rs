@@ -21,7 +21,7 @@ const SECONDS: i64 = 60;
 const ROW: usize = 24;
 
 pub fn signature<'m>(module: &'m Module, line: &RunLine) -> &'m Signature {
-    module.signature(module.symbol(line.symbol).signature.expect("a run line names a function"))
+    &module[module[line.symbol].signature.expect("a run line names a function")]
 }
 
 /// The bytes that a line writes.

@@ -65,7 +65,7 @@ impl Plan {
         let mut plan = Self { align: page, ..Self::default() };
         plan.offsets.reset(module.symbols().len(), None);
         for (symbol, code) in &compiled.functions {
-            let align = module.symbol(*symbol).code_align.max(MachineCode::ALIGN);
+            let align = module[*symbol].code_align.max(MachineCode::ALIGN);
             plan.offsets[*symbol] = Some(plan.reserve(code.bytes.len() as u64, align.into()));
         }
         let relocs = compiled.functions.iter().flat_map(|(_, code)| &code.relocs);
@@ -134,10 +134,10 @@ pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>
     addresses.extend(plan.offsets.iter().map(|offset| offset.map(|offset| base + offset as usize)));
     let mut linker = Linker { module, plan: &plan, host, bytes, base, addresses };
     for (symbol, code) in &compiled.functions {
-        linker.add_function(*symbol, code).map_err(|error| error.in_symbol(&module.symbol(*symbol).name))?;
+        linker.add_function(*symbol, code).map_err(|error| error.in_symbol(&module[*symbol].name))?;
     }
     for symbol in module.symbols() {
-        linker.add_if_data(symbol).map_err(|error| error.in_symbol(&module.symbol(symbol).name))?;
+        linker.add_if_data(symbol).map_err(|error| error.in_symbol(&module[symbol].name))?;
     }
     for &(_, function) in module.constructors().iter().chain(module.destructors()) {
         linker.address(function)?;
@@ -170,7 +170,7 @@ impl Linker<'_> {
     }
 
     fn address(&mut self, symbol: Symbol) -> Result<usize> {
-        let info = self.module.symbol(symbol);
+        let info = &self.module[symbol];
         let address = match (self.addresses[symbol], info.linkage) {
             _ if info.thread_local => {
                 return Err(Error::new(

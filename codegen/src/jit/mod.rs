@@ -54,12 +54,12 @@ impl JitBuilder {
 
         let mut definitions = Table::default();
         definitions.extend(module.symbols().map(|symbol| {
-            let info = module.symbol(symbol);
+            let info = &module[symbol];
             let address = image.addresses[symbol].filter(|_| module.is_emitted(symbol))?;
             Some(Loaded {
                 address,
                 name: info.name.clone(),
-                signature: info.signature.map(|id| module.signature(id).clone()),
+                signature: info.signature.map(|id| module[id].clone()),
             })
         }));
         let in_order = |functions: &[(u16, Symbol)]| {

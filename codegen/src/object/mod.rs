@@ -128,7 +128,7 @@ impl<'a> Writer<'a> {
 
     fn add_function(&mut self, symbol: Symbol, code: &MachineCode) {
         let section = self.section_for(symbol, StandardSection::Text);
-        let align = self.module.symbol(symbol).code_align.max(MachineCode::ALIGN);
+        let align = self.module[symbol].code_align.max(MachineCode::ALIGN);
         let offset = self.object.append_section_data(section, &code.bytes, align.into());
         self.define(symbol, Place { section, offset }, code.bytes.len() as u64);
     }
@@ -160,7 +160,7 @@ impl<'a> Writer<'a> {
         self.places[symbol] = Some(place);
         let id = self.id(symbol);
         self.object.set_symbol_data(id, place.section, place.offset, size);
-        if self.module.symbol(symbol).visibility == Visibility::Protected
+        if self.module[symbol].visibility == Visibility::Protected
             && let SymbolFlags::Elf { st_other, .. } = self.object.symbol_flags_mut(id)
         {
             *st_other = elf::STV_PROTECTED.into();
@@ -168,7 +168,7 @@ impl<'a> Writer<'a> {
     }
 
     fn id(&mut self, symbol: Symbol) -> SymbolId {
-        let info = self.module.symbol(symbol);
+        let info = &self.module[symbol];
         let kind = match info.signature {
             _ if info.thread_local => SymbolKind::Tls,
             Some(_) => SymbolKind::Text,
@@ -206,7 +206,7 @@ impl Writer<'_> {
     /// What a relative reference names. ELF's linkers would refuse one to an exported symbol in a
     /// shared library, so there a final definition is named by its section.
     fn relative_target(&mut self, symbol: Symbol) -> (SymbolId, i64) {
-        let info = self.module.symbol(symbol);
+        let info = &self.module[symbol];
         let is_exported = self.format == ObjectFormat::Elf
             && info.linkage != Linkage::Local
             && info.visibility != Visibility::Hidden;
@@ -263,8 +263,7 @@ impl Writer<'_> {
     /// A routine is an import, unless the module has a symbol that the linker knows by its name.
     fn routine(&mut self, routine: Routine) -> SymbolId {
         let name = routine.name();
-        match self.module.lookup(name).filter(|&symbol| self.module.symbol(symbol).linkage != Linkage::Local)
-        {
+        match self.module.lookup(name).filter(|&symbol| self.module[symbol].linkage != Linkage::Local) {
             Some(symbol) => self.id(symbol),
             None => self.object.symbol_id(name.as_bytes()).unwrap_or_else(|| {
                 self.object.add_symbol(undefined(name, SymbolKind::Text, SymbolScope::Dynamic, false))

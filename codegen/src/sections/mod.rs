@@ -41,9 +41,8 @@ impl Compiled<'_> {
     /// Refuses what no object can hold, so that writing needn't.
     pub(crate) fn check_linkable(&self) -> Result<()> {
         let module = self.module;
-        let fail = |kind, place: Symbol, cause: String| {
-            Err(Error::new(kind, cause).in_symbol(&module.symbol(place).name))
-        };
+        let fail =
+            |kind, place: Symbol, cause: String| Err(Error::new(kind, cause).in_symbol(&module[place].name));
         if let Some((symbol, data)) = self.data().find(|(_, data)| data.size >= DATA_LIMIT) {
             return fail(
                 ErrorKind::Limit,
@@ -67,7 +66,7 @@ impl Compiled<'_> {
         let from_lists =
             self.list_entries().into_iter().map(|entry| (entry.function, (entry.function, false)));
         for (place, (target, as_thread_local)) in from_code.chain(from_data).chain(from_lists) {
-            let info = module.symbol(target);
+            let info = &module[target];
             if info.linkage == Linkage::Local && !module.is_emitted(target) {
                 return fail(ErrorKind::Link, place, format!("`{}` is local, but isn't defined", info.name));
             } else if info.thread_local && !as_thread_local {
@@ -84,7 +83,7 @@ impl Compiled<'_> {
     /// The section for a data object that names none.
     pub(crate) fn usual_section(&self, symbol: Symbol, data: &Data) -> StandardSection {
         let is_zero = is_zero(data);
-        match (self.module.symbol(symbol).thread_local, data.writable) {
+        match (self.module[symbol].thread_local, data.writable) {
             (true, _) if is_zero && self.target.format == ObjectFormat::Elf => {
                 StandardSection::UninitializedTls
             }
@@ -98,7 +97,7 @@ impl Compiled<'_> {
 
     /// The section that a symbol names, if it may have one of its own. For Mach-O that is `SEGMENT,SECTION`.
     fn named_section(&self, symbol: Symbol) -> Option<String> {
-        let info = self.module.symbol(symbol);
+        let info = &self.module[symbol];
         let name = info.section.as_deref().filter(|_| !info.thread_local)?;
         Some(match name.split(',').collect::<Vec<_>>()[..] {
             _ if self.target.format != ObjectFormat::MachO => name.to_owned(),

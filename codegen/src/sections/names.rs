@@ -27,8 +27,7 @@ impl<'a> OutputNames<'a> {
         let bootstrap = (compiled.target.format == ObjectFormat::MachO).then_some("_tlv_bootstrap");
         let imports: FxHashSet<_> = routines.chain(bootstrap).collect();
         let rename = |name: &str| {
-            let local =
-                module.lookup(name).filter(|&symbol| module.symbol(symbol).linkage == Linkage::Local)?;
+            let local = module.lookup(name).filter(|&symbol| module[symbol].linkage == Linkage::Local)?;
             let mut candidates = (0u64..).map(|number| format!("{name}.local{number}"));
             Some((local, candidates.find(|candidate| module.lookup(candidate).is_none())?))
         };
@@ -36,6 +35,6 @@ impl<'a> OutputNames<'a> {
     }
 
     pub fn of(&self, symbol: Symbol) -> &str {
-        self.renamed.get(&symbol).unwrap_or(&self.module.symbol(symbol).name)
+        self.renamed.get(&symbol).unwrap_or(&self.module[symbol].name)
     }
 }

@@ -130,7 +130,7 @@ impl Placement {
     /// Goes through the definitions in the order in which they are written.
     fn split_code(&mut self, compiled: &Compiled<'_>) {
         let functions = compiled.functions.iter().map(|(symbol, code)| {
-            let align = compiled.module.symbol(*symbol).code_align.max(MachineCode::ALIGN);
+            let align = compiled.module[*symbol].code_align.max(MachineCode::ALIGN);
             (*symbol, code.bytes.len() as u64, align)
         });
         let constants = compiled
@@ -161,17 +161,16 @@ fn demands(compiled: &Compiled<'_>) -> Result<FxHashMap<String, Demands>> {
         let Some(name) = compiled.named_section(symbol) else { continue };
         let refuse = |what: String| {
             let cause = format!("section `{name}` can't hold {what}");
-            Err(Error::new(ErrorKind::Link, cause).in_symbol(&module.symbol(symbol).name))
+            Err(Error::new(ErrorKind::Link, cause).in_symbol(&module[symbol].name))
         };
-        let describe = |member: &Member| {
-            format!("`{}`, which is {}", module.symbol(member.symbol).name, member.need.noun())
-        };
+        let describe =
+            |member: &Member| format!("`{}`, which is {}", module[member.symbol].name, member.need.noun());
         let member = Member { symbol, need: data.map_or(Need::Execute, |data| Need::of(data, format)) };
         let (kind, allowed) = convention(&name, format);
         if !allowed.contains(&member.need) {
             return refuse(describe(&member));
         } else if kind == SectionKind::UninitializedData && !data.is_some_and(super::is_zero) {
-            return refuse(format!("`{}`, which isn't all zeros", module.symbol(symbol).name));
+            return refuse(format!("`{}`, which isn't all zeros", module[symbol].name));
         }
         let demands = sections.entry(name.clone()).or_default();
         match member.need {

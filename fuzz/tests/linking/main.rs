@@ -54,7 +54,7 @@ fn add_awkward_names(module: &mut Module, as_data: bool) -> windlass::Result<()>
     let mut wrong = b.iconst(Type::I32, 0);
     for (number, symbol) in (1..).zip(symbols) {
         let (address, number) = (b.symbol_addr(symbol), b.iconst(Type::I32, number));
-        let found = if b.module().symbol(symbol).signature.is_none() {
+        let found = if b.module()[symbol].signature.is_none() {
             b.load(Type::I32, address, Mem::PLAIN)
         } else {
             b.call(symbol, &[])[0]

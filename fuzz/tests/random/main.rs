@@ -22,7 +22,7 @@ fn tapes(length: usize) -> impl Strategy<Value = Vec<u32>> {
 }
 
 fn inputs(module: &Module, count: usize, choices: &mut Choices<'_>) -> Vec<Vec<Val>> {
-    let signature = module.signature(module.symbol(module.lookup("f").unwrap()).signature.unwrap());
+    let signature = &module[module[module.lookup("f").unwrap()].signature.unwrap()];
     (0..count).map(|_| signature.params.iter().map(|param| choices.value(param.ty)).collect()).collect()
 }
 

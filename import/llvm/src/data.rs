@@ -258,7 +258,7 @@ pub fn define_variables<'a>(
         let mut data = Data::zeroed(unit.types.size(ty), align);
         data.writable = writable;
         let mut writer = Writer { constants: Evaluator { unit, lex: initialiser }, symbol, data, room };
-        writer.value(ty, 0).map_err(|error| error.in_symbol(&module.symbol(symbol).name))?;
+        writer.value(ty, 0).map_err(|error| error.in_symbol(&module[symbol].name))?;
         let rest = writer.constants.lex;
         if !matches!(rest.kind, Kind::End | Kind::Punct(b',') | Kind::Attachment | Kind::Hash) {
             return Err(rest.expected("the end of the initialiser"));

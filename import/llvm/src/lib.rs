@@ -66,7 +66,7 @@ pub fn parse(text: &str) -> Result<Module> {
     let mut scratch = body::Scratch::default();
     for function in &pending.functions {
         body::define(&mut unit, &mut module, &mut scratch, function)
-            .map_err(|error| function.body.place(error.in_symbol(&module.symbol(function.symbol).name)))?;
+            .map_err(|error| function.body.place(error.in_symbol(&module[function.symbol].name)))?;
     }
     data::define_aliases(&mut unit, &mut module, &pending.aliases)?;
     for list in pending.structor_lists {

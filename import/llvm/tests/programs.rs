@@ -15,7 +15,7 @@ fn check(text: &str) {
     assert_eq!(lines.len(), text.matches("; run:").count());
     let mut interpreter = Interpreter::new(&module).unwrap();
     for line in lines {
-        let params = &module.signature(module.symbol(line.symbol).signature.unwrap()).params;
+        let params = &module[module[line.symbol].signature.unwrap()].params;
         let args: Vec<Val> =
             params.iter().zip(&line.args).map(|(param, lanes)| Val::new(param.ty, lanes)).collect();
         let outcome = interpreter.call(line.symbol, &args);

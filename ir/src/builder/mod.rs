@@ -53,8 +53,8 @@ impl<'m> FunctionBuilder<'m> {
         let (flags, loc) = Default::default();
         let mut builder = Self { module, symbol, state, current: Block::ENTRY, flags, loc, error: None };
         builder.block();
-        for index in 0..builder.module.signature(signature).params.len() {
-            builder.block_param(Block::ENTRY, builder.module.signature(signature).params[index].ty);
+        for index in 0..builder.module[signature].params.len() {
+            builder.block_param(Block::ENTRY, builder.module[signature].params[index].ty);
         }
         builder
     }
@@ -62,7 +62,7 @@ impl<'m> FunctionBuilder<'m> {
     /// Verifies the body and defines the function with it.
     pub fn finish(mut self) -> Result<()> {
         if let Some(error) = self.error.take() {
-            return Err(error.in_symbol(&self.module.symbol(self.symbol).name));
+            return Err(error.in_symbol(&self.module[self.symbol].name));
         }
         self.end_unused_blocks();
         let Scratch { function, placed, params, sorted, variables, .. } = &mut self.state;
@@ -271,7 +271,7 @@ impl FunctionBuilder<'_> {
 
     /// Calls a declared function, and gives its results.
     pub fn call(&mut self, callee: Symbol, args: &[Value]) -> SmallVec<[Value; 2]> {
-        match self.module.checked(callee).map(|info| info.signature.ok_or_else(|| info.name.clone())) {
+        match self.module.symbol(callee).map(|info| info.signature.ok_or_else(|| info.name.clone())) {
             Ok(Ok(signature)) => {
                 let address = self.symbol_addr(callee);
                 self.call_indirect(signature, address, args)
@@ -286,8 +286,7 @@ impl FunctionBuilder<'_> {
         if signature.index() >= self.module.signature_count() {
             return [self.misuse("call", format!("{signature} is from another module"))][..].into();
         }
-        let types: SmallVec<[Type; 4]> =
-            self.module.signature(signature).results.iter().map(|r| r.ty).collect();
+        let types: SmallVec<[Type; 4]> = self.module[signature].results.iter().map(|r| r.ty).collect();
         let operands: SmallVec<[Value; 8]> = std::iter::once(callee).chain(args.iter().copied()).collect();
         let first = types.first().copied().unwrap_or(Type::VOID);
         let call = self.instruction(Opcode::Call, Some(first), &operands, signature.to_word());

@@ -72,7 +72,7 @@ impl<'m> Interpreter<'m> {
     fn locate(&self, stop: Stop) -> Stop {
         let Some(Frame { plan, at, .. }) = self.frames.last() else { return stop };
         let printer = plan.function.display(self.module);
-        stop.in_function(&self.module.symbol(plan.symbol).name)
+        stop.in_function(&self.module[plan.symbol].name)
             .at_instruction(printer.instruction(at.block, at.index))
     }
 
@@ -92,7 +92,7 @@ impl<'m> Interpreter<'m> {
             if let Some(provided) = self.provided.get_mut(&symbol) {
                 return provided(&mut self.memory, &args).map(Called::Returned);
             }
-            return self.call_library(&self.module.symbol(symbol).name, site, &args, from_rust);
+            return self.call_library(&self.module[symbol].name, site, &args, from_rust);
         };
         let plan =
             self.plans[symbol].get_or_insert_with(|| Rc::new(Plan::new(symbol, function, &self.addresses)));
@@ -113,7 +113,7 @@ impl<'m> Interpreter<'m> {
                 format!("calls nest more than {} deep", self.max_depth),
             ));
         }
-        let signature = self.module.signature(plan.function.signature);
+        let signature = &self.module[plan.function.signature];
         check_types("argument", &args, &signature.params, signature.named_params.is_some())?;
         self.keep_promises("argument", &mut args, &signature.params)?;
         let first_register =

@@ -10,7 +10,7 @@ use super::value::{Lane, Lanes, regroup};
 use super::varargs::LIST_SIZE;
 use super::{Interpreter, Stop, StopKind, Val};
 use crate::eval::{self, Outcome};
-use crate::{Edge, Effect, Flags, ImmKind, Inst, Mem, Opcode, Ordering, Type, Value};
+use crate::{Edge, Effect, Flags, ImmKind, Inst, Mem, Opcode, Ordering, SigId, Type, Value};
 
 /// Added to the height of the stack to make a mark, so that none looks like null.
 const MARK_BIAS: u64 = 4096;
@@ -81,14 +81,14 @@ impl<'m> Interpreter<'m> {
             if inst.op == Opcode::Call {
                 let (callee, args) = (self.get(r, operands[0]), self.vals(r, &operands[1..]));
                 if let Called::Returned(results) =
-                    self.start_call(callee, self.module.signature(inst.imm()), args, false)?
+                    self.start_call(callee, &self.module[inst.imm::<SigId>()], args, false)?
                 {
                     self.finish_call(results)?;
                 }
                 continue;
             }
             let mut results = self.vals(r, operands);
-            self.check_results(&mut results, self.module.signature(plan.function.signature))?;
+            self.check_results(&mut results, &self.module[plan.function.signature])?;
             if self.frames[depth].from_rust {
                 return Ok(results);
             }
@@ -102,7 +102,7 @@ impl<'m> Interpreter<'m> {
         let depth = self.frames.len() - 1;
         let (plan, at) = (Rc::clone(&self.frames[depth].plan), self.frames[depth].at);
         let values = &plan.function.insts(at.block)[at.index..];
-        self.check_results(&mut results, self.module.signature(plan.function[values[0]].imm()))?;
+        self.check_results(&mut results, &self.module[plan.function[values[0]].imm::<SigId>()])?;
         let r = Registers { plan: &plan, first: self.frames[depth].first_register };
         values.iter().zip(&results).for_each(|(&value, result)| self.set_lanes(r, value, &result.lanes));
         self.frames[depth].at.index += results.len().max(1);
@@ -406,7 +406,7 @@ impl<'m> Interpreter<'m> {
             Opcode::TrapIf if first.defined("the condition")? != 0 => return Err(Stop::trap(inst.imm())),
             Opcode::VaStart => self.memory.va_start(first, self.frames[depth].unnamed_args)?,
             Opcode::VaArgAggregate => {
-                let signature = self.module.signature(inst.imm());
+                let signature = &self.module[inst.imm::<SigId>()];
                 let (size, align) = signature.copied(signature.params[0].passing).unwrap_or_default();
                 let argument = self.memory.next_argument(first, size, align)?;
                 self.memory.copy(self.get(r, inst.arg(1)), argument, size.into(), false)?

@@ -142,12 +142,12 @@ impl<'m> Interpreter<'m> {
 
     /// Calls a function. After a stop its frames are gone, and the interpreter can be used again.
     pub fn call(&mut self, function: Symbol, args: &[Val]) -> Result<Vec<Val>, Stop> {
-        let signature = self.module.checked(function).ok().and_then(|info| info.signature);
+        let signature = self.module.symbol(function).ok().and_then(|info| info.signature);
         let signature = signature
             .ok_or_else(|| Stop::unsupported(format!("{function} isn't a function of this module")))?;
-        let results = self.run(self.addresses[function], self.module.signature(signature), args.to_vec());
+        let results = self.run(self.addresses[function], &self.module[signature], args.to_vec());
         let flushed = self.library.flush();
-        let results = results.map_err(|stop| stop.in_function(&self.module.symbol(function).name))?;
+        let results = results.map_err(|stop| stop.in_function(&self.module[function].name))?;
         flushed.map(|()| results)
     }
 
@@ -182,8 +182,7 @@ impl<'m> Interpreter<'m> {
     }
 
     fn start(&mut self, args: &[impl AsRef<[u8]>]) -> Result<i32, Stop> {
-        let main =
-            self.module.lookup("main").and_then(|main| Some((main, self.module.symbol(main).signature?)));
+        let main = self.module.lookup("main").and_then(|main| Some((main, self.module[main].signature?)));
         let (main, signature) = main.ok_or_else(|| Stop::unsupported("the module has no function `main`"))?;
         let mut constructors = self.module.constructors().to_vec();
         constructors.sort_by_key(|entry| entry.0);
@@ -193,8 +192,7 @@ impl<'m> Interpreter<'m> {
         let argv = self.string_array(args)?;
         let environment = self.string_array(&args[..0])?;
         let all = [Val::scalar(Type::I32, args.len() as u128), argv, environment];
-        let results =
-            self.call(main, &all[..self.module.signature(signature).params.len().min(all.len())])?;
+        let results = self.call(main, &all[..self.module[signature].params.len().min(all.len())])?;
         let status = results.first().map_or(Some(0), Val::bits);
         Ok(status.ok_or_else(|| Stop::undefined("it returns poison").in_function("main"))? as i32)
     }

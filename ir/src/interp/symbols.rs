@@ -8,8 +8,8 @@ use crate::{Data, DataRelocKind, Definition, Error, ErrorKind, Linkage, Result, 
 impl Interpreter<'_> {
     pub(super) fn place_symbols(&mut self) -> Result<()> {
         let module = self.module;
-        let refusal = |stop: Stop, symbol| {
-            Error::new(ErrorKind::Limit, stop.cause()).in_symbol(&module.symbol(symbol).name)
+        let refusal = |stop: Stop, symbol: Symbol| {
+            Error::new(ErrorKind::Limit, stop.cause()).in_symbol(&module[symbol].name)
         };
         for symbol in module.symbols() {
             let address = self.place(symbol).map_err(|stop| refusal(stop, symbol))?;
@@ -20,7 +20,7 @@ impl Interpreter<'_> {
                 self.addresses[symbol] = self.addresses[target].offset(offset);
             }
             // Other modules could have taken the address.
-            if module.symbol(symbol).linkage != Linkage::Local {
+            if module[symbol].linkage != Linkage::Local {
                 self.memory.expose(self.addresses[symbol]);
             }
         }
@@ -33,7 +33,7 @@ impl Interpreter<'_> {
     }
 
     fn place(&mut self, symbol: Symbol) -> Result<Lane, Stop> {
-        let info = self.module.symbol(symbol);
+        let info = &self.module[symbol];
         let address = match self.module.definition(symbol) {
             Definition::Data(data) => return self.memory.allocate(data.size, data.align, 0, State::Writable),
             Definition::Alias { .. } => return Ok(Lane::default()),

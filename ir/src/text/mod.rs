@@ -42,7 +42,7 @@ fn implied_type(
     index: usize,
     [ty, first, second]: [Type; 3],
 ) -> Option<Type> {
-    let signature = |id: SigId| ((id.0 as usize) < module.signature_count()).then(|| module.signature(id));
+    let signature = |id: SigId| ((id.0 as usize) < module.signature_count()).then(|| &module[id]);
     let implied = match (op, op.info().operands.get(index)) {
         (Opcode::ExtractLane | Opcode::InsertLane, Some((_, TypeRule::Index))) | (Opcode::Shuffle, None) => {
             Type::I32

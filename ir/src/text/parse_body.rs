@@ -20,7 +20,7 @@ pub(super) fn define<'a>(
     params: &[Token<'a>],
 ) -> Result<()> {
     let mut draft = Draft::default();
-    draft.function.signature = module.symbol(symbol).signature.unwrap_or_default();
+    draft.function.signature = module[symbol].signature.unwrap_or_default();
     let mut reader = Reader { module, classes, cursor, draft, values: FxHashMap::default() };
     reader.body(params)?;
     let mut draft = reader.draft;
@@ -28,7 +28,7 @@ pub(super) fn define<'a>(
     module.set_body(symbol, std::mem::take(&mut draft.function)).map_err(|error| {
         // The verifier knows values only by their handles, so the text as written says more.
         let Some(offset) = draft.offset_of(module.verifier.at) else { return error };
-        let error = Error::new(error.kind(), error.cause()).in_symbol(&module.symbol(symbol).name);
+        let error = Error::new(error.kind(), error.cause()).in_symbol(&module[symbol].name);
         cursor.locate(offset, error.at_instruction(cursor.line_from(offset)))
     })
 }
@@ -66,7 +66,7 @@ impl<'a> Reader<'a, '_> {
 
     fn entry(&mut self, names: &[Token<'a>]) -> Result<()> {
         let offset = self.cursor.token.offset;
-        let params = &self.module.signature(self.draft.function.signature).params;
+        let params = &self.module[self.draft.function.signature].params;
         let types: Vec<Type> = params.iter().map(|param| param.ty).collect();
         if names.len() != types.len() {
             return Err(self.cursor.error(offset, "each parameter of a body needs a name, as in `%x: i32`"));
@@ -208,8 +208,7 @@ impl<'a> Reader<'a, '_> {
             Statement { offset, value: Value::NONE, inst, operands: Vec::new(), edges: Vec::new() };
         if inst.op == Opcode::Call {
             let id = self.call(&mut statement.operands)?;
-            let results: Vec<Type> =
-                self.module.signature(id).results.iter().map(|result| result.ty).collect();
+            let results: Vec<Type> = self.module[id].results.iter().map(|result| result.ty).collect();
             statement.inst =
                 Inst::new(Opcode::Call, results.first().copied().unwrap_or_default(), &[]).with_imm(id);
             return Ok((statement, results));
@@ -328,7 +327,7 @@ impl<'a> Reader<'a, '_> {
                 .map_err(|error| self.cursor.locate(offset, error));
         }
         let symbol = operands[0].value().and_then(|callee| self.draft.function.as_symbol(callee));
-        let declared = symbol.and_then(|symbol| self.module.symbol(symbol).signature);
+        let declared = symbol.and_then(|symbol| self.module[symbol].signature);
         declared.ok_or_else(|| {
             self.cursor.expected("`as` and a signature, since the callee isn't a declared function")
         })

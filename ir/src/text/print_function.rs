@@ -172,7 +172,7 @@ impl<'a> FunctionDisplay<'a> {
 
     fn write_call_signature(&self, f: &mut Formatter<'_>, callee: Value, id: SigId) -> fmt::Result {
         let symbol = self.function.get(callee).and_then(|_| self.function.as_symbol(callee));
-        if symbol.and_then(|symbol| self.module.checked(symbol).ok()?.signature) == Some(id) {
+        if symbol.and_then(|symbol| self.module.symbol(symbol).ok()?.signature) == Some(id) {
             return Ok(());
         }
         f.write_str(" as ")?;
@@ -183,7 +183,7 @@ impl<'a> FunctionDisplay<'a> {
         if id.index() >= self.module.signature_count() {
             return write!(f, "?{id}");
         }
-        write_signature(f, self.module.signature(id), body)
+        write_signature(f, &self.module[id], body)
     }
 
     fn write_mem(&self, f: &mut Formatter<'_>, mem: Mem) -> fmt::Result {

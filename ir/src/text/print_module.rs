@@ -27,7 +27,7 @@ pub(super) fn flag_names(flags: impl bitflags::Flags) -> impl Display {
 }
 
 pub(super) fn symbol_name(module: &Module, symbol: Symbol) -> impl Display {
-    from_fn(move |f| match module.checked(symbol) {
+    from_fn(move |f| match module.symbol(symbol) {
         Ok(info) if is_plain_name(&info.name) => write!(f, "@{}", info.name),
         Ok(info) => write!(f, "@{}", quoted(info.name.as_bytes())),
         Err(_) => write!(f, "@?{symbol}"),
@@ -111,7 +111,7 @@ impl fmt::Debug for Module {
 }
 
 fn write_symbol(f: &mut Formatter<'_>, module: &Module, symbol: Symbol, classes: &Labels<'_>) -> fmt::Result {
-    let info = module.symbol(symbol);
+    let info = &module[symbol];
     f.write_str(if info.signature.is_some() { "func" } else { "data" })?;
     let words = [
         (info.linkage != Linkage::Global, info.linkage.name()),
@@ -123,7 +123,7 @@ fn write_symbol(f: &mut Formatter<'_>, module: &Module, symbol: Symbol, classes:
     write!(f, " {}", symbol_name(module, symbol))?;
     let body = module.body(symbol).map(|function| FunctionDisplay::renumbered(module, function, classes));
     if let Some(id) = info.signature {
-        write_signature(f, module.signature(id), body.as_ref())?;
+        write_signature(f, &module[id], body.as_ref())?;
     }
     if let Some(section) = &info.section {
         write!(f, " section {}", quoted(section.as_bytes()))?;

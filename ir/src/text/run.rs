@@ -30,14 +30,13 @@ pub struct RunLine {
 impl RunLine {
     /// Whether these are the expected results. Where a NaN is expected, any NaN will do.
     pub fn accepts(&self, module: &Module, results: &[Vec<u128>]) -> bool {
-        let (Expected::Results(expected), Some(id)) = (&self.expected, module.symbol(self.symbol).signature)
-        else {
+        let (Expected::Results(expected), Some(id)) = (&self.expected, module[self.symbol].signature) else {
             return false;
         };
         let same_value = |ty: Type, a: &[u128], b: &[u128]| {
             a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| a == b || is_nan(ty, a) && is_nan(ty, b))
         };
-        let mut pairs = module.signature(id).results.iter().zip(expected.iter().zip(results));
+        let mut pairs = module[id].results.iter().zip(expected.iter().zip(results));
         expected.len() == results.len() && pairs.all(|(result, (a, b))| same_value(result.ty, a, b))
     }
 }
@@ -60,11 +59,8 @@ pub fn run_lines(text: &str, module: &Module) -> Result<Vec<RunLine>> {
 fn run_line(cursor: &mut Cursor<'_>, module: &Module, line: u32) -> Result<RunLine> {
     let offset = cursor.token.offset;
     let symbol = cursor.symbol(module)?;
-    let id = module
-        .symbol(symbol)
-        .signature
-        .ok_or_else(|| cursor.error(offset, "this is data, not a function"))?;
-    let signature = module.signature(id);
+    let id = module[symbol].signature.ok_or_else(|| cursor.error(offset, "this is data, not a function"))?;
+    let signature = &module[id];
     cursor.expect("(")?;
     let args = values(cursor, &signature.params, ")")?;
     let expected = if cursor.eat("traps") {

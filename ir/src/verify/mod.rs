@@ -53,7 +53,7 @@ pub struct Verifier {
 impl Verifier {
     /// Checks that `function` is a well-formed body for `symbol`.
     pub fn verify(&mut self, module: &Module, symbol: Symbol, function: &Function) -> Result<()> {
-        let info = module.checked(symbol)?;
+        let info = module.symbol(symbol)?;
         self.at = NOWHERE;
         let verdict = match info.signature {
             Some(declared) if declared == function.signature => self.check(module, function),
@@ -221,7 +221,7 @@ fn problem_with_constant(module: &Module, function: &Function, inst: &Inst) -> O
 }
 
 fn check_entry(module: &Module, function: &Function) -> Result<()> {
-    let signature = module.signature(function.signature);
+    let signature = &module[function.signature];
     let found = function.params(Block::ENTRY).iter().map(|&param| function.ty(param));
     ensure!(
         found.eq(signature.params.iter().map(|param| param.ty)),

@@ -121,7 +121,7 @@ pub(crate) fn data(module: &Module, info: &SymbolInfo, data: &Data) -> Result<()
         ensure!(offset >= end, "the address at offset {offset} overlaps the one before it");
         end = offset.saturating_add(reloc.kind.size());
         ensure!(end <= data.size, "the address at offset {offset} goes past the size of {}", data.size);
-        let target = module.checked(reloc.symbol)?;
+        let target = module.symbol(reloc.symbol)?;
         ensure!(!target.thread_local, "`{}` is thread-local, so its address isn't a constant", target.name);
     }
     if end.max(data.bytes.len() as u64) > Data::MAX_INITIALISED {

@@ -82,7 +82,7 @@ impl Check<'_> {
             ImmKind::SigId if self.inst.op == Opcode::VaArgAggregate => {
                 let id: crate::SigId = self.inst.imm();
                 ensure!(id.index() < self.module.signature_count(), "the signature is from another module");
-                let params = &self.module.signature(id).params[..];
+                let params = &self.module[id].params[..];
                 ensure!(
                     matches!(params, [crate::Param { passing: crate::Passing::Aggregate(_), .. }]),
                     "the signature's one parameter must be an aggregate"
@@ -147,11 +147,9 @@ impl Check<'_> {
             Splat => ensure!(first == ty.lane(), "`a` is {first}, not {}", ty.lane()),
             Vector => self.vector()?,
             Shuffle => self.shuffle()?,
-            Ret => self.values_match(
-                "result",
-                self.operands,
-                &self.module.signature(self.function.signature).results,
-            )?,
+            Ret => {
+                self.values_match("result", self.operands, &self.module[self.function.signature].results)?
+            }
             Fence => {
                 ensure!(self.inst.imm::<Ordering>() > Ordering::Relaxed, "a fence must acquire or release")
             }
@@ -163,7 +161,7 @@ impl Check<'_> {
                 )
             }
             VaStart => ensure!(
-                self.module.signature(self.function.signature).named_params.is_some(),
+                self.module[self.function.signature].named_params.is_some(),
                 "the function isn't variadic"
             ),
             _ => {}
@@ -224,7 +222,7 @@ impl Check<'_> {
     pub(super) fn call(&self, value: Value, following: &[Value]) -> Result<()> {
         let id: SigId = self.inst.imm();
         ensure!(id.index() < self.module.signature_count(), "the signature is from another module");
-        let (signature, mut args) = (self.module.signature(id), &self.operands[1..]);
+        let (signature, mut args) = (&self.module[id], &self.operands[1..]);
         if signature.named_params.is_some() {
             args = &args[..args.len().min(signature.params.len())];
         }
@@ -249,7 +247,7 @@ impl Check<'_> {
         // A call that comes before has been checked, and has checked the types of its results.
         ensure!(distance == Some(index) && (index as i32) > 0, "it isn't {index} places after its call");
         ensure!(
-            (index as usize) < self.module.signature(call.imm()).results.len(),
+            (index as usize) < self.module[call.imm::<SigId>()].results.len(),
             "the call has no result {index}"
         );
         Ok(())

@@ -69,7 +69,7 @@ impl Backend {
         times.time("select", || select::run(isa, input, analyses, &mut self.selector, &mut self.code))?;
 
         let convention =
-            isa.convention(module.signature(function.signature).conv).expect("the legaliser has checked it");
+            isa.convention(module[function.signature].conv).expect("the legaliser has checked it");
         let may_wrap = self.allocate::<I>(convention, settings, times)?;
         let red_zone = if settings.no_red_zone { 0 } else { convention.red_zone };
         self.frame.compute(function, (convention, red_zone), &self.code.needs, &self.allocated)?;

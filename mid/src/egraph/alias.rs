@@ -84,8 +84,7 @@ fn origin(module: &Module, function: &Function, root: Value) -> Origin {
             _ => Origin::Symbol { is_final: module.is_final(function[root].imm()) },
         },
         Opcode::Param => {
-            let params =
-                function.params(Block::ENTRY).iter().zip(&module.signature(function.signature).params);
+            let params = function.params(Block::ENTRY).iter().zip(&module[function.signature].params);
             let found = params.take(MAX_PARAMS).find(|(value, _)| **value == root);
             found.map_or(Origin::Unknown, |(_, param)| Origin::Argument {
                 noalias: param.facts.attrs.contains(ParamAttrs::NOALIAS),

@@ -89,8 +89,7 @@ impl<'a> Walk<'a> {
     #[inline]
     fn data_at(&self, address: Value) -> Option<&'a Data> {
         let symbol: Symbol = self.function.as_symbol(address)?;
-        let has_one_meaning =
-            matches!(self.module.symbol(symbol).linkage, Linkage::Shared | Linkage::Available);
+        let has_one_meaning = matches!(self.module[symbol].linkage, Linkage::Shared | Linkage::Available);
         match self.module.definition(symbol) {
             Definition::Data(data) if has_one_meaning || self.module.is_final(symbol) => Some(data),
             _ => None,

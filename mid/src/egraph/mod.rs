@@ -86,7 +86,7 @@ impl Egraph {
         self.conditions.clear();
         self.memory.reset(module, function, flow);
         let mut walk = Walk {
-            strict_floats: module.signature(function.signature).attrs.contains(FunctionAttrs::STRICTFP),
+            strict_floats: module[function.signature].attrs.contains(FunctionAttrs::STRICTFP),
             module,
             function,
             flow,

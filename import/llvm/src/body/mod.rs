@@ -88,9 +88,8 @@ pub fn define<'a>(
     tables.locals.reset(lex.source().len() - lex.start);
     tables.leaves.clear();
     tables.blocks.find_labels(lex, function.entry_number)?;
-    let signature = module.symbol(function.symbol).signature;
-    let strict_floats =
-        signature.is_some_and(|id| module.signature(id).attrs.contains(FunctionAttrs::STRICTFP));
+    let signature = module[function.symbol].signature;
+    let strict_floats = signature.is_some_and(|id| module[id].attrs.contains(FunctionAttrs::STRICTFP));
     let b = module.define_function(function.symbol)?;
     let (slots, expectations) = Default::default();
     let mut body = Body {
@@ -141,9 +140,8 @@ impl<'a> Body<'_, 'a> {
 
     fn is_aggregate(&mut self, param: usize) -> bool {
         let module = self.b.module();
-        let signature = module.symbol(self.symbol).signature;
-        signature
-            .is_some_and(|id| matches!(module.signature(id).params[param].passing, Passing::Aggregate(_)))
+        let signature = module[self.symbol].signature;
+        signature.is_some_and(|id| matches!(module[id].params[param].passing, Passing::Aggregate(_)))
     }
 
     /// Names a value, and says whether the name is new.

@@ -4,7 +4,8 @@
 //! return are those pieces, one for one. What isn't simply its own pieces goes through a stack slot.
 
 use windlass_ir::{
-    Block, CallConv, Error, ErrorKind, Inst, Mem, Opcode, Param, Passing, Routine, Signature, Type, Value,
+    Block, CallConv, Error, ErrorKind, Inst, Mem, Opcode, Param, Passing, Routine, SigId, Signature, Type,
+    Value,
 };
 
 use super::{Legaliser, Values};
@@ -110,7 +111,7 @@ impl<'a> Legaliser<'a> {
 /// The function's own side.
 impl Legaliser<'_> {
     pub(super) fn receive_arguments(&mut self) {
-        let signature = self.module.signature(self.function.signature);
+        let signature = &self.module[self.function.signature];
         let (convention, mut plan) =
             (self.convention(signature.conv), std::mem::take(&mut self.state.own_plan));
         plan.compute(convention, signature, []);
@@ -161,7 +162,7 @@ impl Legaliser<'_> {
 
     pub(super) fn rewrite_return(&mut self, ret: Value) {
         let (signature, plan) =
-            (self.module.signature(self.function.signature), std::mem::take(&mut self.state.own_plan));
+            (&self.module[self.function.signature], std::mem::take(&mut self.state.own_plan));
         let (results, mut pieces) = (Values::from_slice(self.function.operands(ret)), Values::new());
         match self.result_pointer {
             Some(pointer) if plan.results_in_memory => {
@@ -188,7 +189,7 @@ impl Legaliser<'_> {
 impl Legaliser<'_> {
     pub(super) fn rewrite_call(&mut self, call: Value, following: &[Value]) {
         let (inst, operands) = (self.function[call], Values::from_slice(self.function.operands(call)));
-        let results = self.emit_call(inst, self.module.signature(inst.imm()), &operands[..1], &operands[1..]);
+        let results = self.emit_call(inst, &self.module[inst.imm::<SigId>()], &operands[..1], &operands[1..]);
         self.state.replacements[call] = results.first().copied().unwrap_or(Value::NONE);
         for &further in following.iter().take_while(|&&value| self.function[value].op == Opcode::Result) {
             self.state.replacements[further] = results[self.function[further].imm::<u32>() as usize];

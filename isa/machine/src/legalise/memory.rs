@@ -1,6 +1,8 @@
 //! Memory operations: odd sizes, block copies, atomics without an instruction, and the stack.
 
-use windlass_ir::{Edge, Inst, IntCond, Mem, Opcode, Ordering, Routine, Slot, Span, StackSlot, Type, Value};
+use windlass_ir::{
+    Edge, Inst, IntCond, Mem, Opcode, Ordering, Routine, Slot, Span, StackSlot, Symbol, Type, Value,
+};
 
 use super::{Legaliser, Values};
 use crate::abi::{CHUNK, STACK_ALIGN};
@@ -63,7 +65,7 @@ impl Legaliser<'_> {
             let inst = self.function[value];
             if inst.op == Opcode::SlotAddr && self.function.slots.lookup(inst.imm()).is_some() {
                 self.state.replacements[value] = self.slot_address(inst.imm());
-            } else if inst.op == Opcode::SymbolAddr && self.module.symbol(inst.imm()).thread_local {
+            } else if inst.op == Opcode::SymbolAddr && self.module[inst.imm::<Symbol>()].thread_local {
                 self.state.replacements[value] = self
                     .place(Inst::new(Opcode::ThreadLocalAddr, Type::PTR, &[]).with_imm(inst.imm::<u32>()));
             }

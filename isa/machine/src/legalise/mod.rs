@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{
     Block, CallConv, Edge, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result, Routine,
-    SourceLoc, Span, Table, Type, Value,
+    SigId, SourceLoc, Span, Symbol, Table, Type, Value,
 };
 
 use crate::Isa;
@@ -85,7 +85,7 @@ pub(crate) fn run<I: Isa>(
     cfg: &mut Cfg,
     state: &mut Scratch,
 ) -> Result<()> {
-    let signature = module.signature(function.signature);
+    let signature = &module[function.signature];
     if !state.call_plans.is_empty() {
         state.call_plans = CallPlans::default();
     }
@@ -111,14 +111,14 @@ fn is_legal(target: &(impl Target + ?Sized), module: &Module, function: &Functio
     let operand_type = |operand: &Value| function.get(*operand).map_or(Type::VOID, |inst| inst.ty);
     match inst.op {
         Opcode::Call => {
-            let signature = module.signature(inst.imm());
+            let signature = &module[inst.imm::<SigId>()];
             target.convention(signature.conv).is_some_and(|convention| calls::is_plain(convention, signature))
                 && function.operands(value).iter().all(|arg| is_plain_type(operand_type(arg)))
         }
         Opcode::Switch | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => false,
         Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg | Opcode::VaArgAggregate => false,
         Opcode::Alloca => false,
-        Opcode::SymbolAddr => !module.symbol(inst.imm()).thread_local,
+        Opcode::SymbolAddr => !module[inst.imm::<Symbol>()].thread_local,
         _ => {
             let operand = inst.args().first().map_or(Type::VOID, operand_type);
             is_legal_type(inst.ty) && is_legal_type(operand) && target.supports(inst, operand)

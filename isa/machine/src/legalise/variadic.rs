@@ -1,6 +1,6 @@
 //! `va_list` operations become loads, stores and selects, as the function's convention lays the list out.
 
-use windlass_ir::{Inst, IntCond, Mem, Opcode, Type, Value};
+use windlass_ir::{Inst, IntCond, Mem, Opcode, SigId, Type, Value};
 
 use super::Legaliser;
 use crate::abi::{Class, Convention, Counting, Item, Part, Role, SAVED_BYTES, VaList};
@@ -17,7 +17,7 @@ struct Counter {
 
 impl Legaliser<'_> {
     pub(super) fn expand_variadic(&mut self, inst: Inst) -> Value {
-        let convention = self.convention(self.module.signature(self.function.signature).conv);
+        let convention = self.convention(self.module[self.function.signature].conv);
         let list = inst.arg(0);
         match inst.op {
             Opcode::VaStart => self.start_list(convention, list),
@@ -29,10 +29,8 @@ impl Legaliser<'_> {
                 self.load(inst.ty, address, 0, Mem::PLAIN)
             }
             _ => {
-                let layout = &self
-                    .module
-                    .signature(inst.imm())
-                    .layout(self.module.signature(inst.imm()).params[0].passing);
+                let layout = &self.module[inst.imm::<SigId>()]
+                    .layout(self.module[inst.imm::<SigId>()].params[0].passing);
                 let layout = layout.expect("the verifier has found the aggregate");
                 let address = self.next_argument(convention, Item::Aggregate(layout), list);
                 self.copy_memory(inst.arg(1), address, layout.size())

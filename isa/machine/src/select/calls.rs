@@ -1,6 +1,6 @@
 //! Entries, calls and returns: each piece goes where its plan puts it.
 
-use windlass_ir::{Block, CallConv, EntityRef, FunctionAttrs, Opcode, Routine, Span, Value};
+use windlass_ir::{Block, CallConv, EntityRef, FunctionAttrs, Opcode, Routine, SigId, Span, Value};
 
 use super::Selector;
 use crate::abi::{self, Convention, Piece, Place, Plan};
@@ -13,7 +13,7 @@ fn convention<I: Isa>(isa: &I, conv: CallConv) -> &Convention {
 
 impl Selector<'_> {
     pub(super) fn plan_own_signature<I: Isa>(&mut self, isa: &I) {
-        let signature = self.module.signature(self.function.signature);
+        let signature = &self.module[self.function.signature];
         self.state.own_plan.compute(convention(isa, signature.conv), signature, []);
     }
 
@@ -40,7 +40,7 @@ impl Selector<'_> {
     pub(super) fn select_call<I: Isa>(&mut self, isa: &I, call: Value, following: &[Value]) {
         let (function, module) = (self.function, self.module);
         let (inst, operands) = (&function[call], function.operands(call));
-        let signature = (inst.op == Opcode::Call).then(|| module.signature(inst.imm()));
+        let signature = (inst.op == Opcode::Call).then(|| &module[inst.imm::<SigId>()]);
         let args = &operands[usize::from(signature.is_some())..];
         let mut fresh = std::mem::take(&mut self.state.call_plan);
         let (conv, plan) = match (self.call_plans.get(&call), signature) {

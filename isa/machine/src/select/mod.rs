@@ -271,7 +271,7 @@ impl Selector<'_> {
     /// Whether a symbol is sure to be linked into the same executable or library as this code.
     #[inline]
     pub fn is_near(&self, symbol: Symbol) -> bool {
-        let hidden = self.module.symbol(symbol).visibility == Visibility::Hidden;
+        let hidden = self.module[symbol].visibility == Visibility::Hidden;
         self.module.is_final(symbol) || hidden && self.module.is_emitted(symbol)
     }
 
