@@ -13,7 +13,7 @@ use windlass_machine::syntax::ObjectFormat::{self, Coff, Elf, MachO};
 use windlass_machine::{Isa, Label, Line, MachineCode, Operand, OperandKind, RelocTarget};
 
 use crate::Compiled;
-use crate::sections::{OutputNames, Placement, Section};
+use crate::sections::{OutputNames, Placement, Section, usual_coff_section};
 use crate::target::with_isa;
 
 /// How the assembler spells a module's names.
@@ -219,19 +219,14 @@ impl Printer<'_> {
     fn section(&mut self, symbol: Symbol, usual: StandardSection) -> fmt::Result {
         use StandardSection::*;
         let directive = match (self.placement.section(symbol), self.format, usual) {
+            (Some(section), ..) if section.is_comdat => {
+                format!("{},discard,{}", section_operands(section, Coff), self.names.symbol(symbol))
+            }
             // GNU as adds a weak symbol's offset to relative references to it. In a part of its own, that is 0.
             (section, Coff, _) if usual != Tls && self.has_weak_name(symbol) => {
-                let (stem, kind) = match (section, usual) {
-                    (Some(section), _) => (&*section.name, section.kind),
-                    (None, Text) => (".text", SectionKind::Text),
-                    (None, Data) => (".data", SectionKind::Data),
-                    (None, UninitializedData) => (".bss", SectionKind::UninitializedData),
-                    (None, _) => (".rdata", SectionKind::ReadOnlyData),
-                };
-                section_operands(
-                    &Section { name: format!("{stem}${}", symbol.as_u32()), kind, part: 0 },
-                    Coff,
-                )
+                let usual = usual_coff_section(usual);
+                let Section { name, kind, .. } = section.unwrap_or(&usual);
+                section_operands(&Section::new(format!("{name}${}", symbol.as_u32()), *kind), Coff)
             }
             (Some(section), format, _) => section_operands(section, format),
             (None, _, Text) => return writeln!(self.out, "\n\t.text"),
@@ -253,15 +248,16 @@ impl Printer<'_> {
 
     fn has_weak_name(&self, symbol: Symbol) -> bool {
         let mut names = self.aliases[symbol].iter().map(|alias| alias.0).chain([symbol]);
-        names.any(|name| matches!(self.compiled.module[name].linkage, Linkage::Weak | Linkage::Shared))
+        names.any(|name| self.placement.is_weak(self.compiled.module, name))
     }
 
     fn declare(&mut self, symbol: Symbol) -> fmt::Result {
         let (info, name) = (&self.compiled.module[symbol], self.names.symbol(symbol));
+        let is_weak = self.placement.is_weak(self.compiled.module, symbol);
         let binding: &[&str] = match (info.linkage, self.format) {
             (Linkage::Local, _) => &[],
-            (Linkage::Weak | Linkage::Shared, MachO) => &[".globl", ".weak_definition"],
-            (Linkage::Weak | Linkage::Shared, _) => &[".weak"],
+            (_, MachO) if is_weak => &[".globl", ".weak_definition"],
+            _ if is_weak => &[".weak"],
             _ => &[".globl"],
         };
         let visibility = match (info.visibility, self.format) {
@@ -330,15 +326,27 @@ impl Printer<'_> {
         self.end(symbol)
     }
 
+    /// Apple's descriptors of thread-local data. An alias has its own, because an offset applies to the contents.
+    fn descriptors(&mut self, symbol: Symbol, contents: &str) -> fmt::Result {
+        writeln!(self.out, "\n\t.section __DATA,__thread_vars,thread_local_variables\n\t.balign 8")?;
+        for (name, offset) in [&[(symbol, 0)], &self.aliases[symbol]].concat() {
+            self.declare(name)?;
+            writeln!(
+                self.out,
+                "{}:\n\t.quad __tlv_bootstrap, 0, {contents}+{offset}",
+                self.names.symbol(name)
+            )?;
+        }
+        Ok(())
+    }
+
     fn data(&mut self, symbol: Symbol, data: &Data) -> fmt::Result {
         let usual = self.compiled.usual_section(symbol, data);
         // On Apple's systems, a thread-local symbol names a descriptor that points to the first contents.
         let contents = (self.format == MachO && usual == StandardSection::Tls)
             .then(|| quoted(&format!("_{}$tlv$init", self.compiled.module[symbol].name)));
         if let Some(contents) = &contents {
-            writeln!(self.out, "\n\t.section __DATA,__thread_vars,thread_local_variables\n\t.balign 8")?;
-            self.bind(symbol)?;
-            writeln!(self.out, "\t.quad __tlv_bootstrap, 0, {contents}")?;
+            self.descriptors(symbol, contents)?;
         }
         self.section(symbol, usual)?;
         writeln!(self.out, "\t.balign {}", data.align)?;
@@ -363,7 +371,7 @@ impl Printer<'_> {
 }
 
 /// What follows `.section`.
-fn section_operands(Section { name, kind, part }: &Section, format: ObjectFormat) -> String {
+fn section_operands(Section { name, kind, part, .. }: &Section, format: ObjectFormat) -> String {
     let (elf, coff, mach_o) = match kind {
         SectionKind::Text => (r#""ax",%progbits"#, "xr", ",regular,pure_instructions"),
         SectionKind::ReadOnlyData => (r#""a",%progbits"#, "dr", ""),

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use target_lexicon::{Architecture, BinaryFormat, PointerWidth, Triple};
+use target_lexicon::{Architecture, BinaryFormat, Environment, PointerWidth, Triple};
 use windlass_ir::{Error, ErrorKind, Result};
 use windlass_machine::syntax::ObjectFormat;
 
@@ -40,13 +40,22 @@ fn unsupported(cause: String) -> Error {
     Error::new(ErrorKind::Unsupported, cause)
 }
 
+/// clang writes the version of Microsoft's compiler after `msvc`, which changes nothing in the code.
+fn without_msvc_version(triple: &str) -> String {
+    let is_version = |text: &str| text.split('.').all(|number| number.parse::<u32>().is_ok());
+    let parts = triple
+        .split('-')
+        .map(|part| if part.strip_prefix("msvc").is_some_and(is_version) { "msvc" } else { part });
+    parts.collect::<Vec<_>>().join("-")
+}
+
 impl Target {
     /// A target by its triple, such as `x86_64-linux-gnu`, and its CPU.
     ///
     /// The CPU is `baseline`, `native` for the one that this runs on, or a level: from `x86-64-v2` to
     /// `x86-64-v4`, or from `armv8-a` and `armv8.1-a` on.
     pub fn new(triple: &str, cpu: &str) -> Result<Self> {
-        let parsed = Triple::from_str(triple)
+        let parsed = Triple::from_str(&without_msvc_version(triple))
             .map_err(|cause| unsupported(format!("unknown target `{triple}`: {cause}")))?;
         Self::of_triple(parsed, cpu)
     }
@@ -113,6 +122,10 @@ impl Target {
 
     pub(crate) fn is_x64(&self) -> bool {
         self.triple.architecture == Architecture::X86_64
+    }
+
+    pub(crate) fn is_msvc(&self) -> bool {
+        self.format == ObjectFormat::Coff && self.triple.environment == Environment::Msvc
     }
 
     /// Whether this process can run code for the target.

@@ -3,10 +3,10 @@
 mod relocation;
 
 use object::write::{
-    MachOBuildVersion, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection,
+    Comdat, MachOBuildVersion, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection,
 };
 use object::{
-    Architecture, BinaryFormat, Endianness, RelocationEncoding, RelocationFlags, RelocationKind,
+    Architecture, BinaryFormat, ComdatKind, Endianness, RelocationEncoding, RelocationFlags, RelocationKind,
     SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho,
 };
 use rustc_hash::FxHashMap;
@@ -19,6 +19,9 @@ use windlass_machine::{FixupKind, MachineCode, Reloc, RelocTarget};
 
 use crate::Compiled;
 use crate::sections::{ListEntry, OutputNames, Placement};
+
+/// COFF numbers sections up to 65,279, and the usual ones need a few of those.
+const COFF_SECTION_LIMIT: usize = 65_000;
 
 const ADDRESS: RelocationFlags = generic(RelocationKind::Absolute, 64);
 const DISTANCE: RelocationFlags = generic(RelocationKind::Relative, 32);
@@ -62,6 +65,13 @@ pub(crate) fn write(compiled: &Compiled<'_>) -> Result<Vec<u8>> {
     }
     compiled.data().try_for_each(|(symbol, data)| writer.relocate_data(symbol, data))?;
     compiled.list_entries().iter().try_for_each(|entry| writer.add_list_entry(entry))?;
+    let sections = writer.named_sections.len();
+    if writer.format == ObjectFormat::Coff && sections > COFF_SECTION_LIMIT {
+        let cause = format!(
+            "the object needs {sections} named and COMDAT sections, and COFF's limit is {COFF_SECTION_LIMIT}"
+        );
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
     writer.object.write().map_err(refused)
 }
 
@@ -111,8 +121,13 @@ impl<'a> Writer<'a> {
     }
 
     fn named_section(&mut self, name: &str, part: u32, kind: SectionKind) -> SectionId {
-        let (segment, section) =
-            name.split_once(',').filter(|_| self.format == ObjectFormat::MachO).unwrap_or(("", name));
+        let (segment, section) = match self.format {
+            ObjectFormat::MachO => name.split_once(',').unwrap_or(("", name)),
+            // `object` would take a COMDAT named `.text` for the usual section, and add other code
+            // to it. A segment, which COFF doesn't record, keeps them apart.
+            ObjectFormat::Coff if part > 0 => ("comdat", name),
+            _ => ("", name),
+        };
         *self
             .named_sections
             .entry((name.to_owned(), part))
@@ -158,6 +173,12 @@ impl<'a> Writer<'a> {
 
     fn define(&mut self, symbol: Symbol, place: Place, size: u64) {
         self.places[symbol] = Some(place);
+        if self.placement.section(symbol).is_some_and(|section| section.is_comdat) {
+            // COFF takes the first symbol after the section's own as the key.
+            self.object.section_symbol(place.section);
+            let symbol = self.id(symbol);
+            self.object.add_comdat(Comdat { kind: ComdatKind::Any, symbol, sections: vec![place.section] });
+        }
         let id = self.id(symbol);
         self.object.set_symbol_data(id, place.section, place.offset, size);
         if self.module[symbol].visibility == Visibility::Protected
@@ -180,7 +201,11 @@ impl<'a> Writer<'a> {
             (_, Visibility::Hidden) => SymbolScope::Linkage,
             _ => SymbolScope::Dynamic,
         };
-        let weak = info.linkage == Linkage::Weak || info.linkage == Linkage::Shared && is_defined;
+        let weak = if is_defined {
+            self.placement.is_weak(self.module, symbol)
+        } else {
+            info.linkage == Linkage::Weak
+        };
         *self.ids[symbol].get_or_insert_with(|| {
             self.object.add_symbol(undefined(self.names.of(symbol), kind, scope, weak))
         })

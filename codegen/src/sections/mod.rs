@@ -4,13 +4,12 @@ mod names;
 mod placement;
 
 use object::write::StandardSection;
-use target_lexicon::Environment;
 use windlass_ir::{Data, Definition, Error, ErrorKind, Linkage, Result, Symbol};
 use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{FixupKind, Reloc, RelocTarget};
 
 pub(crate) use self::names::OutputNames;
-pub(crate) use self::placement::{Placement, Section};
+pub(crate) use self::placement::{Placement, Section, usual_coff_section};
 use crate::Compiled;
 
 /// Data is smaller than this, because the file is made in memory and code reaches data by 32 bits.
@@ -129,7 +128,7 @@ impl Compiled<'_> {
     }
 
     fn uses_gnu_lists(&self) -> bool {
-        self.target.format == ObjectFormat::Coff && self.target.triple().environment != Environment::Msvc
+        self.target.format == ObjectFormat::Coff && !self.target.is_msvc()
     }
 
     fn list_section(&self, is_constructor: bool, priority: u16) -> String {

@@ -6,10 +6,14 @@
 //!
 //! An AArch64 call reaches 128 MiB. ELF's linkers extend that with veneers, but put them only
 //! between sections, so long code is cut into parts: sections of their own with the same name.
+//!
+//! Microsoft's linker refuses two weak definitions of a name, so there each `shared` definition
+//! is a part too: a COMDAT, of which the linker keeps any one.
 
 use object::SectionKind;
-use rustc_hash::FxHashMap;
-use windlass_ir::{Data, DataRelocKind, Error, ErrorKind, Result, Symbol};
+use object::write::StandardSection;
+use rustc_hash::{FxHashMap, FxHashSet};
+use windlass_ir::{Data, DataRelocKind, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol};
 use windlass_machine::MachineCode;
 use windlass_machine::syntax::ObjectFormat;
 
@@ -24,6 +28,25 @@ pub(crate) struct Section {
     pub kind: SectionKind,
     /// Tells apart the sections of one name, from 0.
     pub part: u32,
+    /// It holds one definition, and the linker drops it if it has another with that symbol.
+    pub is_comdat: bool,
+}
+
+impl Section {
+    pub fn new(name: String, kind: SectionKind) -> Self {
+        Self { name, kind, part: 0, is_comdat: false }
+    }
+}
+
+pub(crate) fn usual_coff_section(usual: StandardSection) -> Section {
+    let (name, kind) = match usual {
+        StandardSection::Text => (".text", SectionKind::Text),
+        StandardSection::Data => (".data", SectionKind::Data),
+        StandardSection::UninitializedData => (".bss", SectionKind::UninitializedData),
+        StandardSection::Tls => (".tls$", SectionKind::Data),
+        _ => (".rdata", SectionKind::ReadOnlyData),
+    };
+    Section::new(name.to_owned(), kind)
 }
 
 /// What a definition asks of its section.
@@ -113,11 +136,13 @@ impl Placement {
         let section = |symbol| {
             let name = compiled.named_section(symbol)?;
             let kind = demands.get(&name)?.kind(convention(&name, format).0);
-            Some((symbol, Section { name, kind, part: 0 }))
+            Some((symbol, Section::new(name, kind)))
         };
         let mut placement = Self(compiled.module.symbols().filter_map(section).collect());
         if format == ObjectFormat::Elf && !compiled.target.is_x64() {
             placement.split_code(compiled);
+        } else if compiled.target.is_msvc() {
+            placement.make_comdats(compiled);
         }
         Ok(placement)
     }
@@ -125,6 +150,35 @@ impl Placement {
     /// The section of a definition, unless that is the usual one.
     pub fn section(&self, symbol: Symbol) -> Option<&Section> {
         self.0.get(&symbol)
+    }
+
+    /// Whether the format's weak binding is needed to let another definition replace this one.
+    pub fn is_weak(&self, module: &Module, symbol: Symbol) -> bool {
+        let owner = match *module.definition(symbol) {
+            Definition::Alias { target, .. } => target,
+            _ => symbol,
+        };
+        matches!(module[symbol].linkage, Linkage::Weak | Linkage::Shared)
+            && !self.section(owner).is_some_and(|section| section.is_comdat)
+    }
+
+    /// Aliases are dropped with their COMDAT, so a definition can have one only if they are all `shared` too.
+    fn make_comdats(&mut self, compiled: &Compiled<'_>) {
+        let module = compiled.module;
+        let is_shared = |symbol: Symbol| module[symbol].linkage == Linkage::Shared;
+        let needed_target = |symbol| match *module.definition(symbol) {
+            Definition::Alias { target, .. } if !is_shared(symbol) => Some(target),
+            _ => None,
+        };
+        let needed: FxHashSet<_> = module.symbols().filter_map(needed_target).collect();
+        let functions = compiled.functions.iter().map(|(symbol, _)| (*symbol, StandardSection::Text));
+        let data = compiled.data().map(|(symbol, data)| (symbol, compiled.usual_section(symbol, data)));
+        let droppable =
+            functions.chain(data).filter(|(symbol, _)| is_shared(*symbol) && !needed.contains(symbol));
+        for (part, (symbol, usual)) in (1..).zip(droppable) {
+            let section = self.0.entry(symbol).or_insert_with(|| usual_coff_section(usual));
+            (section.part, section.is_comdat) = (part, true);
+        }
     }
 
     /// Goes through the definitions in the order in which they are written.
@@ -145,7 +199,10 @@ impl Placement {
             (*part, *end) =
                 if extended > PART_BYTES && *end > 0 { (*part + 1, size) } else { (*part, extended) };
             if *part > 0 {
-                moved.push((symbol, Section { name: name.to_owned(), kind: SectionKind::Text, part: *part }));
+                moved.push((
+                    symbol,
+                    Section { part: *part, ..Section::new(name.to_owned(), SectionKind::Text) },
+                ));
             }
         }
         self.0.extend(moved);

@@ -12,7 +12,7 @@ const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const APPLE: &str = "aarch64-apple-darwin";
 
 /// Makes `ours.o` directly and with each assembler, and calls `check` after each.
-fn for_each_object(text: &str, triple: &str, check: impl Fn(&Folder, &object::File<'_>)) {
+pub fn for_each_object(text: &str, triple: &str, check: impl Fn(&Folder, &object::File<'_>)) {
     let (module, folder) = (Module::parse(text).unwrap(), Folder::default());
     let compiled =
         windlass::compile(&module, &Target::new(triple, "baseline").unwrap(), &with_listing()).unwrap();
@@ -21,7 +21,7 @@ fn for_each_object(text: &str, triple: &str, check: impl Fn(&Folder, &object::Fi
     check();
     folder.write("ours.s", compiled.to_assembly().unwrap());
     let gnu_as = match triple {
-        APPLE => None,
+        _ if triple.contains("apple") || triple.contains("msvc") => None,
         WINDOWS => Some("x86_64-w64-mingw32-as".to_owned()),
         _ => Some(format!("{triple}-as")),
     };

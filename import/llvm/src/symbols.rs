@@ -93,16 +93,19 @@ pub struct Pending<'a> {
 }
 
 /// The words before a global's type.
-struct Prefix {
+struct Prefix<'a> {
     info: SymbolInfo,
     is_import: bool,
     changes_outside: bool,
+    /// On `dllimport`, if that is among them.
+    dll_import: Option<Lexer<'a>>,
 }
 
-impl Prefix {
-    fn parse(lex: &mut Lexer<'_>) -> Result<Self> {
+impl<'a> Prefix<'a> {
+    fn parse(lex: &mut Lexer<'a>) -> Result<Self> {
         let mut info = SymbolInfo::new("", None, Linkage::Global);
         let (mut is_import, mut changes_outside, mut dso_local) = (false, false, false);
+        let mut dll_import = None;
         loop {
             match lex.word() {
                 "private" | "internal" => info.linkage = Linkage::Local,
@@ -116,8 +119,9 @@ impl Prefix {
                 "protected" => info.visibility = Visibility::Protected,
                 "thread_local" => info.thread_local = true,
                 "externally_initialized" => changes_outside = true,
-                "appending" | "default" | "dso_preemptable" | "dllimport" | "dllexport" | "unnamed_addr"
-                | "local_unnamed_addr" => {}
+                "appending" | "default" | "dso_preemptable" | "unnamed_addr" | "local_unnamed_addr" => {}
+                "dllimport" => dll_import = Some(*lex),
+                "dllexport" => return Err(lex.unsupported("`dllexport`")),
                 "addrspace" => return Err(lex.unsupported("an address space")),
                 _ => break,
             }
@@ -125,7 +129,7 @@ impl Prefix {
         }
         info.preemptible =
             !dso_local && info.linkage != Linkage::Local && info.visibility == Visibility::Default;
-        Ok(Self { info, is_import, changes_outside })
+        Ok(Self { info, is_import, changes_outside, dll_import })
     }
 }
 
@@ -165,7 +169,11 @@ impl<'a> Unit<'a> {
         pending: &mut Pending<'a>,
     ) -> Result<()> {
         let mut lex = name.peek().peek();
-        let Prefix { mut info, is_import, changes_outside } = Prefix::parse(&mut lex)?;
+        let Prefix { mut info, is_import, changes_outside, dll_import } = Prefix::parse(&mut lex)?;
+        // An import library has a stub under a function's plain name, but nothing under a variable's.
+        if let Some(word) = dll_import {
+            return Err(word.unsupported("`dllimport` on data"));
+        }
         let writable = match lex.word() {
             "global" => true,
             "constant" => changes_outside,

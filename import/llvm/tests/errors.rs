@@ -35,6 +35,15 @@ fn constructs_without_a_mapping() {
 }
 
 #[test]
+fn dll_storage_that_would_be_lost() {
+    refused("\ndefine dso_local dllexport void @f() {\nret void\n}", Unsupported, 2, "`dllexport`");
+    refused("\n@x = dso_local dllexport global i32 1", Unsupported, 2, "`dllexport`");
+    refused("@x = global i32 1\n@y = dllexport alias i32, ptr @x", Unsupported, 2, "`dllexport`");
+    refused("\n@x = external dllimport global i32", Unsupported, 2, "`dllimport` on data");
+    assert!(windlass_llvm::parse("declare dllimport void @f()").unwrap().lookup("f").is_some());
+}
+
+#[test]
 fn malformed_text() {
     statement_refused("%y = frobnicate i32 %x", Syntax, "`frobnicate`");
     statement_refused("%y = add i32 %x, %z", Invalid, "`%z` isn't defined");
