@@ -245,3 +245,57 @@ fn no_prologue_is_inside_a_loop() {
         assert!(before.iter().any(is_prologue) && !rest.iter().any(is_prologue), "{code:#?}");
     }
 }
+
+#[test]
+fn frames_of_under_a_page_do_not_add_up_to_skip_a_guard_page() {
+    let module = Module::parse(
+        "func @leaf() {\n%s = slot 2500, align 16\nstore i8 1, %s, volatile\nret\n}
+         func @outer() {\n%s = slot 4080, align 16\n%kept = opaque %s\ncall @leaf()\nret\n}",
+    )
+    .unwrap();
+    let folder = Folder::default();
+    folder.write(
+        "main.c",
+        r#"#include <signal.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        #include <ucontext.h>
+        #include <unistd.h>
+        void outer(void);
+        static char spare[1 << 16];
+        static void caught(int signal) { write(1, "caught", 6); _exit(0); }
+        int main(void) {
+            char *pages = mmap(0, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(pages + 4096, 4096, PROT_NONE);
+            sigaltstack(&(stack_t){.ss_sp = spare, .ss_size = sizeof spare}, 0);
+            sigaction(SIGSEGV, &(struct sigaction){.sa_handler = caught, .sa_flags = SA_ONSTACK}, 0);
+            ucontext_t here, there;
+            getcontext(&there);
+            there.uc_stack = (stack_t){.ss_sp = pages + 2 * 4096, .ss_size = 1024};
+            there.uc_link = &here;
+            makecontext(&there, outer, 0);
+            swapcontext(&here, &there);
+        }"#,
+    );
+    for triple in [X64, AARCH64] {
+        folder.write("ours.o", compile(&module, triple, &Options::default()).to_object().unwrap());
+        folder.run(&format!("{triple}-gcc main.c ours.o -o main"));
+        assert_eq!(folder.run(&format!("{} ./main", runner(triple))), "caught", "{triple}");
+    }
+}
+
+#[test]
+fn apples_half_routines_on_x64_use_integer_registers() {
+    let text = "func @f(%x: f16) -> f32 {\n%y = fpext.f32 %x\nret %y\n}";
+    let uses_edi =
+        |triple| instructions(text, triple, &with_listing()).iter().any(|line| line.ends_with("di"));
+    assert!(uses_edi("x86_64-apple-darwin") && !uses_edi(X64));
+}
+
+#[test]
+fn a_negative_offset_is_no_addend_on_aarch64() {
+    let text = "data local @a = [i64 0]\nfunc @f() -> ptr {\n%p = ptradd @a, -4\nret %p\n}";
+    let lines = instructions(text, "aarch64-apple-darwin", &with_listing());
+    assert!(lines.iter().any(|line| line.contains("@PAGE")), "{lines:#?}");
+    assert!(!lines.iter().any(|line| line.contains("@PAGE") && line.contains('-')), "{lines:#?}");
+}

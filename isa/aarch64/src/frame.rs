@@ -12,6 +12,9 @@ use crate::regs::{FP, LR, SP, X17, ZR};
 use crate::sequences::{add_constant, push_access};
 use crate::table::{A, D, IMM, Op};
 
+/// The most untouched stack that a caller leaves above its callee's frame. A call itself touches none.
+const UNTOUCHED_AT_CALL: i32 = 1024;
+
 fn has_frame_record(frame: &Frame) -> bool {
     frame.makes_calls || frame.has_frame_pointer
 }
@@ -99,7 +102,8 @@ pub(crate) fn set_up(frame: &Frame, always_links: bool, out: &mut Stream) {
         add_constant(FP, SP, 0, out);
     }
     let allocated = local_bytes(frame).1;
-    if allocated < PAGE as i32 && frame.align <= 16 {
+    let unprobed = if frame.makes_calls { UNTOUCHED_AT_CALL } else { PAGE as i32 - UNTOUCHED_AT_CALL };
+    if allocated < unprobed && frame.align <= 16 {
         add_constant(SP, SP, -allocated, out);
     } else {
         add_constant(X17, SP, -allocated, out);

@@ -31,6 +31,11 @@ pub trait Isa {
     /// The convention by which routines that the ISA does in line get their operands.
     const INLINE_CONV: CallConv;
 
+    /// Whether library routines take and give an `f16` as the integer of its bits.
+    fn routines_pass_half_bits(&self) -> bool {
+        false
+    }
+
     /// The data of a calling convention, if the target has it. Every target has [`CallConv::C`].
     fn convention(&self, conv: CallConv) -> Option<&Convention>;
 

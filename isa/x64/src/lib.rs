@@ -121,6 +121,10 @@ impl Isa for X64 {
     const CODE_LIMIT: usize = 1 << 30;
     const INLINE_CONV: CallConv = CallConv::SystemV;
 
+    fn routines_pass_half_bits(&self) -> bool {
+        self.format == ObjectFormat::MachO
+    }
+
     #[inline]
     fn convention(&self, conv: CallConv) -> Option<&Convention> {
         let is_windows =

@@ -1,8 +1,9 @@
 //! Branch relaxation: every branch starts short, and grows only when it must.
 //!
 //! A branch that grows can only push out of reach the short branches that span it, and those are
-//! near it. So each growth looks at its neighbours alone, and the whole takes linear time and ends
-//! at the least sizes. Padding counts at its greatest until the branches are settled.
+//! near it. So each growth looks at its neighbours alone, unless so many branches have grown that
+//! one sweep over all is cheaper. The sizes are the least at which every branch reaches, with
+//! padding counted at its greatest.
 
 use windlass_ir::Table;
 
@@ -68,19 +69,16 @@ pub(super) fn address(sites: &[Site], point: Point) -> u32 {
 
 /// Sizes every site. `grown` is only memory to work in.
 pub(super) fn run(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut Vec<u32>) {
-    // Most long branches are long even if all others are short, and a sweep finds those more cheaply.
     measure(sites, labels, grown);
-    if !grown.is_empty() {
-        measure(sites, labels, grown);
-    }
-    let reach = sites
-        .iter()
-        .filter_map(Site::short_branch)
-        .filter(|forms| forms.long != forms.short)
-        .map(|forms| forms.reach.1.max(-forms.reach.0))
-        .max();
+    let reaches = sites.iter().filter_map(Site::short_branch).filter(|forms| forms.long != forms.short);
+    let reach = reaches.map(|forms| forms.reach.1.max(-forms.reach.0)).max().unwrap_or(0) as u32;
+    let length = sites.last().map_or(0, |site| site.offset + site.total);
     while let Some(index) = grown.pop() {
-        spread_growth(sites, labels, index as usize, reach.unwrap_or(0) as u32, grown);
+        if grown.len() as u64 * 2 * u64::from(reach) >= length.into() {
+            measure(sites, labels, grown);
+        } else {
+            spread_growth(sites, labels, index as usize, reach, grown);
+        }
     }
     let mut total = 0;
     for site in sites {

@@ -200,7 +200,19 @@ impl Legaliser<'_> {
         let inst = Inst::new(Opcode::CallRoutine, Type::VOID, &[]).with_imm(routine);
         // A routine that is done in line takes its operands in the registers that suit it, whatever the system.
         let conv = if routine == Routine::Cmpxchg128 { self.target.inline_conv() } else { CallConv::C };
-        self.emit_call(inst, &routine.signature().with_conv(conv), &[], args)[0]
+        let mut signature = routine.signature().with_conv(conv);
+        let is_half_bits = |param: &Param| param.ty == Type::F16 && self.target.routines_pass_half_bits();
+        if is_half_bits(&signature.params[0]) {
+            signature.params[0] = Param::new(Type::I16, Passing::Zext);
+            let bits = self.cast(Opcode::Bitcast, Type::I16, args[0]);
+            self.emit_call(inst, &signature, &[], &[bits])[0]
+        } else if is_half_bits(&signature.results[0]) {
+            signature.results[0] = Type::I16.into();
+            let bits = self.emit_call(inst, &signature, &[], args)[0];
+            self.cast(Opcode::Bitcast, Type::F16, bits)
+        } else {
+            self.emit_call(inst, &signature, &[], args)[0]
+        }
     }
 
     /// Places a call with the opcode and immediate of `like`, and gives its results.

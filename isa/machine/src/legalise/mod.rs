@@ -49,6 +49,7 @@ trait Target {
     fn supports(&self, inst: &Inst, operand: Type) -> bool;
     fn convention(&self, conv: CallConv) -> Option<&Convention>;
     fn inline_conv(&self) -> CallConv;
+    fn routines_pass_half_bits(&self) -> bool;
 }
 
 impl<I: Isa> Target for I {
@@ -62,6 +63,10 @@ impl<I: Isa> Target for I {
 
     fn inline_conv(&self) -> CallConv {
         I::INLINE_CONV
+    }
+
+    fn routines_pass_half_bits(&self) -> bool {
+        Isa::routines_pass_half_bits(self)
     }
 }
 
