@@ -56,6 +56,8 @@ fn a_function_of_megabytes_runs_on_aarch64() {
             %byte = load.i8 %p, volatile
             %real = uitofp.f64 %byte
             store i8 7, %p, volatile
+            %nothing = fmul %real, 1.2345678901234567
+            store %nothing, %p, volatile
             %z = fadd %y, %real
             jump done(%z)
         done(%r: f64):
@@ -65,15 +67,13 @@ fn a_function_of_megabytes_runs_on_aarch64() {
     let (module, mut options) = (Module::parse(&text).unwrap(), with_listing());
     (options.level, options.self_check) = (OptLevel::O0, false);
     let compiled = compile(&module, AARCH64, &options);
-    let long: Vec<_> =
-        listing(&module, &compiled).into_iter().filter(|line| line.1).map(|line| line.0).collect();
-    let kinds: [fn(&str) -> bool; 4] = [
-        |text| text.starts_with("tb"),
-        |text| text.starts_with("b."),
-        |text| text.starts_with("adrp") && text.contains("ldr"),
-        |text| text.starts_with("adrp") && !text.contains("ldr"),
-    ];
-    assert!(kinds.iter().all(|is_kind| long.iter().any(|text| is_kind(text))), "{long:#?}");
+    let lines = listing(&module, &compiled);
+    for start in ["tb", "b.", "adrp"] {
+        assert!(lines.iter().any(|(text, long)| *long && text.starts_with(start)), "{start}");
+    }
+    // The constant is loaded at both ends of the function, each time from an island of its own.
+    let listed = &compiled.code(module.lookup("f").unwrap()).unwrap().listing;
+    assert_eq!(listed.iter().filter(|line| matches!(line, Line::Bytes(_))).count(), 2);
 
     let folder = Folder::default();
     folder.write("ours.o", compiled.to_object().unwrap());
@@ -82,7 +82,7 @@ fn a_function_of_megabytes_runs_on_aarch64() {
         "main.c",
         r#"int printf(const char *, ...); double f(char *, int, double);
         int main(void) {
-            for (int i = 0; i < 10; i++) printf("%.2f ", f(&(char){5}, i == 9 ? 128 : i, 10));
+            for (int i = 0; i < 10; i++) printf("%.2f ", f((char[8]){5}, i == 9 ? 128 : i, 10));
         }"#,
     );
     for ours in ["ours.o", "ours.s"] {
@@ -93,10 +93,10 @@ fn a_function_of_megabytes_runs_on_aarch64() {
 }
 
 /// Checks that the jumps of `@f` are as short as GNU as makes them, and says which are long.
-fn long_jumps(text: &str) -> Vec<bool> {
+fn long_jumps(level: OptLevel, text: &str) -> Vec<bool> {
     use object::{Object, ObjectSymbol};
     let (module, mut options) = (Module::parse(text).unwrap(), with_listing());
-    options.level = OptLevel::O0;
+    options.level = level;
     let (compiled, folder) = (compile(&module, X64, &options), Folder::default());
     folder.write("f.s", compiled.to_assembly().unwrap());
     folder.run("as f.s -o f.o");
@@ -124,7 +124,10 @@ fn chain(links: usize, tail: usize) -> String {
 #[test]
 fn one_long_jump_pushes_a_chain_out_of_reach() {
     let spans = |tail| {
-        long_jumps(&chain(20, tail).replace("i8 0, %p, volatile\n jump", "i32 0, %p, volatile\n jump"))
+        long_jumps(
+            OptLevel::O0,
+            &chain(20, tail).replace("i8 0, %p, volatile\n jump", "i32 0, %p, volatile\n jump"),
+        )
     };
     assert_eq!(spans(10), [false; 20]);
     assert_eq!(spans(50), [true; 20]);
@@ -134,8 +137,10 @@ fn one_long_jump_pushes_a_chain_out_of_reach() {
 fn jumps_within_each_others_span_stay_short() {
     // The forward jump spans the backward one, and the other way round.
     let crossed = |count| {
-        long_jumps(&format!(
-            "func @f(%p: ptr, %n: i32) {{
+        long_jumps(
+            OptLevel::O0,
+            &format!(
+                "func @f(%p: ptr, %n: i32) {{
                 jump top
             top:
                 %byte = load.i8 %p, volatile
@@ -151,11 +156,67 @@ fn jumps_within_each_others_span_stay_short() {
                 store i8 3, %p, volatile
                 ret
             }}",
-            filler(count)
-        ))
+                filler(count)
+            ),
+        )
     };
     let outcomes: Vec<_> = (36..44).map(crossed).collect();
     assert_eq!((&outcomes[0][..], &outcomes[7][..]), (&[false; 2][..], &[true; 2][..]));
+}
+
+#[test]
+fn padding_makes_a_jump_long_only_if_it_is_really_there() {
+    let over_a_loop = |before: usize, inside: usize| {
+        let text = format!(
+            "func @f(%p: ptr, %n: i32) {{
+                {} %skip = icmp eq %n, 0
+                br %skip, done weight 1, top weight 3
+            top:
+                {} %byte = load.i8 %p, volatile
+                %again = icmp ne %byte, 0
+                br %again, top weight 30, done weight 1
+            done:
+                store i8 3, %p, volatile
+                ret
+            }}",
+            filler(before),
+            filler(inside)
+        );
+        long_jumps(OptLevel::O1, &text)[0]
+    };
+    let long: Vec<_> = (0..16).map(|before| over_a_loop(before, 39)).collect();
+    assert!(long.contains(&true) && long.contains(&false), "{long:?}");
+}
+
+#[test]
+fn aarch64_uses_its_compound_instructions() {
+    let module = Module::parse(include_str!("compound.wir")).unwrap();
+    let text = compile(&module, AARCH64, &with_listing()).to_assembly().unwrap();
+    for wanted in ["ccmp", "bfm", "smsubl", "ldpsw", "], #4", "lsl #3"] {
+        assert!(text.contains(wanted), "no `{wanted}` in\n{text}");
+    }
+}
+
+#[test]
+fn an_exhaustive_switch_in_a_loop_is_threaded() {
+    let cases: String = (0..5).map(|n| format!("op{n}:\nstore i8 {n}, %p, volatile\njump fetch\n")).collect();
+    let text = format!(
+        "func @f(%p: ptr) {{
+            jump fetch
+        fetch:
+            %op = load.i64 %p, volatile
+            switch %op, never, [0: op0, 1: op1, 2: op2, 3: op3, 4: op4, 5: done]
+        {cases}
+        never:
+            unreachable
+        done:
+            ret
+        }}"
+    );
+    for (triple, indirect) in [(X64, "jmpq *"), (AARCH64, "br ")] {
+        let listing = instructions(&text, triple, &with_listing());
+        assert!(listing.iter().filter(|line| line.starts_with(indirect)).count() >= 5, "{listing:#?}");
+    }
 }
 
 const LEAF: &str = "func @f(%x: i64) -> i64 {

@@ -18,7 +18,7 @@ pub struct Globals<'a> {
     symbols: FxHashMap<Name<'a>, Symbol>,
     with_bodies: FxHashSet<Symbol>,
     /// For each function, the numbers that stand for the addresses of its labels.
-    label_numbers: FxHashMap<Symbol, FxHashMap<Name<'a>, u32>>,
+    label_numbers: FxHashMap<(Symbol, Name<'a>), u32>,
 }
 
 impl<'a> Globals<'a> {
@@ -30,11 +30,10 @@ impl<'a> Globals<'a> {
         lex.take(Kind::Global, "a global name").map(|_| symbol)
     }
 
-    /// The number that stands for a label's address. A function's count from 1, in the order of first mention.
+    /// The number that stands for a label's address. They count from 1, in the order of first mention.
     pub fn label_number(&mut self, function: Symbol, label: Name<'a>) -> u32 {
-        let numbers = self.label_numbers.entry(function).or_default();
-        let next = numbers.len() as u32 + 1;
-        *numbers.entry(label).or_insert(next)
+        let next = self.label_numbers.len() as u32 + 1;
+        *self.label_numbers.entry((function, label)).or_insert(next)
     }
 
     /// Takes the `(@function, %label)` of a `blockaddress`, and gives the label's number.

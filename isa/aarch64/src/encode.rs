@@ -1,13 +1,11 @@
 //! The encoder: a row's fixed bits, its size, and each of its fields.
 
 use smallvec::{SmallVec, smallvec};
-use windlass_machine::{
-    BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, OperandKind, PReg, ThreadLocalPart,
-};
+use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, PReg, ThreadLocalPart};
 
 use crate::immediates::is_scaled_offset;
-use crate::inst::{Address, Addressing, Fields, access, make, modifier, physical};
-use crate::regs::{X16, X17};
+use crate::inst::{Address, Addressing, Fields, make, modifier, physical};
+use crate::regs::X17;
 use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference, Sizing};
 
 #[inline]
@@ -49,13 +47,15 @@ fn field_bits(field: Field, inst: &McInst, distance: i32) -> u32 {
         Field::Imm12 if imm > 0xfff => 1 << 22 | imm >> 2,
         Field::Imm12 | Field::Mask | Field::BitRange | Field::Position => imm << 10,
         Field::Imm16 => aux << 21 | imm << 5,
+        Field::Imm5 => (imm >> 4) << 16,
+        Field::Nzcv => imm & 15,
         Field::FloatImm => imm << 13,
         Field::Cond(at) => aux << at,
         Field::TestedBit => (aux >> 5) << 31 | (aux & 31) << 19 | reg(N),
         Field::Address => reg(N) << 5 | address_bits(inst.address(), inst.accessed_bytes()),
         Field::PairAddress => {
             let form = [2, 2, 3, 1][inst.address().addressing as usize];
-            form << 23 | (imm >> inst.bytes().trailing_zeros() & 0x7f) << 15 | reg(N) << 5
+            form << 23 | (imm >> inst.accessed_bytes().trailing_zeros() & 0x7f) << 15 | reg(N) << 5
         }
         Field::Base | Field::Symbol(Reference::Load) => reg(N) << 5,
         Field::Target(bits, at) => ((distance >> 2) as u32 & !(u32::MAX << bits)) << at,
@@ -114,11 +114,10 @@ pub(crate) fn linked(op: Op, [result, base]: [PReg; 2], target: Operand, addend:
 #[inline]
 pub(crate) fn branch_forms(inst: &McInst) -> Option<BranchForms> {
     let Some(&Field::Target(bits, _)) = table::row(inst.op).fields.last() else { return None };
-    let OperandKind::Label(target) = inst.slot(IMM).kind() else { return None };
+    let target = inst.slot(IMM).as_label()?;
     let long = match Op::of(inst.op)? {
-        Op::B => 4,
+        Op::B | Op::LdrLiteral => 4,
         Op::Adr => 16,
-        Op::LdrLiteral => 20,
         _ => 8,
     };
     Some(BranchForms { target, short: 4, long, reach: (-(2 << bits), (2 << bits) - 4) })
@@ -139,20 +138,18 @@ pub(crate) fn inverted(inst: McInst) -> McInst {
 /// The records of a long form, each with the distance to its own target.
 ///
 /// A branch skips a jump on the opposite condition. An address is the record's own plus the distance.
-fn long_form(inst: &McInst, distance: i32) -> SmallVec<[(McInst, i32); 5]> {
-    let is_load = inst.op == Op::LdrLiteral.code();
-    if !is_load && inst.op != Op::Adr.code() {
+fn long_form(inst: &McInst, distance: i32) -> SmallVec<[(McInst, i32); 4]> {
+    if inst.op != Op::Adr.code() {
         return smallvec![(inverted(*inst), 8), (make(Op::B, 8, []), distance - 4)];
     }
-    let address = if is_load { X16.into() } else { inst.slot(D) };
+    let address = inst.slot(D);
     let steps = [
         make(Op::Adr, 8, [address]),
         physical(Op::Movz, 4, [X17]).with_imm(distance & 0xffff),
         physical(Op::Movk, 4, [X17]).with_imm(distance >> 16 & 0xffff).with_aux(1),
         make(Op::AddExt, 8, [address, address, X17.into()]).with_aux(modifier::SXTW),
     ];
-    let load = is_load.then(|| access(Op::LdrFloat, inst.bytes(), inst.slot(D), Address::at(address, 0)));
-    steps.into_iter().chain(load).map(|step| (step, 0)).collect()
+    steps.map(|step| (step, 0)).into()
 }
 
 pub(crate) fn encode_branch(inst: &McInst, long: bool, distance: i32, out: &mut Vec<u8>) {

@@ -9,8 +9,9 @@ use windlass_machine::{
 
 use crate::encode::{inverted, linked};
 use crate::inst::{Address, Fields, access, make, physical};
+use crate::merge::push_merging;
 use crate::regs::{X16, ZR};
-use crate::sequences::{add_constant, constant, push_access, push_merging};
+use crate::sequences::{add_constant, constant, push_access};
 use crate::table::{A, D, IMM, M, N, Op};
 use crate::{Aarch64, atomics, frame};
 

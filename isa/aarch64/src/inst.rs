@@ -32,6 +32,17 @@ pub(crate) mod cond {
     pub const LE: Cond = 13;
 }
 
+/// Flags under which `cond` holds, as the four bits N, Z, C and V.
+pub(crate) fn flags_satisfying(cond: Cond) -> i32 {
+    match cond {
+        cond::MI | cond::LT => 8,
+        cond::EQ | cond::LE => 4,
+        cond::HS | cond::HI => 2,
+        cond::VS => 1,
+        _ => 0,
+    }
+}
+
 /// The kinds of shift and of extension, as the hardware numbers them.
 pub(crate) mod modifier {
     pub const LSL: u8 = 0;

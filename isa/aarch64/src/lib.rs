@@ -7,6 +7,7 @@ mod frame;
 mod immediates;
 mod inst;
 mod lower;
+mod merge;
 mod print;
 mod regs;
 #[cfg(feature = "samples")]
@@ -86,6 +87,8 @@ impl Isa for Aarch64 {
     const ALLOCATABLE: RegSet = regs::ALLOCATABLE;
     const FRAME_POINTER: PReg = regs::FP;
     const CODE_LIMIT: usize = 1 << 27;
+    // A load reaches 1 MiB. No record is longer than a load with a constant of sixteen bytes.
+    const CONSTANT_REACH: usize = (1 << 20) / 20 - 2;
     const INLINE_CONV: CallConv = CallConv::C;
 
     #[inline]

@@ -159,6 +159,8 @@ impl generated::Context for Rules<'_, '_> {
         test_extended(&mut self, bytes: u8, a: Operand, b: Operand, kind: u8) -> Operand = self.test(SubsExt, bytes, [a, b], 0, kind);
         test_imm(&mut self, op: Op, bytes: u8, a: Operand, imm: i32) -> Operand = self.test(op, bytes, [a], imm, 0);
         test_masked(&mut self, bytes: u8, a: Operand, mask: i32) -> Operand = self.test(AndsImm, bytes, [a], mask, 0);
+        test_chained(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, imm: i32, when: Cond, otherwise: Cond) -> Operand =
+            self.emit(sourced(op, bytes, [a, b]).with_imm(imm << 4 | inst::flags_satisfying(otherwise)).with_aux(when));
         test_floats(&mut self, op: Op, bytes: u8, a: Operand, b: Operand) -> Operand = self.emit(sourced(op, bytes, [a, b]));
         a_branch(&mut self, op: Op, bytes: u8, a: Operand, aux: u8, target: Operand) -> Operand =
             self.emit(sourced(op, bytes, [a]).with_aux(aux).with(IMM, target));

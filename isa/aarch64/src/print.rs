@@ -5,8 +5,7 @@ use windlass_machine::{McInst, Operand, OperandKind};
 
 use crate::encode::{inverted, linked};
 use crate::immediates::{decode_float, decode_mask};
-use crate::inst::{Address, Addressing, Fields, access, make, modifier};
-use crate::regs::X16;
+use crate::inst::{Address, Addressing, Fields, make, modifier};
 use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference};
 
 const CONDITIONS: [&str; 14] =
@@ -58,18 +57,11 @@ impl Printer<'_> {
         match Op::of(inst.op) {
             _ if !long => self.line(inst, None),
             // An assembler can't write the distance into two moves, so the linker finds the address, in as many bytes.
-            Some(op @ (Op::Adr | Op::LdrLiteral)) => {
-                let reg = inst.slot(D).as_preg().filter(|_| op == Op::Adr).unwrap_or(X16);
+            Some(Op::Adr) => {
+                let registers = [inst.slot(D).as_preg().unwrap_or_default(); 2];
+                let [page, low] = [Op::Adrp, Op::AddLow].map(|op| linked(op, registers, target, 0));
                 let nop = make(Op::Nop, 8, []);
-                let load = (op != Op::Adr)
-                    .then(|| access(Op::LdrFloat, inst.bytes(), inst.slot(D), Address::at(reg, 0)));
-                let steps = [
-                    linked(Op::Adrp, [reg; 2], target, 0),
-                    linked(Op::AddLow, [reg; 2], target, 0),
-                    nop,
-                    nop,
-                ];
-                steps.into_iter().chain(load).for_each(|step| self.line(&step, None));
+                [page, low, nop, nop].iter().for_each(|step| self.line(step, None));
             }
             _ => {
                 self.line(&inverted(*inst), Some(".+8"));
@@ -121,6 +113,8 @@ impl Printer<'_> {
             Field::Mask => format!("#{:#x}", decode_mask(imm, size)),
             Field::BitRange => format!("#{}, #{}", imm >> 6, imm & 63),
             Field::Imm16 => format!("#{imm}, lsl #{}", 16 * aux),
+            Field::Imm5 => format!("#{}", imm >> 4),
+            Field::Nzcv => format!("#{}", imm & 15),
             Field::FloatImm => format!("#{:?}", decode_float(imm as u8)),
             Field::Cond(0) | Field::Symbol(Reference::Mark) => return None,
             Field::Cond(_) => CONDITIONS[aux].to_owned(),

@@ -70,6 +70,12 @@ rows! {
         Msub "msub" sf(0x1b00_8000);
         Smaddl "smaddl" sf(0x1b20_0000).only(8).operands(LONG_MULTIPLY);
         Umaddl "umaddl" sf(0x1ba0_0000).only(8).operands(LONG_MULTIPLY);
+        Smsubl "smsubl" sf(0x1b20_8000).only(8).operands(LONG_MULTIPLY);
+        Umsubl "umsubl" sf(0x1ba0_8000).only(8).operands(LONG_MULTIPLY);
+    }
+    Chained {
+        Ccmp "ccmp" sf(0x7a40_0000).reads_flags().sets_flags();
+        CcmpImm "ccmp" sf(0x7a40_0800).operands(&[int(N, 5), Field::Imm5, Field::Nzcv, Field::Cond(12)]).reads_flags().sets_flags();
     }
     Choose {
         Csel "csel" sf(0x1a80_0000).reads_flags();
@@ -89,9 +95,10 @@ rows! {
         StrFloat "str" sized(0x3c00_0000, Sizing::FloatAccess).operands(&[float(A, 0), Field::Address]);
         Prefetch "prfm" fixed(0xf980_0000).operands(&[Field::Text("pldl1keep"), Field::Base]);
     }
-    // Pairs are made after allocation, from neighbours.
+    // Pairs are made after allocation, from accesses that lie close together.
     Pair {
         Ldp "ldp" sf(0x2840_0000);
+        Ldpsw "ldpsw" fixed(0x6840_0000).only(8).accesses(4);
         Stp "stp" sf(0x2800_0000);
         LdpFloat "ldp" sized(0x2c40_0000, Sizing::FloatPair).operands(FLOAT_PAIR);
         StpFloat "stp" sized(0x2c00_0000, Sizing::FloatPair).operands(FLOAT_PAIR);

@@ -53,6 +53,8 @@ fn variants(inst: McInst, field: Field, target: Operand) -> Vec<McInst> {
         Field::BitRange => each(&[0], &[0, top, top << 6, 5 << 6 | 9]),
         Field::Position => each(&[0], &[0, top]),
         Field::Imm16 => each(&[0, bytes / 2 - 1], &[0, 1, 0xffff]),
+        Field::Imm5 => each(&[0], &[0, 31 << 4]),
+        Field::Nzcv => [0, 5, 15].map(|flags| inst.with_imm(inst.imm() | flags)).to_vec(),
         Field::FloatImm => each(&[0], &(0..256).step_by(17).collect::<Vec<_>>()),
         Field::Cond(_) => (0..14).map(|cond| inst.with_aux(cond)).collect(),
         Field::TestedBit => [0, 31, 32, 63].map(|bit| inst.with_aux(bit)).to_vec(),

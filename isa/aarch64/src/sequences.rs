@@ -1,11 +1,12 @@
-//! What takes several instructions: constants, large offsets, and neighbours merged into one access.
+//! What takes several instructions: constants and large offsets.
 
-use windlass_machine::{McInst, Operand, PReg, Stream};
+use windlass_machine::{McInst, PReg, Stream};
 
-use crate::immediates::{encode_mask, halfwords_other_than, is_imm12, is_scaled_offset, is_unscaled_offset};
-use crate::inst::{Address, Addressing, EXACT, Fields, modifier, physical};
-use crate::regs::{SP, X16, ZR};
-use crate::table::{self, A, D, N, Op};
+use crate::immediates::{encode_mask, halfwords_other_than, is_scaled_offset, is_unscaled_offset};
+use crate::inst::{Address, Addressing, Fields, modifier, physical};
+use crate::merge::push_merging;
+use crate::regs::{X16, ZR};
+use crate::table::Op;
 
 /// Puts 64 bits in a register, in as few instructions as moves of halfwords or one mask allow.
 pub(crate) fn constant(reg: PReg, bits: u64, out: &mut Stream) {
@@ -50,73 +51,4 @@ pub(crate) fn push_access(inst: McInst, out: &mut Stream) {
     }
     constant(X16, i64::from(address.offset) as u64, out);
     out.push(inst.with_address(Address::indexed(address.base, X16.into(), modifier::UXTX, 0)));
-}
-
-/// Appends a record, or merges it with the one before.
-#[inline]
-pub(crate) fn push_merging(inst: McInst, out: &mut Stream) {
-    let merged = out.last_mut().and_then(|last| {
-        let merged = pair(last, &inst).or_else(|| with_writeback(last, &inst, Addressing::After));
-        merged.or_else(|| with_writeback(&inst, last, Addressing::Before)).map(|merged| *last = merged)
-    });
-    if merged.is_none() {
-        out.push(inst);
-    }
-}
-
-/// The register that a load or a store moves.
-fn transferred(inst: &McInst) -> Operand {
-    inst.slot(if table::row(inst.op).shape.defs != 0 { D } else { A })
-}
-
-fn is_at_offset(inst: &McInst) -> bool {
-    table::row(inst.op).fields.last() == Some(&table::Field::Address)
-        && inst.address().addressing == Addressing::Offset
-}
-
-/// Two accesses of one kind to neighbouring places, as one.
-#[inline]
-fn pair(first: &McInst, second: &McInst) -> Option<McInst> {
-    if (first.op, first.mode, first.slot(N)) != (second.op, second.mode, second.slot(N))
-        || !is_at_offset(first)
-    {
-        return None;
-    }
-    let op = match Op::of(first.op)? {
-        Op::Ldr | Op::LdrFloat if [first.slot(N), second.slot(D)].contains(&first.slot(D)) => return None,
-        Op::Ldr => Op::Ldp,
-        Op::Str => Op::Stp,
-        Op::LdrFloat => Op::LdpFloat,
-        Op::StrFloat => Op::StpFloat,
-        _ => return None,
-    };
-    let (low, high) = if first.imm() < second.imm() { (first, second) } else { (second, first) };
-    let size = i32::from(first.bytes());
-    let fits = size >= 4
-        && high.imm() - low.imm() == size
-        && low.imm() % size == 0
-        && (-64..64).contains(&(low.imm() / size));
-    (fits && first.mode & EXACT == 0)
-        .then(|| McInst { op: op.code(), ..*low }.with(D, transferred(low)).with(A, transferred(high)))
-}
-
-/// An access at its base, and a step of that base just before or after it, as one.
-#[inline]
-fn with_writeback(access: &McInst, step: &McInst, addressing: Addressing) -> Option<McInst> {
-    let amount = match Op::of(step.op)? {
-        Op::AddImm => step.imm(),
-        Op::SubImm => -step.imm(),
-        _ => return None,
-    };
-    let base = step
-        .slot(D)
-        .as_preg()
-        .filter(|&base| base != SP && step.slot(N) == base.into() && step.bytes() == 8)?;
-    let fits = is_at_offset(access)
-        && access.imm() == 0
-        && access.slot(N) == base.into()
-        && transferred(access) != base.into();
-    debug_assert!(is_imm12(step.imm()));
-    (fits && is_unscaled_offset(amount))
-        .then(|| access.with_address(Address::moving(addressing, base, amount)))
 }

@@ -81,6 +81,10 @@ pub(crate) enum Field {
     Position,
     /// Sixteen bits, and in `aux` how many times sixteen they are shifted.
     Imm16,
+    /// Five bits above the next field's.
+    Imm5,
+    /// The four flags, as they are to be if the condition fails.
+    Nzcv,
     /// The eight bits that encode a float.
     FloatImm,
     /// The condition in `aux`, at this bit.
@@ -130,6 +134,16 @@ const fn lanes(slot: u8, at: u8, arrangement: &'static str) -> Field {
 const LONG_MULTIPLY: &[Field] = &[x(D, 0), w(N, 5), w(M, 16), x(A, 10)];
 const FLOAT_PAIR: &[Field] = &[float(D, 0), float(A, 10), Field::PairAddress];
 
+/// What a row does besides reading and writing its registers and the flags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    None,
+    Load,
+    Store,
+    /// Anything more, so that nothing is moved across it.
+    Other,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Row {
     pub mnemonic: &'static str,
@@ -143,6 +157,7 @@ pub(crate) struct Row {
     /// How many bytes of memory it touches, where that isn't the record's size.
     pub accesses: Option<u8>,
     pub needs: Features,
+    pub traffic: Traffic,
 }
 
 const fn sized(bits: u32, sizing: Sizing) -> Row {
@@ -157,6 +172,7 @@ const fn sized(bits: u32, sizing: Sizing) -> Row {
         only: None,
         accesses: None,
         needs,
+        traffic: Traffic::Other,
     }
 }
 
@@ -206,6 +222,7 @@ impl Form {
             Self::Binary => fields![int(D, 0), int(N, 5), int(M, 16)],
             Self::Multiply | Self::Exclusive => fields![int(D, 0), int(N, 5), int(M, 16), int(A, 10)],
             Self::Choose => fields![int(D, 0), int(N, 5), int(M, 16), Field::Cond(12)],
+            Self::Chained => fields![int(N, 5), int(M, 16), Field::Nzcv, Field::Cond(12)],
             Self::Load => fields![int(D, 0), Field::Address],
             Self::Store => fields![int(A, 0), Field::Address],
             Self::Pair => fields![int(D, 0), int(A, 10), Field::PairAddress],
@@ -267,6 +284,14 @@ impl Row {
         if matches!(form, Form::Insert) {
             self = self.tied(M);
         }
+        self.traffic = match form {
+            Form::Load => Traffic::Load,
+            Form::Store => Traffic::Store,
+            Form::Pair | Form::Ordered | Form::Atomic | Form::Near | Form::Linked | Form::Control => {
+                Traffic::Other
+            }
+            _ => Traffic::None,
+        };
         let mut index = 0;
         while index < self.fields.len() {
             self.shape.uses |= self.fields[index].slots() & !(1 << D);

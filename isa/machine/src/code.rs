@@ -65,6 +65,14 @@ pub(crate) struct JumpTable {
     pub entries: Span,
 }
 
+/// An entry of the constant pool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Constant {
+    pub label: Label,
+    pub bits: u128,
+    pub bytes: u8,
+}
+
 /// What selection learns that the frame must provide.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FrameNeeds {
@@ -95,8 +103,8 @@ pub(crate) struct Code {
     pub recipes: Vec<McInst>,
     pub transfers: Vec<Transfer>,
     pub pinned: Vec<(VReg, PReg)>,
-    /// The constant pool: each entry's label, bits and size in bytes.
-    pub constants: Vec<(Label, u128, u8)>,
+    pub constants: Vec<Constant>,
+
     pub tables: Vec<JumpTable>,
     pub table_entries: Vec<u32>,
     pub traps: Vec<(Label, TrapCode)>,

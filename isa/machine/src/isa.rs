@@ -28,6 +28,8 @@ pub trait Isa {
 
     /// The greatest size of a function's code, within which every long form reaches.
     const CODE_LIMIT: usize;
+    /// A load reaches a constant that has at most this many records, with their constants, before it.
+    const CONSTANT_REACH: usize = usize::MAX;
     /// The convention by which routines that the ISA does in line get their operands.
     const INLINE_CONV: CallConv;
 

@@ -3,13 +3,15 @@
 //! Edges first skip over empty blocks. Then, from the hottest edge down, an edge joins two chains of
 //! blocks if it leads from the end of one to the start of the other (Pettis and Hansen). That
 //! rotates a loop whose test is at the top. Chains keep their order, with the cold ones last.
+//!
+//! A jump to a bare jump through a table becomes a copy of that, so an interpreter's dispatch is threaded.
 
 use windlass_ir::{Block, Table};
 
 use crate::code::{Code, Exit};
 use crate::regalloc::Allocated;
 use crate::wrap::Framed;
-use crate::{Frame, Isa, Label, McInst, pseudo};
+use crate::{Frame, Isa, Label, McInst, pool, pseudo};
 
 /// A chain is cold if it runs less often than this for each call of the function.
 const COLD: f32 = 1.0 / 200.0;
@@ -17,7 +19,9 @@ const COLD: f32 = 1.0 / 200.0;
 const JUMP_BONUS: f32 = 1.05;
 /// The top of a loop is aligned to 16 bytes if it runs this often and that takes little padding.
 const HOT: f32 = 2.0;
-const LOOP_ALIGNMENT: (u8, u8) = (4, 10);
+const LOOP_ALIGNMENT: (u8, u8) = (16, 10);
+/// A jump through a table is copied into the blocks that would jump to it, if it takes no more records than this.
+const DISPATCH_RECORDS: usize = 8;
 
 /// A function's records in their final order, ready to encode.
 #[derive(Default)]
@@ -35,10 +39,11 @@ impl Stream {
         self.insts.push(inst);
     }
 
-    /// The last record, for merging the next one into it.
+    /// The last records, up to `count` of them, for merging the next one into.
     #[inline]
-    pub fn last_mut(&mut self) -> Option<&mut McInst> {
-        self.insts.last_mut()
+    pub fn recent(&mut self, count: usize) -> &mut [McInst] {
+        let start = self.insts.len().saturating_sub(count);
+        &mut self.insts[start..]
     }
 
     /// A label that isn't bound yet.
@@ -49,7 +54,13 @@ impl Stream {
 
     /// Binds a label to the next record.
     pub fn bind(&mut self, label: Label) {
-        self.push(McInst::new(pseudo::LABEL, [label.into()]));
+        self.bind_aligned(label, 1, 0);
+    }
+
+    /// The same, after padding to a multiple of `align` unless that takes more than `most` bytes.
+    #[inline]
+    pub(crate) fn bind_aligned(&mut self, label: Label, align: u8, most: u8) {
+        self.push(McInst { mode: align, aux: most, ..McInst::new(pseudo::LABEL, [label.into()]) });
     }
 }
 
@@ -91,37 +102,41 @@ impl Layout {
         let label = |block: Block| Label::from_u32(code.label_count + self.nodes[block].forward.as_u32());
         out.insts.clear();
         out.label_count = code.label_count + allocated.blocks.len() as u32;
-        for (index, &block) in self.order.iter().enumerate() {
-            let (info, edges) = (allocated.blocks[block], allocated.edges(block));
-            let next = self.order.get(index + 1).map(|&next| label(next));
-            let repeats = self.nodes[block].repeats;
-            let (mode, aux) = if repeats >= HOT.max(info.frequency / 2.0) { LOOP_ALIGNMENT } else { (0, 0) };
-            out.push(McInst { mode, aux, ..McInst::new(pseudo::LABEL, [label(block).into()]) });
-
-            if block == framed.top {
-                isa.prologue(frame, out);
-            }
+        let finish_body = |block: Block, out: &mut Stream| {
             let insts = allocated.insts(block);
-            let body = insts.len() - usize::from(info.exit == Exit::Branch);
+            let body = insts.len() - usize::from(allocated.blocks[block].exit == Exit::Branch);
             for (index, inst) in insts[..body].iter().enumerate() {
                 if inst.op == pseudo::EPILOGUE || inst.op == pseudo::RET && framed.blocks[block] {
                     isa.epilogue(frame, out);
                 }
                 if inst.op != pseudo::EPILOGUE && inst.op != pseudo::ENTRY {
-                    isa.finish(
-                        with_recipe(code, *inst),
-                        frame,
-                        || flags_are_live::<I>(&insts[index + 1..]),
-                        out,
-                    );
+                    let flags_live = || flags_are_live::<I>(&insts[index + 1..]);
+                    isa.finish(with_recipe(code, *inst), frame, flags_live, out);
                 }
             }
-            match info.exit {
-                Exit::Branch => {
-                    isa.branch(insts[body], label(edges[0].target), label(edges[1].target), next, out)
+        };
+        for (index, &block) in self.order.iter().enumerate() {
+            let (info, edges) = (allocated.blocks[block], allocated.edges(block));
+            let next = self.order.get(index + 1).map(|&next| label(next));
+            let repeats = self.nodes[block].repeats;
+            let (align, most) =
+                if repeats >= HOT.max(info.frequency / 2.0) { LOOP_ALIGNMENT } else { (1, 0) };
+            out.bind_aligned(label(block), align, most);
+            if block == framed.top {
+                isa.prologue(frame, out);
+            }
+            finish_body(block, out);
+            match (info.exit, allocated.insts(block).last()) {
+                (Exit::Branch, Some(&test)) => {
+                    isa.branch(test, label(edges[0].target), label(edges[1].target), next, out)
                 }
-                Exit::Jump if next != Some(label(edges[0].target)) => {
-                    out.push(I::jump(label(edges[0].target)))
+                (Exit::Jump, _) if next != Some(label(edges[0].target)) => {
+                    match self.nodes[edges[0].target].forward {
+                        target if is_dispatch(allocated, target) && target != framed.top => {
+                            finish_body(target, out)
+                        }
+                        target => out.push(I::jump(label(target))),
+                    }
                 }
                 _ => {}
             }
@@ -130,6 +145,7 @@ impl Layout {
             out.bind(label);
             out.push(I::trap());
         }
+        pool::place::<I>(&code.constants, out);
         out.table_targets.clear();
         for table in &code.tables {
             let edges = allocated.edges(table.block);
@@ -217,6 +233,11 @@ impl Layout {
         }
         (self.chains, self.order) = (chains, order);
     }
+}
+
+fn is_dispatch(allocated: &Allocated, block: Block) -> bool {
+    let info = allocated.blocks[block];
+    info.exit == Exit::Explicit && info.edges.len != 0 && info.insts.len as usize <= DISPATCH_RECORDS
 }
 
 /// A move from a constant becomes the constant's recipe.

@@ -18,6 +18,7 @@ mod frame;
 mod isa;
 mod layout;
 mod legalise;
+mod pool;
 mod record;
 mod reg;
 mod regalloc;

@@ -32,10 +32,10 @@ pub enum Area {
 }
 
 impl Area {
-    /// The area whose discriminant is `number`.
+    /// The area whose discriminant is `number`, or the last one.
     pub fn from_number(number: u32) -> Self {
         use Area::*;
-        [Outgoing, Incoming, SavedArguments, Parked, Borrowed, Scratch, X87][number as usize]
+        [Outgoing, Incoming, SavedArguments, Parked, Borrowed, Scratch, X87][number.min(X87 as u32) as usize]
     }
 }
 
@@ -111,6 +111,12 @@ impl Operand {
     #[inline]
     pub fn as_vreg(self) -> Option<VReg> {
         (self.0 >> TAG_SHIFT == 0).then(|| VReg::from_u32(self.0))
+    }
+
+    /// The label, if this is one.
+    #[inline]
+    pub fn as_label(self) -> Option<Label> {
+        (self.0 >> TAG_SHIFT == 8).then(|| Label::from_u32(self.0 % (1 << TAG_SHIFT)))
     }
 
     /// The physical register, if this is one.
@@ -223,7 +229,7 @@ pub enum CallKind {
     ThreadLocal,
 }
 
-/// Opcodes that every ISA shares. The ISA turns all but `LABEL` into its own before they are encoded.
+/// Opcodes that every ISA shares. Only `LABEL` and `DATA` are left when records are encoded.
 pub mod pseudo {
     /// Copies `mode` bytes from slot 1 to slot 0, each a register or a place on the stack, but not both places.
     pub const MOVE: u16 = 0;
@@ -233,12 +239,14 @@ pub mod pseudo {
     pub const CALL: u16 = 2;
     /// Returns, once the frame is down.
     pub const RET: u16 = 3;
-    /// Binds the label in slot 0, padding by up to `aux` bytes to reach a multiple of `1 << mode`.
+    /// Binds the label in slot 0, padding by up to `aux` bytes to reach a multiple of `mode`.
     pub const LABEL: u16 = 4;
     /// Takes the frame down. Layout expands it, so no ISA sees one.
     pub(crate) const EPILOGUE: u16 = 5;
+    /// The first `mode` bytes of the slots, as they are.
+    pub(crate) const DATA: u16 = 6;
     /// The first opcode that is the ISA's own.
-    pub const COUNT: u16 = 6;
+    pub const COUNT: u16 = 7;
 
     /// Whether the record's registers are listed in a transfer, whose index is in slot 1.
     #[inline]

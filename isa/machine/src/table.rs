@@ -45,6 +45,7 @@ macro_rules! instruction_table {
                 pseudo().sets_flags(),
                 pseudo(),
                 pseudo().sets_flags(),
+                pseudo(),
                 $($($row.complete($mnemonic, Form::$form),)*)*
             ];
             &ROWS[usize::from(code)]

@@ -1,8 +1,6 @@
 //! The encoder: prefixes, opcode, ModRM and immediate, as each row says.
 
-use windlass_machine::{
-    BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, OperandKind, PReg, ThreadLocalPart,
-};
+use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, PReg, ThreadLocalPart};
 
 use crate::inst::{Fields, Rm};
 use crate::table::{self, Extra, Field, Imm, Map, Op, Row, Sizing, Vex};
@@ -263,7 +261,7 @@ fn modrm(reg: u8, rm: &Rm, bytes: &mut Bytes) -> Option<usize> {
 #[inline]
 pub(crate) fn branch_forms(inst: &McInst) -> Option<BranchForms> {
     let long = if inst.op == Op::Jump.code() { 5 } else { (inst.op == Op::JumpIf.code()).then_some(6)? };
-    let OperandKind::Label(target) = inst.slots[0].kind() else { return None };
+    let target = inst.slots[0].as_label()?;
     Some(BranchForms { target, short: 2, long, reach: (-126, 129) })
 }
 

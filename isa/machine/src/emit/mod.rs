@@ -1,7 +1,7 @@
 //! Emission: from a stream of records to bytes and relocations.
 //!
 //! Records are encoded once, leaving out branches and padding, which are noted as *sites*. The
-//! constant pool and the jump tables follow the code. When [`relax`] has sized the sites, the bytes
+//! jump tables follow the stream. When [`relax`] has sized the sites, the bytes
 //! are copied into place around them. A fixup whose target is a label is then resolved, and the
 //! others become relocations.
 
@@ -20,7 +20,7 @@ use relax::{Site, SiteKind};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MachineCode {
-    /// The code, then its constants and jump tables. It must start at a multiple of [`ALIGN`](Self::ALIGN).
+    /// The code, with its constants and jump tables. It must start at a multiple of [`ALIGN`](Self::ALIGN).
     pub bytes: Vec<u8>,
     /// What it refers to outside itself, in order.
     pub relocs: Vec<Reloc>,
@@ -68,19 +68,6 @@ pub(crate) struct Emitter {
     pending: Vec<u32>,
 }
 
-/// The constant pool from its largest entries, so that aligning its start aligns them all.
-fn pool(code: &Code) -> impl Iterator<Item = (Label, [u8; 16], usize)> {
-    let of_size = |size| code.constants.iter().filter(move |constant| constant.2 == size);
-    [16, 8, 4]
-        .into_iter()
-        .flat_map(of_size)
-        .map(|&(label, bits, size)| (label, bits.to_le_bytes(), size.into()))
-}
-
-fn data_align(code: &Code) -> Option<u8> {
-    code.constants.iter().map(|constant| constant.2).chain(code.tables.first().map(|_| 4)).max()
-}
-
 /// Each jump table's label, with the targets of its entries.
 fn tables<'a>(code: &'a Code, stream: &'a Stream) -> impl Iterator<Item = (Label, &'a [Label])> {
     let mut targets = &stream.table_targets[..];
@@ -92,7 +79,7 @@ fn tables<'a>(code: &'a Code, stream: &'a Stream) -> impl Iterator<Item = (Label
 impl Emitter {
     pub fn run<I: Isa>(&mut self, code: &Code, stream: &Stream, keep_records: bool) -> Result<MachineCode> {
         self.encode::<I>(stream);
-        self.add_data(code, stream);
+        self.add_tables(code, stream);
         let too_large = || {
             Error::new(ErrorKind::Limit, format!("its code would take more than {} MiB", I::CODE_LIMIT >> 20))
         };
@@ -138,10 +125,12 @@ impl Emitter {
         self.points.reset(stream.label_count as usize, Point::default());
         for (index, inst) in (0..).zip(&stream.insts) {
             if let Some(label) = bound_label(inst) {
-                if inst.mode != 0 {
-                    self.add_site(SiteKind::Padding { align: 1 << inst.mode, most: inst.aux });
+                if inst.aux != 0 {
+                    self.add_site(SiteKind::Padding { align: inst.mode, most: inst.aux });
                 }
                 self.points[label] = self.here();
+            } else if inst.op == pseudo::DATA {
+                self.encoded.bytes.extend(data(inst));
             } else if let Some(forms) = I::branch_forms(inst) {
                 self.add_site(SiteKind::Branch { forms, inst: index });
             } else {
@@ -150,12 +139,9 @@ impl Emitter {
         }
     }
 
-    fn add_data(&mut self, code: &Code, stream: &Stream) {
-        let Some(align) = data_align(code) else { return };
-        self.add_site(SiteKind::Padding { align, most: align - 1 });
-        for (label, bytes, size) in pool(code) {
-            self.points[label] = self.here();
-            self.encoded.bytes.extend_from_slice(&bytes[..size]);
+    fn add_tables(&mut self, code: &Code, stream: &Stream) {
+        if !code.tables.is_empty() {
+            self.add_site(SiteKind::Padding { align: 4, most: 3 });
         }
         for (label, targets) in tables(code, stream) {
             self.points[label] = self.here();
@@ -211,18 +197,16 @@ impl Emitter {
         let mut lines = Vec::new();
         let mut long = self.sites.iter().filter_map(Site::long_branch).peekable();
         for (index, inst) in (0..).zip(&stream.insts) {
-            let Some(label) = bound_label(inst) else {
+            if let Some(label) = bound_label(inst) {
+                lines.extend((inst.aux != 0).then_some(Line::Align { align: inst.mode, most: inst.aux }));
+                lines.push(Line::Label(label));
+            } else if inst.op == pseudo::DATA {
+                lines.push(Line::Bytes(data(inst).collect()));
+            } else {
                 lines.push(Line::Inst(*inst, long.next_if_eq(&index).is_some()));
-                continue;
-            };
-            lines.extend((inst.mode != 0).then(|| Line::Align { align: 1 << inst.mode, most: inst.aux }));
-            lines.push(Line::Label(label));
+            }
         }
-        lines.extend(data_align(code).map(|align| Line::Align { align, most: align - 1 }));
-        lines.extend(
-            pool(code)
-                .flat_map(|(label, bytes, size)| [Line::Label(label), Line::Bytes(bytes[..size].to_vec())]),
-        );
+        lines.extend(code.tables.first().map(|_| Line::Align { align: 4, most: 3 }));
         for (table, targets) in tables(code, stream) {
             lines.push(Line::Label(table));
             lines.extend(targets.iter().map(|&target| Line::Distance(target, table)));
@@ -233,8 +217,9 @@ impl Emitter {
 
 #[inline]
 fn bound_label(inst: &McInst) -> Option<Label> {
-    match (inst.op, inst.slots[0].kind()) {
-        (pseudo::LABEL, OperandKind::Label(label)) => Some(label),
-        _ => None,
-    }
+    if inst.op == pseudo::LABEL { inst.slots[0].as_label() } else { None }
+}
+
+fn data(inst: &McInst) -> impl Iterator<Item = u8> {
+    inst.slots.into_iter().flat_map(|slot| slot.as_number().to_le_bytes()).take(inst.mode.into())
 }

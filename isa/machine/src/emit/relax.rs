@@ -2,13 +2,17 @@
 //!
 //! A branch that grows can only push out of reach the short branches that span it, and those are
 //! near it. So each growth looks at its neighbours alone, unless so many branches have grown that
-//! one sweep over all is cheaper. The sizes are the least at which every branch reaches, with
-//! padding counted at its greatest.
+//! one sweep over all is cheaper. Leaving padding out, that gives the least sizes at which every branch reaches.
+//!
+//! Padding can shrink as branches grow, so it has no such fixed point. A few sweeps with the true
+//! padding nearly always settle it. Failing that it is counted at its greatest, which is always safe.
 
 use windlass_ir::Table;
 
 use super::Point;
 use crate::{BranchForms, Label};
+
+const EXACT_SWEEPS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum SiteKind {
@@ -33,7 +37,7 @@ impl Site {
     pub fn new(offset: u32, kind: SiteKind) -> Self {
         let size = match kind {
             SiteKind::Branch { forms, .. } => forms.short,
-            SiteKind::Padding { most, .. } => most,
+            SiteKind::Padding { .. } => 0,
         };
         Self { offset, kind, size, total: 0, distance: 0 }
     }
@@ -69,7 +73,31 @@ pub(super) fn address(sites: &[Site], point: Point) -> u32 {
 
 /// Sizes every site. `grown` is only memory to work in.
 pub(super) fn run(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut Vec<u32>) {
+    grow_until_all_reach(sites, labels, grown);
+    for _ in 0..EXACT_SWEEPS {
+        if !pad(sites) {
+            return;
+        }
+        measure(sites, labels, grown);
+        if grown.is_empty() {
+            return;
+        }
+    }
+    for site in sites.iter_mut() {
+        if let SiteKind::Padding { most, .. } = site.kind {
+            site.size = most;
+        }
+    }
+    grow_until_all_reach(sites, labels, grown);
+    pad(sites);
+}
+
+/// Leaves the padding as it is.
+fn grow_until_all_reach(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut Vec<u32>) {
     measure(sites, labels, grown);
+    if grown.is_empty() {
+        return;
+    }
     let reaches = sites.iter().filter_map(Site::short_branch).filter(|forms| forms.long != forms.short);
     let reach = reaches.map(|forms| forms.reach.1.max(-forms.reach.0)).max().unwrap_or(0) as u32;
     let length = sites.last().map_or(0, |site| site.offset + site.total);
@@ -80,15 +108,21 @@ pub(super) fn run(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut 
             spread_growth(sites, labels, index as usize, reach, grown);
         }
     }
-    let mut total = 0;
+}
+
+/// Gives padding its true size and sums the sites. Says whether there is any.
+fn pad(sites: &mut [Site]) -> bool {
+    let (mut total, mut padded) = (0, false);
     for site in sites {
         if let SiteKind::Padding { align, most } = site.kind {
             let needed = (site.offset + total).wrapping_neg() % u32::from(align);
             site.size = if needed <= most.into() { needed as u8 } else { 0 };
+            padded |= site.size != 0;
         }
         total += u32::from(site.size);
         site.total = total;
     }
+    padded
 }
 
 /// Finds the distance of every short branch at the present sizes, and lists those that then grow.

@@ -29,6 +29,12 @@ impl Legaliser<'_> {
     }
 }
 
+fn past_power_bits(ty: Type, power: u128) -> u128 {
+    // From one power to the next, the bits rise by the same amount, which is in proportion to the number's rise.
+    let octave = (power_bits(ty, 1) - power_bits(ty, 0)) >> u8::from(ty == F80);
+    if power == 0 { power_bits(ty, 1) } else { power_bits(ty, power) + (octave >> power).max(1) }
+}
+
 fn power_bits(ty: Type, power: u128) -> u128 {
     // `f80` alone stores the leading bit of its significand.
     let (fraction, leading) = match ty {
@@ -68,6 +74,7 @@ impl generated::Context for Legaliser<'_> {
         to_int_op(&mut self, op: &Opcode) -> Option<Opcode> = (Opcode::Fptosi..=Opcode::FptouiSat).contains(op).then_some(*op);
         wide_float(&mut self, ty: Type) -> Option<Type> = matches!(ty, F80 | F128).then_some(ty);
         bits_type(&mut self, ty: Type) -> Type = ty.as_int();
+        past_power_bits(&mut self, ty: Type, power: u128) -> u128 = past_power_bits(ty, power);
         power_bits(&mut self, ty: Type, power: u128) -> u128 = power_bits(ty, power);
     }
 }

@@ -20,7 +20,7 @@ use windlass_ir::{
 };
 
 use crate::abi::Plan;
-use crate::code::{BlockInfo, Code, EdgeInfo, Exit, JumpTable, VRegInfo};
+use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, VRegInfo};
 use crate::legalise::CallPlans;
 use crate::{Area, Isa, Label, McInst, Operand, RegClass, VReg};
 
@@ -302,7 +302,7 @@ impl Selector<'_> {
         }
         let label = self.new_label();
         self.state.pool_labels.insert((bits, bytes), label);
-        self.code.constants.push((label, bits, bytes));
+        self.code.constants.push(Constant { label, bits, bytes });
         label.into()
     }
 
