@@ -17,7 +17,7 @@ const PARALLEL_INSTRUCTIONS: usize = 4000;
 /// How hard to work on the code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OptLevel {
-    /// No mid-end.
+    /// No mid-end, and the quickest allocation of registers.
     O0,
     /// Stack slots to SSA, control flow simplified, and one pass of the e-graph.
     #[default]
@@ -156,7 +156,8 @@ impl Job<'_> {
                     listing: keep_records,
                     ..
                 } = *self.options;
-                let settings = Settings { frame_pointer, no_red_zone, check_allocation, keep_records };
+                let quick = self.options.level == OptLevel::O0;
+                let settings = Settings { quick, frame_pointer, no_red_zone, check_allocation, keep_records };
                 with_isa!(self.target, isa => backend.compile(isa, settings, self.module, function, times))
             })
             .map_err(|error| error.in_symbol(&self.module[symbol].name))

@@ -82,12 +82,11 @@ impl Inst {
     /// Whether the instruction must run even if nothing uses its result.
     #[inline]
     pub fn has_effect(&self) -> bool {
-        match self.op.effect() {
-            Effect::Constant | Effect::Pinned | Effect::Pure => false,
-            Effect::Partial => !self.flags().intersects(Flags::NOTRAP | Flags::INRANGE),
-            Effect::Reads => !self.imm::<Mem>().is_plain(),
-            Effect::Hint | Effect::Writes | Effect::Ends => true,
-        }
+        // Opcodes come in no order that a branch could learn.
+        let effect = self.op.effect();
+        matches!(effect, Effect::Hint | Effect::Writes | Effect::Ends)
+            | (effect == Effect::Partial) & !self.flags().intersects(Flags::NOTRAP | Flags::INRANGE)
+            | (effect == Effect::Reads) & !self.imm::<Mem>().is_plain()
     }
 
     /// Whether the instruction is a function of its operands alone, which can run anywhere.

@@ -56,6 +56,18 @@ impl Frequencies {
         }
     }
 
+    /// A much cheaper estimate, from the depth of loops alone. Every edge counts as taken once.
+    pub fn compute_from_depth(&mut self, function: &Function, loops: &Loops) {
+        const BY_DEPTH: [f32; 5] =
+            [1.0, TRIPS, TRIPS * TRIPS, TRIPS * TRIPS * TRIPS, TRIPS * TRIPS * TRIPS * TRIPS];
+        self.blocks.clear();
+        self.blocks.extend(
+            function.blocks().map(|block| BY_DEPTH[(loops.depth(block) as usize).min(BY_DEPTH.len() - 1)]),
+        );
+        self.edges.clear();
+        self.edges.resize(function.edge_count(), 1.0);
+    }
+
     /// A block is cold if it traps, makes a cold call, or leads only to cold blocks.
     fn find_cold_blocks(&mut self, module: &Module, function: &Function, loops: &Loops) {
         self.cold.reset(function.block_count(), false);

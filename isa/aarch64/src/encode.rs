@@ -6,7 +6,7 @@ use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, 
 use crate::immediates::is_scaled_offset;
 use crate::inst::{Address, Addressing, Fields, make, modifier, physical};
 use crate::regs::X17;
-use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference, Sizing};
+use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference, Row, Sizing};
 
 #[inline]
 fn number(operand: Operand) -> u32 {
@@ -14,9 +14,15 @@ fn number(operand: Operand) -> u32 {
 }
 
 /// The word for a record. A label, if it has one, is `distance` bytes away.
-#[inline]
 fn word(inst: &McInst, distance: i32) -> u32 {
-    let row = table::row(inst.op);
+    Op::of(inst.op).expect("shared pseudo-instructions have been expanded").specialise(
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        |row| word_of_row(row, inst, distance),
+    )
+}
+
+#[inline(always)]
+fn word_of_row(row: &Row, inst: &McInst, distance: i32) -> u32 {
     debug_assert!(!row.is_pseudo, "{inst:?} should have been expanded");
     debug_assert!(
         row.only.is_none_or(|only| only == inst.bytes()),
@@ -32,10 +38,14 @@ fn word(inst: &McInst, distance: i32) -> u32 {
         Sizing::SignedAccess => u32::from(log2 != 3) << 22,
         Sizing::FloatPair => (log2 - 2) << 30,
     };
-    row.fields.iter().fold(row.bits | size, |bits, &field| bits | field_bits(field, inst, distance))
+    // Unlike a loop, this is sure to be folded for a row that is a constant.
+    macro_rules! fields {
+        ($($index:literal)*) => { $(match row.fields.get($index) { Some(&field) => field_bits(field, inst, distance), None => 0 })|* };
+    }
+    row.bits | size | fields!(0 1 2 3)
 }
 
-#[inline]
+#[inline(always)]
 fn field_bits(field: Field, inst: &McInst, distance: i32) -> u32 {
     let (imm, aux, reg) = (inst.imm() as u32, u32::from(inst.aux), |slot| number(inst.slot(slot)));
     match field {

@@ -4,7 +4,7 @@
 //! register lowest, and then the shared layout. That is found from the stack pointer unless it moves.
 
 use smallvec::SmallVec;
-use windlass_machine::{Area, Frame, McInst, Operand, OperandKind, PAGE, PReg, RegClass, Stream};
+use windlass_machine::{Anchors, Area, Frame, McInst, Operand, PAGE, PReg, RegClass, Stream};
 
 use crate::immediates::encode_mask;
 use crate::inst::{Address, Addressing, Fields, access, cond, make, modifier, physical};
@@ -40,21 +40,16 @@ fn local_bytes(frame: &Frame) -> (i32, i32) {
     (locals, if frame.in_red_zone { 0 } else { locals })
 }
 
+pub(crate) fn anchors(frame: &Frame) -> Anchors {
+    let (locals, allocated) = local_bytes(frame);
+    let (base, bottom) = if frame.is_dynamic { (FP, -locals) } else { (SP, allocated - locals) };
+    Anchors { stack_pointer: SP, base, bottom, incoming: locals + saved_bytes(frame) }
+}
+
 /// The same address from a register, if its base is in the frame.
 #[inline]
 pub(crate) fn resolve(address: Address, frame: &Frame) -> Address {
-    let kind = address.base.kind();
-    if !matches!(kind, OperandKind::Slot(_) | OperandKind::Spill(_) | OperandKind::Area(_)) {
-        return address;
-    }
-    let (locals, allocated) = local_bytes(frame);
-    let from_record =
-        frame.offset(address.base).map_or_else(|| saved_bytes(frame), |offset| offset as i32 - locals);
-    match kind {
-        OperandKind::Area(Area::Outgoing) => Address::at(SP, address.offset),
-        _ if frame.is_dynamic => Address::at(FP, address.offset + from_record),
-        _ => Address::at(SP, address.offset + from_record + allocated),
-    }
+    frame.address(address.base).map_or(address, |(base, start)| Address::at(base, address.offset + start))
 }
 
 /// The load or the store that moves a register of this class.

@@ -19,7 +19,8 @@ use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Orderin
 use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
-    Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream,
+    Anchors, Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape,
+    Stream,
 };
 
 use inst::Address;
@@ -167,6 +168,10 @@ impl Isa for Aarch64 {
     #[inline]
     fn shape(op: u16) -> &'static Shape {
         &table::row(op).shape
+    }
+
+    fn anchors(frame: &Frame) -> Anchors {
+        frame::anchors(frame)
     }
 
     fn prologue(&self, frame: &Frame, out: &mut Stream) {

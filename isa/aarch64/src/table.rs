@@ -292,6 +292,7 @@ impl Row {
             }
             _ => Traffic::None,
         };
+        assert!(self.fields.len() <= 4, "the encoder looks at four fields");
         let mut index = 0;
         while index < self.fields.len() {
             self.shape.uses |= self.fields[index].slots() & !(1 << D);

@@ -7,13 +7,15 @@ use crate::abi::Convention;
 use crate::code::Code;
 use crate::emit::Emitter;
 use crate::layout::Layout;
-use crate::regalloc::{Allocated, Allocator, Registers};
+use crate::regalloc::{Allocated, Allocator, QuickAllocator, Registers};
 use crate::wrap::Framed;
 use crate::{Frame, Isa, MachineCode, Stream, legalise, regalloc, select};
 
-/// The choices that a user can make about frames, and about checking.
+/// The choices that a user can make about effort, frames and checking.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
+    /// Whether to take the least time: registers come from the quick allocator, and blocks keep their order.
+    pub quick: bool,
     /// Whether every function keeps a frame pointer.
     pub frame_pointer: bool,
     /// Whether to leave the bytes below the stack pointer alone.
@@ -36,6 +38,7 @@ pub struct Backend {
     code: Code,
     framed: Framed,
     allocator: Allocator,
+    quick_allocator: QuickAllocator,
     allocated: Allocated,
     frame: Frame,
     layout: Layout,
@@ -57,10 +60,12 @@ impl Backend {
             .time("legalise", || legalise::run(isa, module, function, &mut self.cfg, &mut self.legaliser))?;
         let function = &*function;
         times.time("analyse", || {
-            self.cfg.compute(function);
             self.dominators.compute(function, &self.cfg);
             self.loops.compute(function, &self.cfg, &self.dominators);
-            self.frequencies.compute(module, function, &self.loops);
+            match settings.quick {
+                true => self.frequencies.compute_from_depth(function, &self.loops),
+                false => self.frequencies.compute(module, function, &self.loops),
+            }
         });
         let (input, analyses) = (
             (module, function, &self.legaliser.call_plans),
@@ -72,10 +77,20 @@ impl Backend {
             isa.convention(module[function.signature].conv).expect("the legaliser has checked it");
         let may_wrap = self.allocate::<I>(convention, settings, times)?;
         let red_zone = if settings.no_red_zone { 0 } else { convention.red_zone };
-        self.frame.compute(function, (convention, red_zone), &self.code.needs, &self.allocated)?;
+        self.frame.compute::<I>(function, (convention, red_zone), &self.code.needs, &self.allocated)?;
         times.time("lay out", || {
             self.framed.settle::<I>(&self.code, &mut self.allocated, may_wrap && self.frame.is_simple());
-            self.layout.run(isa, &self.code, &self.allocated, (&self.frame, &self.framed), &mut self.stream);
+            match settings.quick {
+                true => self.layout.keep_order(&self.code, &self.allocated),
+                false => self.layout.arrange(&self.allocated, &self.framed),
+            }
+            self.layout.write(
+                isa,
+                &self.code,
+                &self.allocated,
+                (&self.frame, &self.framed),
+                &mut self.stream,
+            );
         });
         times.time("emit", || self.emitter.run::<I>(&self.code, &self.stream, settings.keep_records))
     }
@@ -102,13 +117,19 @@ impl Backend {
         let registers =
             Registers { allocatable, preserved, preserved_float_bytes: convention.preserved_float_bytes };
 
-        self.framed.predict::<I>(&self.code, may_wrap);
-        self.allocator.run::<I>(&self.code, (registers, &self.framed), &mut self.allocated, times)?;
+        let is_thorough = !settings.quick && {
+            self.code.find_preds();
+            self.framed.predict::<I>(&self.code, may_wrap);
+            self.allocator.run::<I>(&self.code, (registers, &self.framed), &mut self.allocated, times)
+        };
+        if !is_thorough {
+            self.quick_allocator.run::<I>(&self.code, registers, &mut self.allocated, times);
+        }
         self.allocated.saved |= exposed;
         if settings.check_allocation {
             times
                 .time("check allocation", || regalloc::check::<I>(&self.code, &self.allocated, registers))?;
         }
-        Ok(may_wrap)
+        Ok(may_wrap && is_thorough)
     }
 }

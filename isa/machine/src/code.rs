@@ -94,12 +94,12 @@ pub(crate) struct Code {
     pub insts: Vec<McInst>,
     pub blocks: Table<Block, BlockInfo>,
     pub edges: Vec<EdgeInfo>,
-    /// The edges into each block, by their indices.
+    /// The edges into each block, by their indices, once [`find_preds`](Self::find_preds) has run.
     pub preds: Groups<Block, u32>,
     /// Block parameters and edge arguments.
     pub lists: Vec<VReg>,
     pub vregs: Table<VReg, VRegInfo>,
-    /// Records that make a constant in slot 0 out of nothing.
+    /// Records that make the constant in their slot 0 out of nothing.
     pub recipes: Vec<McInst>,
     pub transfers: Vec<Transfer>,
     pub pinned: Vec<(VReg, PReg)>,
@@ -128,10 +128,16 @@ impl Code {
         self.tables.clear();
         self.table_entries.clear();
         self.traps.clear();
-        self.label_count = 0;
+        (self.label_count, self.widest_register) = (0, 8);
         self.needs =
             FrameNeeds { used_slots: std::mem::take(&mut self.needs.used_slots), ..FrameNeeds::default() };
         self.needs.used_slots.reset(slots, false);
+    }
+
+    pub fn find_preds(&mut self) {
+        // Edges were recorded from the last block to the first.
+        let edges = self.edges.iter().enumerate().rev().map(|(index, edge)| (edge.target, index as u32));
+        self.preds.rebuild(self.blocks.len(), edges);
     }
 
     #[inline]

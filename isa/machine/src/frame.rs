@@ -9,7 +9,7 @@ use windlass_ir::{Error, ErrorKind, Function, Result, Slot, Table};
 use crate::abi::{Convention, Counting, SAVED_BYTES, STACK_ALIGN};
 use crate::code::FrameNeeds;
 use crate::regalloc::Allocated;
-use crate::{Area, Operand, OperandKind, PReg, RegSet};
+use crate::{Area, Isa, Operand, OperandKind, PReg, RegSet};
 
 /// Frames are smaller than this, so that an offset into one fits 32 bits with room to spare.
 const LIMIT: u64 = 1 << 30;
@@ -17,6 +17,19 @@ const SCRATCH_BYTES: u32 = 32;
 
 /// The stack never grows by more than this without being touched, so that it can't skip its guard page.
 pub const PAGE: u32 = 4096;
+
+/// How code finds its frame.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Anchors {
+    /// The stack pointer, where outgoing arguments start.
+    pub stack_pointer: PReg,
+    /// The register that the rest is found from.
+    pub base: PReg,
+    /// How far above that the bottom of the frame is.
+    pub bottom: i32,
+    /// How far above the bottom the incoming arguments are.
+    pub incoming: i32,
+}
 
 /// Where everything is in a function's frame.
 #[derive(Default)]
@@ -41,6 +54,7 @@ pub struct Frame {
     saved_argument_regs: [&'static [PReg]; 2],
     /// Where those go, unless that is among the incoming arguments.
     saved_arguments: Option<u32>,
+    anchors: Anchors,
     spare: u32,
     spare_bytes: u32,
     scratch: u32,
@@ -50,7 +64,7 @@ pub struct Frame {
 
 impl Frame {
     /// `red_zone` is how much may be used below the stack pointer.
-    pub(crate) fn compute(
+    pub(crate) fn compute<I: Isa>(
         &mut self,
         function: &Function,
         (convention, red_zone): (&Convention, u32),
@@ -64,7 +78,7 @@ impl Frame {
 
         let mut end = 0u64;
         let mut reserve = |size: u32, align: u32| {
-            let start = end.next_multiple_of(align.into());
+            let start = (end + u64::from(align - 1)) & !u64::from(align - 1);
             end = start + u64::from(size);
             start as u32
         };
@@ -105,22 +119,28 @@ impl Frame {
         }
         self.size = (end as u32).next_multiple_of(8);
         self.in_red_zone = !self.makes_calls && !self.is_dynamic && self.size + 8 <= red_zone;
+        self.anchors = I::anchors(self);
         Ok(())
     }
 
-    /// How far above the bottom of the frame an operand is. Nothing means that it is the incoming arguments.
+    /// The register and the offset that an operand stands for, if it is a place on the stack.
     #[inline]
-    pub fn offset(&self, operand: Operand) -> Option<u32> {
-        Some(match operand.kind() {
-            OperandKind::Slot(slot) => self.slots[slot],
+    pub fn address(&self, operand: Operand) -> Option<(PReg, i32)> {
+        if !operand.is_on_stack() {
+            return None;
+        }
+        let Anchors { stack_pointer, base, bottom, incoming } = self.anchors;
+        let offset = match operand.kind() {
             OperandKind::Spill(place) => self.outgoing + 8 * place,
-            OperandKind::Area(Area::Outgoing) => 0,
+            OperandKind::Slot(slot) => self.slots[slot],
+            OperandKind::Area(Area::Outgoing) => return Some((stack_pointer, 0)),
             OperandKind::Area(Area::Parked) => self.spare,
             OperandKind::Area(Area::Borrowed) => self.spare + self.spare_bytes,
             OperandKind::Area(Area::Scratch) => self.scratch,
-            OperandKind::Area(Area::SavedArguments) => self.saved_arguments?,
-            _ => return None,
-        })
+            OperandKind::Area(Area::SavedArguments) => self.saved_arguments.unwrap_or(incoming as u32),
+            _ => incoming as u32,
+        };
+        Some((base, bottom + offset as i32))
     }
 
     /// The argument registers that the prologue must store in [`Area::SavedArguments`], each with its size and offset.

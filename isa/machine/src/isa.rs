@@ -4,7 +4,7 @@ use windlass_ir::{CallConv, Inst, Type, Value};
 
 use crate::abi::Convention;
 use crate::syntax::Namer;
-use crate::{Area, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream};
+use crate::{Anchors, Area, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream};
 
 /// The two encodings of a branch to a label.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +72,9 @@ pub trait Isa {
     fn fold_reload(_inst: &McInst, _slot: usize, _place: Operand) -> Option<McInst> {
         None
     }
+
+    /// How code finds a frame of this shape, once the prologue has run.
+    fn anchors(frame: &Frame) -> Anchors;
 
     /// Appends the records that set up the frame. Unless the frame is large or has a frame pointer,
     /// they change no allocatable register.

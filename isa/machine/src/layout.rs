@@ -3,6 +3,7 @@
 //! Edges first skip over empty blocks. Then, from the hottest edge down, an edge joins two chains of
 //! blocks if it leads from the end of one to the start of the other (Pettis and Hansen). That
 //! rotates a loop whose test is at the top. Chains keep their order, with the cold ones last.
+//! Without frequencies to go by, the blocks stay in their order.
 //!
 //! A jump to a bare jump through a table becomes a copy of that, so an interpreter's dispatch is threaded.
 
@@ -87,18 +88,35 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn run<I: Isa>(
-        &mut self,
+    /// Orders the blocks by their frequencies.
+    pub fn arrange(&mut self, allocated: &Allocated, framed: &Framed) {
+        self.skip_empty_blocks(allocated, framed.top);
+        self.form_chains(allocated);
+        self.order_chains(allocated);
+    }
+
+    /// Keeps the order of the input, with the moves on each edge just after its source.
+    pub fn keep_order(&mut self, code: &Code, allocated: &Allocated) {
+        self.skip_empty_blocks(allocated, Block::ENTRY);
+        self.order.clear();
+        let mut splits = allocated.blocks.keys().skip(code.blocks.len()).peekable();
+        for block in code.blocks.keys() {
+            self.order.extend((self.nodes[block].forward == block).then_some(block));
+            while let Some(split) = splits.next_if(|&split| allocated.blocks[split].origin == block) {
+                self.order.push(split);
+            }
+        }
+    }
+
+    /// Makes the stream, in the order that has been chosen.
+    pub fn write<I: Isa>(
+        &self,
         isa: &I,
         code: &Code,
         allocated: &Allocated,
         (frame, framed): (&Frame, &Framed),
         out: &mut Stream,
     ) {
-        self.skip_empty_blocks(allocated, framed.top);
-        self.form_chains(allocated);
-        self.order_chains(allocated);
-
         let label = |block: Block| Label::from_u32(code.label_count + self.nodes[block].forward.as_u32());
         out.insts.clear();
         out.label_count = code.label_count + allocated.blocks.len() as u32;
@@ -106,13 +124,19 @@ impl Layout {
             let insts = allocated.insts(block);
             let body = insts.len() - usize::from(allocated.blocks[block].exit == Exit::Branch);
             for (index, inst) in insts[..body].iter().enumerate() {
-                if inst.op == pseudo::EPILOGUE || inst.op == pseudo::RET && framed.blocks[block] {
-                    isa.epilogue(frame, out);
-                }
-                if inst.op != pseudo::EPILOGUE && inst.op != pseudo::ENTRY {
-                    let flags_live = || flags_are_live::<I>(&insts[index + 1..]);
-                    isa.finish(with_recipe(code, *inst), frame, flags_live, out);
-                }
+                let flags_live = || flags_are_live::<I>(&insts[index + 1..]);
+                let finished = match inst.op {
+                    pseudo::COUNT.. | pseudo::CALL => *inst,
+                    pseudo::MOVE => with_recipe(code, *inst),
+                    pseudo::ENTRY => continue,
+                    _ => {
+                        if framed.blocks[block] {
+                            isa.epilogue(frame, out);
+                        }
+                        if inst.op == pseudo::EPILOGUE { continue } else { *inst }
+                    }
+                };
+                isa.finish(finished, frame, flags_live, out);
             }
         };
         for (index, &block) in self.order.iter().enumerate() {
@@ -243,8 +267,7 @@ fn is_dispatch(allocated: &Allocated, block: Block) -> bool {
 /// A move from a constant becomes the constant's recipe.
 #[inline]
 fn with_recipe(code: &Code, inst: McInst) -> McInst {
-    let constant = inst.slots[1].as_vreg().filter(|_| inst.op == pseudo::MOVE);
-    let Some(recipe) = constant.and_then(|vreg| code.vregs[vreg].recipe) else { return inst };
+    let Some(recipe) = inst.slots[1].as_vreg().and_then(|vreg| code.vregs[vreg].recipe) else { return inst };
     let mut made = code.recipes[recipe as usize];
     made.slots[0] = inst.slots[0];
     made

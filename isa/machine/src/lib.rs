@@ -29,7 +29,7 @@ mod wrap;
 
 pub use backend::{Backend, Settings};
 pub use emit::{Encoded, Fixup, FixupKind, Line, MachineCode, Reloc, RelocTarget, ThreadLocalPart};
-pub use frame::{Frame, PAGE};
+pub use frame::{Anchors, Frame, PAGE};
 pub use isa::{BranchForms, Isa};
 pub use layout::Stream;
 pub use record::{Area, CallKind, Label, McInst, Operand, OperandKind, Shape, pseudo};

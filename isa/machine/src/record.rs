@@ -113,6 +113,12 @@ impl Operand {
         (self.0 >> TAG_SHIFT == 0).then(|| VReg::from_u32(self.0))
     }
 
+    /// Whether this is a stack slot, a spill slot or an area.
+    #[inline]
+    pub(crate) fn is_on_stack(self) -> bool {
+        (2..=4).contains(&(self.0 >> TAG_SHIFT))
+    }
+
     /// The label, if this is one.
     #[inline]
     pub fn as_label(self) -> Option<Label> {
@@ -185,6 +191,9 @@ pub struct McInst {
 const _: () = assert!(size_of::<McInst>() == 24);
 
 impl McInst {
+    /// The slots that can be uses. Only slot 0 can be a definition.
+    pub(crate) const SOURCES: [usize; 3] = [1, 2, 3];
+
     /// A record whose first slots are these operands.
     #[inline]
     pub fn new<const N: usize>(op: u16, operands: [Operand; N]) -> Self {
@@ -200,6 +209,14 @@ impl McInst {
     #[inline]
     pub(crate) fn copy(to: impl Into<Operand>, from: impl Into<Operand>, bytes: u8) -> Self {
         Self { mode: bytes, ..Self::new(pseudo::MOVE, [to.into(), from.into()]) }
+    }
+
+    /// The virtual register in `slot` if `mask` has a bit for that, and else `other`, without a branch.
+    #[inline]
+    pub(crate) fn vreg_or(&self, mask: u8, slot: usize, other: VReg) -> VReg {
+        let Operand(bits) = self.slots[slot];
+        let is_vreg = (mask >> slot & 1 != 0) & (bits >> TAG_SHIFT == 0);
+        std::hint::select_unpredictable(is_vreg, VReg::from_bits(bits), other)
     }
 
     /// The virtual registers among the slots that `mask` has a bit for.

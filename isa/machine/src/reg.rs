@@ -95,6 +95,24 @@ impl RegSet {
     /// Every register.
     pub const ALL: Self = Self(u64::MAX);
 
+    /// The set of one register.
+    #[inline]
+    pub const fn only(reg: PReg) -> Self {
+        Self::only_if(reg, true)
+    }
+
+    /// The same if `present`, and else the empty set.
+    #[inline]
+    pub const fn only_if(reg: PReg, present: bool) -> Self {
+        Self((present as u64) << reg.index())
+    }
+
+    /// Those of the set that are in `better`, or the whole set if there are none.
+    #[inline]
+    pub fn preferring(self, better: Self) -> Self {
+        std::hint::select_unpredictable((self & better).is_empty(), self, self & better)
+    }
+
     /// The set of these registers.
     pub const fn of(regs: &[PReg]) -> Self {
         match regs {
@@ -128,7 +146,7 @@ impl RegSet {
     /// Adds or removes a register.
     #[inline]
     pub fn set(&mut self, reg: PReg, present: bool) {
-        *self = if present { self.with(reg) } else { self.without(reg) };
+        *self = self.without(reg) | Self::only_if(reg, present);
     }
 
     /// Whether the set has this register.
@@ -153,6 +171,14 @@ impl RegSet {
     #[inline]
     pub fn first(self) -> Option<PReg> {
         (self.0 != 0).then(|| PReg::from_index(self.0.trailing_zeros()))
+    }
+
+    /// The registers, from the highest.
+    #[inline]
+    pub fn iter_from_highest(mut self) -> impl Iterator<Item = PReg> {
+        std::iter::from_fn(move || {
+            self.0.checked_ilog2().map(PReg::from_index).inspect(|&reg| self = self.without(reg))
+        })
     }
 
     /// The registers, from the lowest.

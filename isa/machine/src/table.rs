@@ -28,27 +28,41 @@ macro_rules! instruction_table {
                 $crate::pseudo::COUNT + self as u16
             }
 
+            /// Calls `with` on this row. Each row gets its own copy of the call, in which the row is a constant.
+            #[inline(always)]
+            pub fn specialise<T>(self, with: impl FnOnce(&'static Row) -> T) -> T {
+                match self {
+                    $($(Op::$op => with(const { &ROWS[Op::$op.code() as usize] }),)*)*
+                }
+            }
+
             /// The row with this opcode, unless it is a shared pseudo-instruction.
             #[inline]
             pub fn of(code: u16) -> Option<Self> {
-                Self::ALL.get(usize::from(code.wrapping_sub($crate::pseudo::COUNT))).copied()
+                match code.wrapping_sub($crate::pseudo::COUNT) {
+                    $($(number if number == Op::$op as u16 => Some(Op::$op),)*)*
+                    _ => None,
+                }
             }
         }
 
-        /// The row for a record's opcode. Of the shared pseudo-instructions, a move and a label keep the flags.
+        /// Of the shared pseudo-instructions, a move, a label and data keep the flags.
+        const ROWS: &[Row] = &[
+            pseudo(),
+            pseudo().sets_flags(),
+            pseudo().sets_flags(),
+            pseudo().sets_flags(),
+            pseudo(),
+            pseudo().sets_flags(),
+            pseudo(),
+            $($($row.complete($mnemonic, Form::$form),)*)*
+        ];
+
+        /// The row for a record's opcode.
         #[inline]
         pub(crate) fn row(code: u16) -> &'static Row {
-            static ROWS: [Row; $crate::pseudo::COUNT as usize + Op::ALL.len()] = [
-                pseudo(),
-                pseudo().sets_flags(),
-                pseudo().sets_flags(),
-                pseudo().sets_flags(),
-                pseudo(),
-                pseudo().sets_flags(),
-                pseudo(),
-                $($($row.complete($mnemonic, Form::$form),)*)*
-            ];
-            &ROWS[usize::from(code)]
+            static TABLE: [Row; ROWS.len()] = *ROWS.first_chunk().unwrap();
+            &TABLE[usize::from(code)]
         }
     };
 }

@@ -11,7 +11,7 @@ use windlass_ir::{Block, Span, Table};
 
 use crate::code::{Code, Exit};
 use crate::regalloc::{Allocated, AllocatedBlock, AllocatedEdge};
-use crate::{Isa, McInst, OperandKind, RegSet, pseudo};
+use crate::{Isa, McInst, RegSet, pseudo};
 
 /// The prologue moves from the entry only to a block that runs less often than this for each call.
 const WORTH_MOVING: f32 = 0.9;
@@ -30,10 +30,8 @@ pub(crate) struct Framed {
 fn needs_frame<I: Isa>(inst: &McInst, saved: RegSet) -> bool {
     let shape = I::shape(inst.op);
     let slots = if inst.op == pseudo::MOVE { 0b11 } else { shape.uses | shape.defs };
-    let is_framed = |slot: usize| match inst.slots[slot].kind() {
-        OperandKind::Slot(_) | OperandKind::Spill(_) | OperandKind::Area(_) => true,
-        OperandKind::PReg(reg) => saved.has(reg),
-        _ => false,
+    let is_framed = |slot: usize| {
+        inst.slots[slot].is_on_stack() || inst.slots[slot].as_preg().is_some_and(|reg| saved.has(reg))
     };
     inst.op == pseudo::CALL || (0..inst.slots.len()).any(|slot| slots >> slot & 1 != 0 && is_framed(slot))
 }
@@ -59,15 +57,15 @@ impl Framed {
 
     /// Settles the framed blocks, and gives the edges that leave them their epilogues.
     pub fn settle<I: Isa>(&mut self, code: &Code, allocated: &mut Allocated, allowed: bool) {
+        if !allowed || self.top == Block::ENTRY {
+            self.top = Block::ENTRY;
+            return self.blocks.reset(allocated.blocks.len(), true);
+        }
         let needs = |&block: &Block| {
             allocated.insts(block).iter().any(|inst| uses_frame::<I>(code, inst, allocated.saved))
         };
         let owner = |block: Block| allocated.blocks[block].origin;
-        self.choose(
-            code,
-            allocated.blocks.keys().filter(needs).map(owner),
-            allowed && self.top != Block::ENTRY,
-        );
+        self.choose(code, allocated.blocks.keys().filter(needs).map(owner), true);
         for block in allocated.blocks.keys().skip(code.blocks.len()) {
             let framed = self.blocks[allocated.blocks[block].origin];
             self.blocks.push(framed);

@@ -37,8 +37,15 @@ impl Bytes {
 }
 
 pub(crate) fn encode(inst: &McInst, out: &mut Encoded) {
-    let row = table::row(inst.op);
-    debug_assert!(!row.is_pseudo, "{inst:?} should have been expanded");
+    let op = Op::of(inst.op).filter(|_| !cfg!(debug_assertions) || !table::row(inst.op).is_pseudo);
+    op.expect("pseudo-instructions have been expanded").specialise(
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        |row| encode_row(row, inst, out),
+    );
+}
+
+#[inline(always)]
+fn encode_row(row: &Row, inst: &McInst, out: &mut Encoded) {
     if let Some(literal) = row.literal {
         return encode_literal(literal, row.fixup, inst.slots[0], out);
     }
@@ -88,7 +95,7 @@ struct Choice {
 }
 
 impl Choice {
-    #[inline]
+    #[inline(always)]
     fn plain(row: &Row, inst: &McInst) -> Self {
         let (size, mut rm) = (inst.bytes(), rm_operand(row, inst));
         let mut opcode = row.opcode - u8::from(size == 1 && row.sizing == Sizing::IntOrByte);
@@ -123,7 +130,7 @@ impl Choice {
     }
 
     /// Takes the form that an assembler would.
-    #[inline]
+    #[inline(always)]
     fn shorten(&mut self, row: &Row, inst: &McInst) {
         let register = (!self.rm.is_memory).then(|| number(self.rm.base));
         // The short VEX prefix can extend every register but the one in `r/m`.
@@ -158,7 +165,7 @@ impl Choice {
 }
 
 /// The operand in the `r/m` field.
-#[inline]
+#[inline(always)]
 pub(crate) fn rm_operand(row: &Row, inst: &McInst) -> Rm {
     let rm = inst.rm();
     Rm {
@@ -168,7 +175,7 @@ pub(crate) fn rm_operand(row: &Row, inst: &McInst) -> Rm {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes) {
     let (size, reg, rm) = (inst.bytes(), form.reg, &form.rm);
     let is_int = matches!(row.sizing, Sizing::Int | Sizing::IntOrByte);
@@ -181,7 +188,7 @@ fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes) {
     };
     let base = number(rm.base);
     let extensions = (reg >> 3) << 2 | (number(rm.index) >> 3) << 1 | base >> 3;
-    if row.vex == Vex::Always || inst.is_vex() {
+    if row.vex == Vex::Always || row.vex == Vex::Optional && inst.is_vex() {
         return vex_prefix(row, inst, (prefix, wide, extensions, form.extra), bytes);
     }
     bytes.push_if(is_int && size == 2, 0x66);
@@ -199,6 +206,7 @@ fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes) {
 }
 
 /// The register in the VEX prefix's own field, if the row has one.
+#[inline(always)]
 pub(crate) fn extra_register(row: &Row, inst: &McInst) -> Option<Operand> {
     match row.extra {
         Extra::None => None,
@@ -230,7 +238,7 @@ fn vex_prefix(
 }
 
 /// Pushes the ModRM byte and what follows it. For a symbolic address, gives where its field starts.
-#[inline]
+#[inline(always)]
 fn modrm(reg: u8, rm: &Rm, bytes: &mut Bytes) -> Option<usize> {
     const SIB: u8 = 4;
     const NO_BASE: u8 = 5;

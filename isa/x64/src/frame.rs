@@ -4,7 +4,7 @@
 //! the saved float registers, and then the shared layout. With a frame pointer, only outgoing
 //! arguments are found from `rsp`, which is then free to move.
 
-use windlass_machine::{Area, Frame, Operand, OperandKind, PReg, RegClass, Stream};
+use windlass_machine::{Anchors, Area, Frame, Operand, OperandKind, PReg, RegClass, Stream};
 
 use crate::X64;
 use crate::inst::{Fields, Rm, bare, cond, make};
@@ -33,39 +33,25 @@ impl Extents {
             ((above + 16 * floats + frame.size).next_multiple_of(frame.align.min(16)) - above) as i32;
         Self { pushed: 8 * ints as i32, locals, allocated: if frame.in_red_zone { 0 } else { locals } }
     }
+}
 
-    /// The address that is `offset` above the bottom of the frame.
-    #[inline]
-    fn address(&self, frame: &Frame, offset: i32) -> Rm {
-        let below_pushes = offset - self.locals;
-        if frame.has_frame_pointer {
-            Rm::at(RBP, below_pushes - self.pushed)
-        } else {
-            Rm::at(RSP, below_pushes + self.allocated)
-        }
-    }
-
-    /// The saved float registers, each with its place.
-    fn saved_floats(&self, frame: &Frame) -> impl Iterator<Item = (PReg, Rm)> {
-        let places = (frame.size as i32..).step_by(16).map(move |offset| self.address(frame, offset));
-        (frame.saved & RegClass::Float.regs()).iter().zip(places)
-    }
+pub(crate) fn anchors(frame: &Frame) -> Anchors {
+    let Extents { pushed, locals, allocated } = Extents::of(frame);
+    let (base, bottom, record) =
+        if frame.has_frame_pointer { (RBP, -locals - pushed, 16) } else { (RSP, allocated - locals, 8) };
+    Anchors { stack_pointer: RSP, base, bottom, incoming: locals + pushed + record }
 }
 
 /// The same address from a register, if its base is in the frame.
 #[inline]
 pub(crate) fn resolve(rm: Rm, frame: &Frame) -> Rm {
-    let kind = rm.base.kind();
-    if !matches!(kind, OperandKind::Slot(_) | OperandKind::Spill(_) | OperandKind::Area(_)) {
-        return rm;
-    }
-    let extents = Extents::of(frame);
-    let incoming = extents.locals + extents.pushed + if frame.has_frame_pointer { 16 } else { 8 };
-    let start = match kind {
-        OperandKind::Area(Area::Outgoing) => Rm::at(RSP, 0),
-        _ => extents.address(frame, frame.offset(rm.base).map_or(incoming, |offset| offset as i32)),
-    };
-    Rm { base: start.base, disp: rm.disp + start.disp, ..rm }
+    frame.address(rm.base).map_or(rm, |(base, start)| Rm { base: base.into(), disp: rm.disp + start, ..rm })
+}
+
+/// The saved float registers, each with its place.
+fn saved_floats(frame: &Frame) -> impl Iterator<Item = (PReg, Rm)> {
+    let place = |offset| resolve(Rm::at(OperandKind::Spill(0), offset - frame.outgoing as i32), frame);
+    (frame.saved & RegClass::Float.regs()).iter().zip((frame.size as i32..).step_by(16).map(place))
 }
 
 fn adjust(op: Op, reg: PReg, amount: i32, out: &mut Stream) {
@@ -105,7 +91,7 @@ impl X64 {
         if frame.align > 16 {
             adjust(Op::AndImm, RSP, -(frame.align as i32), out);
         }
-        extents.saved_floats(frame).for_each(|(reg, place)| out.push(self.store(reg, 16, place)));
+        saved_floats(frame).for_each(|(reg, place)| out.push(self.store(reg, 16, place)));
         for (reg, bytes, offset) in frame.arguments_to_save() {
             out.push(self.store(reg, bytes, resolve(Rm::at(Area::SavedArguments, offset as i32), frame)));
         }
@@ -113,13 +99,13 @@ impl X64 {
 
     pub(crate) fn take_down(&self, frame: &Frame, out: &mut Stream) {
         let extents = Extents::of(frame);
-        extents.saved_floats(frame).for_each(|(reg, place)| out.push(self.load(reg, 16, place)));
+        saved_floats(frame).for_each(|(reg, place)| out.push(self.load(reg, 16, place)));
         if frame.is_dynamic {
             out.push(make(Op::Lea, 8, RSP, NONE, Rm::at(RBP, -extents.pushed)));
         } else {
             adjust(Op::AddImm, RSP, extents.allocated, out);
         }
-        let pushed = (0..16).rev().map(PReg::int).filter(|&reg| frame.saved.has(reg));
+        let pushed = (frame.saved & RegClass::Int.regs()).iter_from_highest();
         for reg in pushed.chain(frame.has_frame_pointer.then_some(RBP)) {
             out.push(make(Op::Pop, 8, NONE, NONE, reg));
         }

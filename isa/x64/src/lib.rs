@@ -15,7 +15,8 @@ use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Orderin
 use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
-    Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream,
+    Anchors, Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape,
+    Stream,
 };
 
 use inst::{Fields, Rm};
@@ -206,6 +207,10 @@ impl Isa for X64 {
     #[inline]
     fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst> {
         (slot == 2 && !inst.is_memory() && table::row(inst.op).folds).then(|| inst.with_rm(Rm::at(place, 0)))
+    }
+
+    fn anchors(frame: &Frame) -> Anchors {
+        frame::anchors(frame)
     }
 
     fn prologue(&self, frame: &Frame, out: &mut Stream) {

@@ -1,8 +1,8 @@
 //! Where every argument and result of one call goes.
 
-use windlass_ir::{Passing, Signature, Span, Type};
+use windlass_ir::{Param, Passing, Signature, Span, Type};
 
-use super::{Class, Convention, Counting, Item, Part, Role, STACK_ALIGN, Unnamed, promoted};
+use super::{Class, Convention, Counting, Item, Part, Role, STACK_ALIGN, Unnamed, is_plain_type, promoted};
 use crate::{PReg, RegClass};
 
 /// Stack offsets saturate here, and the frame's own limit then refuses them.
@@ -70,9 +70,57 @@ impl Plan {
         signature: &Signature,
         extra: impl IntoIterator<Item = Type>,
     ) {
+        if self.place_simply(convention, signature).is_none() {
+            self.place_in_general(convention, signature, extra);
+        }
+    }
+
+    /// Nearly every call has only plain values, which each get the next register of their class.
+    #[inline]
+    fn place_simply(&mut self, convention: &Convention, signature: &Signature) -> Option<()> {
+        if signature.named_params.is_some()
+            || signature.results.len() > 1
+            || convention.counting == Counting::ByPosition
+        {
+            return None;
+        }
+        let piece = |param: &Param, regs: [&[PReg]; 2], taken: &mut [usize; 2]| {
+            let class = RegClass::of(param.ty) as usize;
+            let reg = *regs[class]
+                .get(taken[class])
+                .filter(|_| param.passing == Passing::Direct && is_plain_type(param.ty))?;
+            taken[class] += 1;
+            Some(Piece { part: Part { ty: param.ty, offset: 0 }, place: Place::Reg(reg) })
+        };
+        self.clear();
+        for (start, param) in (0..).zip(&signature.params) {
+            self.pieces.push(piece(param, convention.arguments, &mut self.registers)?);
+            self.arguments.push(Crossing { how: How::Value, pieces: Span { start, len: 1 } });
+        }
+        if let Some(result) = signature.results.first() {
+            self.result_pieces.push(piece(result, convention.results, &mut [0; 2])?);
+            self.results.push(Span { start: 0, len: 1 });
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn clear(&mut self) {
         self.arguments.clear();
         self.pieces.clear();
-        (self.registers, self.stack_used, self.stack_align) = ([0; 2], 0, STACK_ALIGN);
+        self.results.clear();
+        self.result_pieces.clear();
+        (self.results_in_memory, self.returns_pointer) = (false, false);
+        (self.registers, self.stack_used, self.stack_align, self.stack_bytes) = ([0; 2], 0, STACK_ALIGN, 0);
+    }
+
+    fn place_in_general(
+        &mut self,
+        convention: &Convention,
+        signature: &Signature,
+        extra: impl IntoIterator<Item = Type>,
+    ) {
+        self.clear();
         let returned = signature
             .params
             .first()
@@ -82,7 +130,6 @@ impl Plan {
         let items = signature.results.iter().map(|result| (Item::Value(result.ty), result.passing));
         let fit = self.place_results(convention, items.chain(aggregate.map(|item| (item, Passing::Direct))));
         self.results_in_memory = !fit && aggregate.is_none();
-        self.returns_pointer = false;
         if self.results_in_memory {
             self.place_result_pointer(convention, true);
         }
@@ -131,8 +178,6 @@ impl Plan {
         convention: &Convention,
         results: impl Iterator<Item = (Item<'a>, Passing)>,
     ) -> bool {
-        self.results.clear();
-        self.result_pieces.clear();
         let (mut registers, mut x87) = (convention.results.map(|regs| regs.iter()), 0..2);
         let mut place = |(item, passing)| {
             let Class::Parts(parts) = convention.classify(item, Role::Result) else { return None };

@@ -61,6 +61,9 @@ impl Legaliser<'_> {
 
     /// Computes, in the entry block, the addresses that aren't constant after all.
     pub(super) fn compute_addresses(&mut self) {
+        if self.is_plain {
+            return;
+        }
         for value in self.state.replacements.keys() {
             let inst = self.function[value];
             if inst.op == Opcode::SlotAddr && self.function.slots.lookup(inst.imm()).is_some() {

@@ -19,8 +19,8 @@ mod vector;
 use smallvec::SmallVec;
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{
-    Block, CallConv, Edge, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result, Routine,
-    SigId, SourceLoc, Span, Symbol, Table, Type, Value,
+    Block, CallConv, Edge, Effect, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result,
+    Routine, SigId, SourceLoc, Span, Symbol, Table, Type, Value,
 };
 
 use crate::Isa;
@@ -36,6 +36,8 @@ pub(crate) type CallPlans = rustc_hash::FxHashMap<Value, (CallConv, Plan)>;
 pub(crate) struct Scratch {
     /// What stands for each of the original values.
     replacements: Table<Value, Value>,
+    /// Whether each of them is legal as it stands.
+    legal: Table<Value, bool>,
     original: Vec<Value>,
     original_edges: Vec<Edge>,
     /// The instructions of the block in hand.
@@ -79,10 +81,14 @@ struct Legaliser<'a> {
     loc: SourceLoc,
     /// Where results go that don't fit in registers, or what an `sret` function returns.
     result_pointer: Option<Value>,
+    /// Whether the function's own signature and all its types are legal, so that what is legal can't meet an artefact.
+    is_plain: bool,
+    /// Whether any value has been replaced, so that its users must be found.
+    has_replaced: bool,
     error: Option<Error>,
 }
 
-/// Legalises `function`. `cfg` is only memory to work in.
+/// Legalises `function`, and leaves `cfg` computed for the result.
 pub(crate) fn run<I: Isa>(
     isa: &I,
     module: &Module,
@@ -94,20 +100,84 @@ pub(crate) fn run<I: Isa>(
     if !state.call_plans.is_empty() {
         state.call_plans = CallPlans::default();
     }
-    if Isa::convention(isa, signature.conv).is_some_and(|convention| calls::is_plain(convention, signature))
-        && function.values().all(|value| is_legal(isa, module, function, value))
-        && function.slots.iter().all(|slot| slot.align <= STACK_ALIGN)
-    {
+    let mut is_plain = Isa::convention(isa, signature.conv)
+        .is_some_and(|convention| calls::is_plain(convention, signature))
+        && function.slots.iter().all(|slot| slot.align <= STACK_ALIGN);
+    state.legal.clear();
+    state.legal.extend(function.values().map(|value| {
+        is_core(function, value) || {
+            is_plain &= is_legal_type(function.ty(value))
+                && function.as_symbol(value).is_none_or(|symbol| !module[symbol].thread_local);
+            is_legal(isa, module, function, value)
+        }
+    }));
+    cfg.compute(function);
+    if is_plain && !state.legal.contains(&false) {
         return Ok(());
     }
-    cfg.compute(function);
     state.replacements.clear();
     state.replacements.extend(function.values());
-    let (block, loc) = (Block::ENTRY, SourceLoc::default());
-    let mut legaliser =
-        Legaliser { target: isa, module, function, state, block, loc, result_pointer: None, error: None };
+    let (block, loc, edges) = (Block::ENTRY, SourceLoc::default(), function.edge_count());
+    let mut legaliser = Legaliser {
+        target: isa,
+        module,
+        function,
+        state,
+        block,
+        loc,
+        result_pointer: None,
+        is_plain,
+        has_replaced: false,
+        error: None,
+    };
     cfg.order().iter().for_each(|&block| legaliser.rewrite_block(block));
-    legaliser.error.map_or(Ok(()), Err)
+    legaliser.error.map_or(Ok(()), Err)?;
+    if function.edge_count() != edges {
+        cfg.compute(function);
+    }
+    Ok(())
+}
+
+/// Whether this is one of the commonest instructions, which every target has. It takes no branch to say.
+#[inline]
+fn is_core(function: &Function, value: Value) -> bool {
+    use Opcode::*;
+    const NARROW: u8 = 1;
+    const WORD: u8 = 2;
+    const BOOL: u8 = 4;
+    const OTHER: u8 = 8;
+    const INT: u8 = NARROW | WORD;
+    const ANY: u8 = u8::MAX;
+    /// The kinds of type that the result and the first operand may have.
+    static KINDS: [(u8, u8); 256] = {
+        let mut kinds = [(0, 0); 256];
+        let mut index = 0;
+        while index < Opcode::ALL.len() {
+            kinds[index] = match Opcode::ALL[index] {
+                Const | Param | SlotAddr => (INT | BOOL, ANY),
+                Jump | Br | LifetimeStart | LifetimeEnd => (ANY, ANY),
+                Add | Sub | Mul | Load | Ptradd | Ptrtoint | Inttoptr => (INT, ANY),
+                And | Or | Xor | Zext | Sext | Trunc | Select => (INT | BOOL, INT | BOOL),
+                Shl | Lshr | Ashr => (WORD, ANY),
+                Icmp | Store => (ANY, INT),
+                _ => (0, 0),
+            };
+            index += 1;
+        }
+        kinds
+    };
+    let kind = |ty: Type| {
+        let is = |types: &[Type]| types.iter().fold(0, |found, &each| found | u8::from(each == ty));
+        let known = (is(&[Type::I8, Type::I16]) * NARROW)
+            | (is(&[Type::I32, Type::I64, Type::PTR]) * WORD)
+            | (is(&[Type::I1]) * BOOL);
+        known | (u8::from(known == 0) * OTHER)
+    };
+    let inst = &function[value];
+    let (result, operand) = KINDS[inst.op as usize];
+    // For an opcode whose first word is no value, any value will do.
+    let first = function.ty(inst.arg(0).min(Value::from_u32(function.value_count() as u32 - 1)));
+    (kind(inst.ty) & result != 0) & (kind(first) & operand != 0)
 }
 
 #[inline]
@@ -134,6 +204,15 @@ fn is_legal(target: &(impl Target + ?Sized), module: &Module, function: &Functio
 /// The walk.
 impl Legaliser<'_> {
     fn rewrite_block(&mut self, block: Block) {
+        if self.is_plain
+            && block != Block::ENTRY
+            && self.function.insts(block).iter().all(|&value| self.state.legal[value])
+        {
+            if self.has_replaced {
+                self.function.map_uses(block, |value| self.state.replacements[value]);
+            }
+            return;
+        }
         let mut original = std::mem::take(&mut self.state.original);
         original.clear();
         original.extend_from_slice(self.function.insts(block));
@@ -171,7 +250,11 @@ impl Legaliser<'_> {
         for operand in self.function.operands_mut(value) {
             *operand = self.state.replacements[*operand];
         }
+        let is_settled = self.is_plain && self.state.legal[value];
+        self.has_replaced |= !is_settled && self.function.ty(value) != Type::VOID;
         match self.function[value].op {
+            op if is_settled && op.effect() == Effect::Ends => self.keep_terminator(value),
+            _ if is_settled => self.state.placed.push(value),
             Opcode::Call if !self.is_legal(value) => self.rewrite_call(value, following),
             Opcode::Switch => self.lower_switch(value),
             Opcode::Ret => self.rewrite_return(value),
@@ -182,6 +265,19 @@ impl Legaliser<'_> {
             }
             _ => self.state.replacements[value] = self.legalise(value),
         }
+    }
+
+    /// Ends the block in hand with a legal terminator, whose edges stay where they are unless that block is new.
+    fn keep_terminator(&mut self, terminator: Value) {
+        for edge in &self.state.original_edges {
+            self.function.list_mut(edge.args).iter_mut().for_each(|arg| *arg = self.state.replacements[*arg]);
+        }
+        if self.function.edges(self.block) != self.state.original_edges {
+            self.function.set_edges(self.block, &self.state.original_edges);
+        }
+        self.state.placed.push(terminator);
+        self.function.set_insts(self.block, &self.state.placed);
+        self.state.placed.clear();
     }
 
     /// A legal copy of an original edge of the block in hand.

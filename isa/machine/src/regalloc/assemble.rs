@@ -3,15 +3,15 @@
 //! The moves of an edge go at the end of its source if that has no other way out, and otherwise in
 //! a block of their own.
 
-use windlass_ir::{Block, EntityRef, Span};
+use windlass_ir::Block;
 
 use super::edges::EdgeMoves;
 use super::moves::{Move, Sequencer};
 use super::spills::{Spills, is_stored_at_definition};
 use super::state::{Plan, slot_of};
-use super::{Allocated, AllocatedBlock, AllocatedEdge, Registers};
+use super::{Allocated, Registers};
 use crate::code::{Code, Exit};
-use crate::{Isa, McInst, OperandKind, VReg, pseudo};
+use crate::{Isa, McInst, OperandKind, RegSet, VReg, pseudo};
 
 struct Assembler<'a> {
     code: &'a Code,
@@ -32,25 +32,18 @@ pub(super) fn run<I: Isa>(
     sequencer: &mut Sequencer,
     out: &mut Allocated,
 ) {
-    out.insts.clear();
-    out.blocks.reset(code.blocks.len(), AllocatedBlock::default());
-    out.edges.clear();
-    out.edges.extend((0..).zip(&code.edges).map(|(index, edge)| AllocatedEdge {
-        target: edge.target,
-        frequency: edge.frequency,
-        completes: Some(index),
-    }));
+    out.begin(code);
     let stores = &spills.stored_at_definition[..];
     let mut assembler = Assembler { code, registers, plan, edge_moves, spills, sequencer, out, stores };
     code.blocks.keys().for_each(|block| assembler.add_block::<I>(block));
-    (out.saved, out.spill_bytes, out.spare_bytes) = (plan.saved, spills.bytes, sequencer.spare_bytes);
+    (out.saved, out.spill_bytes, out.spare_bytes) = (plan.saved, spills.pool.bytes, sequencer.spare_bytes);
 }
 
 impl Assembler<'_> {
     fn add_block<I: Isa>(&mut self, block: Block) {
         let (info, start) = (self.code.blocks[block], self.out.insts.len());
         let insts = self.plan.blocks[block].insts.range();
-        if self.spills.bytes == 0 {
+        if self.spills.pool.bytes == 0 {
             self.out.insts.extend_from_slice(&self.plan.insts[insts]);
         } else {
             for index in insts.clone() {
@@ -62,16 +55,11 @@ impl Assembler<'_> {
         if info.exit == Exit::Jump {
             self.add_edge_moves(info.edges.start as usize);
         }
-        let insts = Span::new(start, self.out.insts.len());
-        self.out.blocks[block] = AllocatedBlock {
-            insts,
-            edges: info.edges,
-            exit: info.exit,
-            frequency: info.frequency,
-            origin: block,
-        };
-        if info.exit != Exit::Jump {
-            info.edges.range().for_each(|edge| self.split_if_needed(edge));
+        self.out.end_block(self.code, block, start);
+        for edge in info.edges.range().filter(|_| info.exit != Exit::Jump) {
+            let start = self.out.insts.len();
+            self.add_edge_moves(edge);
+            self.out.split_edge(self.code, edge, start);
         }
     }
 
@@ -124,27 +112,10 @@ impl Assembler<'_> {
             }
         }
         let entry = &self.plan.held[self.plan.blocks[self.code.edges[edge].target].entry.range()];
-        let written = |reg: crate::PReg| moves.iter().any(|(step, _)| step.to == reg.into());
-        let kept = entry.iter().map(|held| held.reg).filter(|&reg| !written(reg));
-        let usable = kept.fold(self.registers.clobbered() | self.plan.saved, crate::RegSet::without);
+        let written =
+            moves.iter().filter_map(|(step, _)| step.to.as_preg()).fold(RegSet::EMPTY, RegSet::with);
+        let kept = entry.iter().map(|held| held.reg).fold(RegSet::EMPTY, RegSet::with) - written;
+        let usable = (self.registers.clobbered() | self.plan.saved) - kept;
         self.sequencer.emit(self.code, usable, &mut self.out.insts);
-    }
-
-    fn split_if_needed(&mut self, edge: usize) {
-        let start = self.out.insts.len();
-        self.add_edge_moves(edge);
-        if self.out.insts.len() == start {
-            return;
-        }
-        let onward = self.out.edges[edge];
-        self.out.edges[edge] =
-            AllocatedEdge { target: Block::new(self.out.blocks.len()), completes: None, ..onward };
-        self.out.blocks.push(AllocatedBlock {
-            insts: Span::new(start, self.out.insts.len()),
-            edges: Span::append(&mut self.out.edges, [onward]),
-            exit: Exit::Jump,
-            frequency: onward.frequency,
-            origin: self.code.edges[edge].source,
-        });
     }
 }

@@ -8,7 +8,8 @@
 use windlass_ir::{Block, EntityRef};
 
 use super::outlook::{FAR, Future, Prospect};
-use super::state::{ValuePlan, Walk, position};
+use super::position;
+use super::state::{ValuePlan, Walk};
 use crate::code::EdgeInfo;
 use crate::{Isa, PReg, RegClass, RegSet, VReg};
 
@@ -180,7 +181,7 @@ impl<I: Isa> Walk<'_, I> {
             for held in &self.plan.held[self.plan.blocks[edge.source].exit.range()] {
                 if let Some(reg) = self.location(held.vreg) {
                     present[reg.index()] += edge.frequency;
-                    unstored |= if held.stored { RegSet::EMPTY } else { RegSet::EMPTY.with(reg) };
+                    unstored |= RegSet::only_if(reg, !held.stored);
                 }
             }
         }

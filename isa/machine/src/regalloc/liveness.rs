@@ -6,7 +6,7 @@
 //! A constant has no definition. It counts as live throughout a small loop without calls that
 //! uses it, so that it can stay in a register there, and is otherwise made in each block anew.
 
-use windlass_ir::{Block, EntityRef, Error, ErrorKind, Groups, Result, Span, Table};
+use windlass_ir::{Block, EntityRef, Groups, Span, Table};
 
 use crate::code::Code;
 use crate::{Isa, VReg, pseudo};
@@ -14,8 +14,8 @@ use crate::{Isa, VReg, pseudo};
 /// The most blocks that a loop can have for constants to be kept through it.
 const CONSTANT_LOOP_BLOCKS: u32 = 24;
 
-/// The most pairs of a block and a value live into it. Each takes about 24 bytes.
-const MAX_LIVE_PAIRS: usize = 1 << 26;
+/// The budget: so many pairs of a block and a value live into it, and so many more for each record.
+const LIVE_PAIRS: (usize, usize) = (1 << 14, 32);
 
 #[derive(Clone, Copy)]
 struct Seen {
@@ -40,7 +40,8 @@ pub(super) struct Liveness {
 }
 
 impl Liveness {
-    pub fn compute<I: Isa>(&mut self, code: &Code) -> Result<()> {
+    /// Says whether that could be done within the budget.
+    pub fn compute<I: Isa>(&mut self, code: &Code) -> bool {
         self.find_exposed_uses::<I>(code);
         self.exposed_by_value.rebuild(code.vregs.len(), self.exposed.iter().copied());
         self.trail.reset(code.blocks.len(), VReg::NONE);
@@ -56,14 +57,13 @@ impl Liveness {
                     self.walk_up(code, vreg, block);
                 }
             }
-            if self.found.len() > MAX_LIVE_PAIRS {
-                let cause = format!("the values live into each block add up to more than {MAX_LIVE_PAIRS}");
-                return Err(Error::new(ErrorKind::Limit, cause));
+            if self.found.len() > LIVE_PAIRS.0 + LIVE_PAIRS.1 * code.insts.len() {
+                return false;
             }
         }
         self.live_in.rebuild(code.blocks.len(), self.found.iter().copied());
         self.join_webs(code);
-        Ok(())
+        true
     }
 
     /// Where `vreg` is among all blocks' live values, if it is live into `block`.

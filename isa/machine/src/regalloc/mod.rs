@@ -1,4 +1,4 @@
-//! The register allocator: one forward walk over SSA that never goes back on a choice.
+//! The full register allocator: one forward walk over SSA that never goes back on a choice.
 //!
 //! 1. [`liveness`] finds what is live into each block.
 //! 2. [`outlook`] looks backwards, and tells each operand what lies ahead for its value.
@@ -9,6 +9,8 @@
 //!
 //! The invariant throughout: a live value is in one register, or in its spill slot, or in both; a
 //! constant can be made wherever it is wanted. [`check`] proves the result right, independently.
+//!
+//! [`quick`] is the other allocator, whose result has the same form.
 
 mod assemble;
 mod check;
@@ -17,17 +19,20 @@ mod entry;
 mod liveness;
 mod moves;
 mod outlook;
+mod quick;
+mod slots;
 mod spills;
 mod state;
 mod walk;
 
-use windlass_ir::{Block, PassTimes, Result, Span, Table};
+use windlass_ir::{Block, EntityRef, PassTimes, Span, Table};
 
-use crate::code::{Code, Exit};
+use crate::code::{Code, Exit, VRegInfo};
 use crate::wrap::Framed;
 use crate::{Isa, McInst, RegSet};
 
 pub(crate) use check::check;
+pub(crate) use quick::QuickAllocator;
 
 /// The registers that one function may use.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,9 +45,24 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
+    #[inline]
     fn clobbered(self) -> RegSet {
         self.allocatable - self.preserved
     }
+
+    /// Those that could hold a value.
+    #[inline]
+    fn fitting(self, value: VRegInfo) -> RegSet {
+        let is_too_wide = value.bytes > self.preserved_float_bytes.max(8);
+        (if is_too_wide { self.clobbered() } else { self.allocatable }) & value.class.regs()
+    }
+}
+
+/// A number for the point before record `index` of `block`. Each block starts one before its first
+/// record, and its edges leave where one more would be.
+#[inline]
+fn position(block: Block, index: usize) -> u32 {
+    (index + 2 * block.index() + 1) as u32
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,10 +99,47 @@ pub(crate) struct Allocated {
 }
 
 impl Allocated {
+    fn begin(&mut self, code: &Code) {
+        self.insts.clear();
+        self.blocks.reset(code.blocks.len(), AllocatedBlock::default());
+        self.edges.clear();
+        self.edges.extend((0..code.edges.len() as u32).zip(&code.edges).map(|(index, edge)| AllocatedEdge {
+            target: edge.target,
+            frequency: edge.frequency,
+            completes: Some(index),
+        }));
+    }
+
+    /// Gives a block the records from `start` on.
+    #[inline]
+    fn end_block(&mut self, code: &Code, origin: Block, start: usize) {
+        let (info, insts) = (&code.blocks[origin], Span::new(start, self.insts.len()));
+        self.blocks[origin] =
+            AllocatedBlock { insts, edges: info.edges, exit: info.exit, frequency: info.frequency, origin };
+    }
+
+    /// Puts the records from `start` on, if there are any, in a new block on an edge.
+    fn split_edge(&mut self, code: &Code, edge: usize, start: usize) {
+        if self.insts.len() == start {
+            return;
+        }
+        let onward = self.edges[edge];
+        self.edges[edge] = AllocatedEdge { target: Block::new(self.blocks.len()), completes: None, ..onward };
+        self.blocks.push(AllocatedBlock {
+            insts: Span::new(start, self.insts.len()),
+            edges: Span::append(&mut self.edges, [onward]),
+            exit: Exit::Jump,
+            frequency: onward.frequency,
+            origin: code.edges[edge].source,
+        });
+    }
+
+    #[inline]
     pub fn insts(&self, block: Block) -> &[McInst] {
         &self.insts[self.blocks[block].insts.range()]
     }
 
+    #[inline]
     pub fn edges(&self, block: Block) -> &[AllocatedEdge] {
         &self.edges[self.blocks[block].edges.range()]
     }
@@ -101,17 +158,19 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
+    /// Says whether the function is within the budget for liveness. If not, nothing has been allocated.
     pub fn run<I: Isa>(
         &mut self,
         code: &Code,
         (registers, framed): (Registers, &Framed),
         out: &mut Allocated,
         times: &mut PassTimes,
-    ) -> Result<()> {
+    ) -> bool {
         let Self { liveness, outlook, plan, walk, edge_moves, spills, sequencer } = self;
-        times.time("liveness", || {
-            liveness.compute::<I>(code).map(|()| outlook.compute::<I>(code, liveness))
-        })?;
+        if !times.time("liveness", || liveness.compute::<I>(code)) {
+            return false;
+        }
+        times.time("outlook", || outlook.compute::<I>(code, liveness));
         times.time("allocate", || {
             sequencer.spare_bytes = 0;
             state::Walk::<I>::new(code, (registers, framed), liveness, outlook, plan, walk, sequencer).run();
@@ -121,6 +180,6 @@ impl Allocator {
             spills.compute(code, liveness, plan);
             assemble::run::<I>(code, registers, (plan, edge_moves, spills), sequencer, out);
         });
-        Ok(())
+        true
     }
 }

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::spills::SLOT_UNIT;
+use super::slots::SLOT_UNIT;
 use crate::code::Code;
 use crate::{Area, McInst, Operand, PReg, RegClass, RegSet, VReg};
 
@@ -37,30 +37,67 @@ pub(super) struct Sequencer {
     /// The registers that hold nothing that is still wanted.
     spare: RegSet,
     usable: RegSet,
+    so_far: Summary,
+}
+
+/// What the moves that have been added do.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    written: RegSet,
+    /// The registers that are moved to themselves.
+    kept: RegSet,
+    writes_slot: bool,
+    /// Whether they can't simply be made in the order in which they came.
+    tangled: bool,
 }
 
 impl Default for Sequencer {
     fn default() -> Self {
-        let (moves, slots, ready, spare, usable) = Default::default();
-        Self { spare_bytes: 0, moves, regs: [Place::default(); PReg::COUNT], slots, ready, spare, usable }
+        let (moves, slots, ready, spare, usable, so_far) = Default::default();
+        Self {
+            spare_bytes: 0,
+            moves,
+            regs: [Place::default(); PReg::COUNT],
+            slots,
+            ready,
+            spare,
+            usable,
+            so_far,
+        }
     }
 }
 
 impl Sequencer {
     #[inline]
     pub fn add(&mut self, new: Move) {
+        let [to, from] = [new.to, new.from].map(|place| place.as_preg().map_or(RegSet::EMPTY, RegSet::only));
+        let so_far = &mut self.so_far;
+        if new.to == new.from {
+            so_far.kept |= to;
+            return;
+        }
+        so_far.writes_slot |= to.is_empty();
+        so_far.tangled |= !(so_far.written & from).is_empty() | (from.is_empty() & so_far.writes_slot);
+        so_far.written |= to;
         self.moves.push(new);
     }
 
     /// Emits the moves added so far. They may overwrite the registers in `usable` that none of them needs.
+    #[inline]
     pub fn emit(&mut self, code: &Code, usable: RegSet, out: &mut Vec<McInst>) {
-        self.usable = usable;
-        self.moves.retain(|step| {
-            if step.to == step.from {
-                self.usable -= step.to.as_preg().map_or(RegSet::EMPTY, |reg| RegSet::EMPTY.with(reg));
-            }
-            step.to != step.from
-        });
+        let Summary { kept, tangled, .. } = std::mem::take(&mut self.so_far);
+        if tangled {
+            self.usable = usable - kept;
+            self.untangle(code, out);
+        } else {
+            out.extend(
+                self.moves.iter().map(|step| McInst::copy(step.to, step.from, code.vregs[step.vreg].bytes)),
+            );
+        }
+        self.moves.clear();
+    }
+
+    fn untangle(&mut self, code: &Code, out: &mut Vec<McInst>) {
         self.link();
         let mut next_unfinished = 0;
         loop {
@@ -74,10 +111,9 @@ impl Sequencer {
             next_unfinished += skip;
             self.break_cycle(code, next_unfinished, out);
         }
-        self.moves.clear();
-        if !self.slots.is_empty() {
-            self.slots = FxHashMap::default();
-        }
+        // Clearing costs the table's capacity, which one large set of moves mustn't charge to all later ones.
+        self.slots.clear();
+        self.slots.shrink_to(16);
     }
 
     fn link(&mut self) {
@@ -133,7 +169,7 @@ impl Sequencer {
         if place.readers == 0 {
             let writer = place.writer.take();
             self.ready.extend(writer);
-            self.spare |= from.as_preg().map_or(RegSet::EMPTY, |reg| self.usable & RegSet::EMPTY.with(reg));
+            self.spare |= from.as_preg().map_or(RegSet::EMPTY, |reg| self.usable & RegSet::only(reg));
         }
     }
 

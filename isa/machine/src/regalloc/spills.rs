@@ -4,20 +4,19 @@
 //! that. Values of one web share a slot where their live ranges don't overlap, which removes the
 //! copies between them. Those groups then reuse each other's slots, one after another.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
 use windlass_ir::Table;
 
 use super::liveness::Liveness;
-use super::state::{Plan, position};
+use super::position;
+use super::slots::{SLOT_UNIT, SlotPool};
+use super::state::Plan;
 use crate::code::Code;
 use crate::{Operand, OperandKind, VReg};
 
 /// How many of a web's slots a value tries before it takes one of its own.
 const ATTEMPTS: usize = 3;
-/// The size of the smallest slot. Spills and reloads always carry that much.
-pub(super) const SLOT_UNIT: u32 = 8;
 
 /// Part of a value's live range. The field order sorts them by web, then by value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,15 +33,14 @@ struct Group {
     start: u32,
     end: u32,
     bytes: u32,
-    /// The slot's offset, in units.
-    place: u32,
+    slot: Operand,
 }
 
 #[derive(Default)]
 pub(super) struct Spills {
     /// The values that are stored after their definitions, in order.
     pub stored_at_definition: Vec<VReg>,
-    pub bytes: u32,
+    pub pool: SlotPool,
     group_of: Table<VReg, u32>,
     groups: Vec<Group>,
     segments: Vec<Segment>,
@@ -54,7 +52,7 @@ pub(super) struct Spills {
 
 impl Spills {
     pub fn compute(&mut self, code: &Code, liveness: &Liveness, plan: &Plan) {
-        self.bytes = 0;
+        self.pool.reset(code);
         self.defined.clear();
         self.defined.extend(code.vregs.keys().filter(|&vreg| plan.values[vreg].needs_slot));
         self.stored_at_definition.clear();
@@ -66,16 +64,14 @@ impl Spills {
             .extend(self.defined.iter().filter(|&&vreg| is_stored_at_definition(code, plan, vreg)));
         self.find_segments(code, liveness, plan);
         self.form_groups(code);
-        self.place_groups(code);
+        self.place_groups();
     }
 
     /// The operand with its spill slot, if it names one by a value, turned into the real one.
     #[inline]
     pub fn resolve(&self, operand: Operand) -> Operand {
         match operand.kind() {
-            OperandKind::Spill(vreg) => {
-                OperandKind::Spill(self.groups[self.group_of[VReg::from_u32(vreg)] as usize].place).into()
-            }
+            OperandKind::Spill(vreg) => self.groups[self.group_of[VReg::from_u32(vreg)] as usize].slot,
             _ => operand,
         }
     }
@@ -122,7 +118,7 @@ impl Spills {
                     .position(|(group, taken)| self.groups[*group].bytes == bytes && is_free(taken));
                 let group = found.map_or(self.groups.len(), |found| shared[found].0);
                 if found.is_none() {
-                    self.groups.push(Group { start, end, bytes, place: 0 });
+                    self.groups.push(Group { start, end, bytes, slot: Operand::NONE });
                 }
                 if may_share && found.is_none() && shared.len() < ATTEMPTS {
                     shared.push((group, BTreeMap::new()));
@@ -137,26 +133,13 @@ impl Spills {
         }
     }
 
-    /// A linear scan over the groups' hulls, for each size of slot.
-    fn place_groups(&mut self, code: &Code) {
+    fn place_groups(&mut self) {
         self.by_start.clear();
         self.by_start.extend(0..self.groups.len() as u32);
         self.by_start.sort_unstable_by_key(|&index| (self.groups[index as usize].start, index));
-        let mut in_use: [BinaryHeap<Reverse<(u32, u32)>>; 3] = Default::default();
         for &index in &self.by_start {
             let group = &mut self.groups[index as usize];
-            let in_use = &mut in_use[(group.bytes / SLOT_UNIT).ilog2() as usize];
-            // After a second return, a slot is read again that the code in between thought was free.
-            let reusable =
-                in_use.peek().is_some_and(|slot| slot.0.0 <= group.start) && !code.needs.calls_returns_twice;
-            group.place = match reusable.then(|| in_use.pop()).flatten() {
-                Some(Reverse((_, place))) => place,
-                None => {
-                    self.bytes += group.bytes;
-                    (self.bytes - group.bytes) / SLOT_UNIT
-                }
-            };
-            in_use.push(Reverse((group.end, group.place)));
+            group.slot = self.pool.take(group.bytes, group.start, group.end);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use windlass_ir::{Block, EntityRef, Span, Table};
+use windlass_ir::{Block, Span, Table};
 
 use super::Registers;
 use super::entry::{Candidate, LoopLoad};
@@ -44,7 +44,7 @@ pub(super) struct ValuePlan {
     pub block: Block,
     /// How many records come before a store that directly follows the definition.
     pub store_point: u32,
-    /// Where its life starts, as [`position`] counts.
+    /// Where its life starts, as [`position`](super::position) counts.
     pub start: u32,
     /// How often it leaves its register without being in its slot.
     pub evictions: f32,
@@ -76,12 +76,6 @@ impl Plan {
         value.evictions += frequency + code.blocks[value.block].frequency / 16.0;
         value.needs_slot = true;
     }
-}
-
-/// A number for the point before record `index` of `block`. Each block starts one before its first record.
-#[inline]
-pub(super) fn position(block: Block, index: usize) -> u32 {
-    (index + 2 * block.index() + 1) as u32
 }
 
 /// The spill slot of a value, before slots are shared out.
@@ -184,10 +178,7 @@ impl<'a, I: Isa> Walk<'a, I> {
     /// The registers that could hold `vreg`.
     #[inline]
     pub fn regs_for(&self, vreg: VReg) -> RegSet {
-        let info = self.code.vregs[vreg];
-        let is_too_wide = info.bytes > self.registers.preserved_float_bytes.max(8);
-        (if is_too_wide { self.registers.clobbered() } else { self.registers.allocatable })
-            & info.class.regs()
+        self.registers.fitting(self.code.vregs[vreg])
     }
 
     #[inline]
@@ -197,7 +188,7 @@ impl<'a, I: Isa> Walk<'a, I> {
         self.occupied = self.occupied.with(reg);
         self.stored.set(reg, stored);
         self.scratch.location[vreg] = Some(reg);
-        self.overwrite(RegSet::EMPTY.with(reg));
+        self.overwrite(RegSet::only(reg));
     }
 
     /// Notes that the function writes to these registers.

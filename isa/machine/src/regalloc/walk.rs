@@ -7,7 +7,8 @@ use windlass_ir::{Block, Span};
 
 use super::moves::Move;
 use super::outlook::{self, Future};
-use super::state::{Walk, position, slot_of};
+use super::position;
+use super::state::{Walk, slot_of};
 use crate::{Isa, McInst, Operand, PReg, RegSet, Shape, VReg, pseudo};
 
 /// A spilled value that is wanted again within this distance is loaded, and not read in place.

@@ -1,11 +1,11 @@
 //! Entries, calls and returns: each piece goes where its plan puts it.
 
-use windlass_ir::{Block, CallConv, EntityRef, FunctionAttrs, Opcode, Routine, SigId, Span, Value};
+use windlass_ir::{Block, CallConv, FunctionAttrs, Opcode, Routine, SigId, Span, Value};
 
-use super::Selector;
+use super::{Selector, raw};
 use crate::abi::{self, Convention, Piece, Place, Plan};
 use crate::code::Transfer;
-use crate::{Area, CallKind, Isa, McInst, Operand, RegClass, VReg, pseudo};
+use crate::{Area, CallKind, Isa, McInst, Operand, PReg, RegClass, pseudo};
 
 fn convention<I: Isa>(isa: &I, conv: CallConv) -> &Convention {
     isa.convention(conv).expect("the legaliser has refused any other convention")
@@ -42,13 +42,13 @@ impl Selector<'_> {
         let (inst, operands) = (&function[call], function.operands(call));
         let signature = (inst.op == Opcode::Call).then(|| &module[inst.imm::<SigId>()]);
         let args = &operands[usize::from(signature.is_some())..];
-        let mut fresh = std::mem::take(&mut self.state.call_plan);
+        let mut fresh = self.state.call_plan.take().unwrap_or_default();
         let (conv, plan) = match (self.call_plans.get(&call), signature) {
             (Some((conv, plan)), _) => (*conv, plan),
             (None, Some(signature)) => {
                 let extra = args[signature.params.len()..].iter().map(|&arg| function.ty(arg));
                 fresh.compute(convention(isa, signature.conv), signature, extra);
-                (signature.conv, &fresh)
+                (signature.conv, &*fresh)
             }
             (None, None) => unreachable!("the legaliser plans every call to a routine"),
         };
@@ -87,7 +87,7 @@ impl Selector<'_> {
         self.note_call(convention, plan);
         self.code.needs.calls_returns_twice |= signature.is_some()
             && module.call_promises(function, call).0.contains(FunctionAttrs::RETURNS_TWICE);
-        self.state.call_plan = fresh;
+        self.state.call_plan = Some(fresh);
     }
 
     /// On some systems this calls the C library, so on all it is treated as a call.
@@ -96,7 +96,7 @@ impl Selector<'_> {
         let symbol: windlass_ir::Symbol = self.function[address].imm();
         let call = McInst::new(pseudo::CALL, [symbol.into(), self.next_transfer()]);
         self.emit(McInst { mode: CallKind::ThreadLocal as u8, ..call });
-        self.code.pinned.push((VReg::new(address.index()), convention.results[0][0]));
+        self.pin_result(address, convention.results[0][0]);
         self.add_transfer(first, first);
         self.note_call(convention, &Plan::default());
     }
@@ -128,9 +128,14 @@ impl Selector<'_> {
             (Place::X87, _) => isa.load_from_area(self, piece.part.ty, Area::X87, 0),
             (_, None) => return,
             (Place::Stack(offset), _) => isa.load_from_area(self, piece.part.ty, Area::Incoming, offset),
-            (Place::Reg(reg), Some(value)) => return self.code.pinned.push((VReg::new(value.index()), reg)),
+            (Place::Reg(reg), Some(value)) => return self.pin_result(value, reg),
         };
         wanted.into_iter().for_each(|value| self.define(value, result));
+    }
+
+    fn pin_result(&mut self, value: Value, reg: PReg) {
+        self.give_register(value);
+        self.code.pinned.push((raw(value), reg));
     }
 
     fn next_transfer(&self) -> Operand {

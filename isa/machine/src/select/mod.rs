@@ -6,11 +6,13 @@
 //! only if it has an effect or some tile has read its register, so what is folded everywhere, and
 //! what is dead, vanishes.
 //!
-//! Until [`renumber`] has run, the register of a value is the value's own index, and the rules'
-//! temporaries come after those.
+//! Until [`finish`] has run, records name a value by its own index, and the rules' temporaries come
+//! after those.
 
 mod calls;
-mod renumber;
+mod finish;
+
+use std::hint::select_unpredictable;
 
 use rustc_hash::FxHashMap;
 use windlass_ir::analysis::{Dominators, Frequencies, Loop, Loops};
@@ -34,24 +36,29 @@ struct Usage {
     uses: u8,
     /// Whether a tile reads the value's register.
     read: bool,
+    /// Whether it gets a tile even if none does.
+    stays: bool,
+}
+
+impl Usage {
+    #[inline]
+    fn count_use(&mut self, is_use: bool) {
+        self.uses = self.uses.saturating_add(is_use.into());
+    }
 }
 
 /// The selector's memory, kept from one function to the next.
 #[derive(Default)]
 pub(crate) struct Scratch {
     usage: Table<Value, Usage>,
-    tile: Vec<McInst>,
-    /// Every record so far, last first.
-    reversed: Vec<McInst>,
-    temporaries: Vec<VRegInfo>,
-    /// Each value that has a tile, with the register that the tile left it in.
-    results: Vec<(VReg, VReg)>,
+    /// The register of each value and temporary, once that is known.
+    registers: Table<VReg, VReg>,
+    /// The values whose tiles gave another value's register, each with that value.
+    aliases: Vec<(VReg, VReg)>,
     constants_read: Vec<Value>,
     pool_labels: FxHashMap<(u128, u8), Label>,
-    roots: Table<VReg, VReg>,
-    numbers: Table<VReg, VReg>,
     own_plan: Plan,
-    call_plan: Plan,
+    call_plan: Option<Box<Plan>>,
 }
 
 /// The function being selected, as the rules see it.
@@ -64,6 +71,7 @@ pub struct Selector<'a> {
     dominators: &'a Dominators,
     loops: &'a Loops,
     state: &'a mut Scratch,
+    /// Its records are in reverse until the end, apart from those of the tile being made.
     code: &'a mut Code,
     /// The instruction whose tile is being made.
     root: Usage,
@@ -79,9 +87,9 @@ pub(crate) fn run<I: Isa>(
 ) -> Result<()> {
     code.clear(function.slots.len());
     code.blocks.reset(loops.order().len(), BlockInfo::default());
-    state.reversed.clear();
-    state.temporaries.clear();
-    state.results.clear();
+    state.registers.reset(function.value_count(), VReg::default());
+    state.aliases.clear();
+    state.constants_read.clear();
     state.pool_labels.clear();
     let mut selector =
         Selector { module, function, call_plans, dominators, loops, state, code, root: Usage::default() };
@@ -90,12 +98,19 @@ pub(crate) fn run<I: Isa>(
     for &block in loops.order().iter().rev() {
         selector.select_block(isa, block, frequencies)?;
     }
-    if function.value_count() + selector.state.temporaries.len() >= Operand::LIMIT {
+    if selector.state.registers.len() >= Operand::LIMIT {
         return Err(Error::new(ErrorKind::Limit, "the function needs more than 268 million registers"));
     }
-    selector.renumber(isa)
+    selector.finish(isa)
 }
 
+/// What records call a value until its register is known.
+#[inline]
+fn raw(value: Value) -> VReg {
+    VReg::from_u32(value.as_u32())
+}
+
+#[inline]
 fn register_for(ty: Type) -> VRegInfo {
     VRegInfo { class: RegClass::of(ty), bytes: ty.bytes().next_power_of_two().max(4) as u8, recipe: None }
 }
@@ -109,15 +124,21 @@ impl Selector<'_> {
         for &block in self.loops.order() {
             epoch += 1;
             for &value in function.insts(block) {
-                (usage[value].block, usage[value].epoch) = (block, epoch);
                 let inst = &function[value];
-                epoch += u32::from(inst.op.effect() != Effect::Hint && inst.has_effect());
-                for &operand in function.operands(value) {
-                    usage[operand].uses = usage[operand].uses.saturating_add(1);
+                let stays = (inst.op.effect() != Effect::Hint) & inst.has_effect();
+                (usage[value].block, usage[value].epoch, usage[value].stays) = (block, epoch, stays);
+                epoch += u32::from(stays);
+                if let Some(span) = inst.pooled() {
+                    function.list(span).iter().for_each(|&operand| usage[operand].count_use(true));
+                }
+                // The number of operands is too hard to predict.
+                for index in 0..3 {
+                    let is_operand = index < inst.args().len();
+                    usage[select_unpredictable(is_operand, inst.arg(index), value)].count_use(is_operand);
                 }
             }
             for &arg in function.edges(block).iter().flat_map(|edge| function.list(edge.args)) {
-                usage[arg].uses = usage[arg].uses.saturating_add(1);
+                usage[arg].count_use(true);
             }
         }
     }
@@ -125,34 +146,36 @@ impl Selector<'_> {
     fn select_block<I: Isa>(&mut self, isa: &I, block: Block, frequencies: &Frequencies) -> Result<()> {
         let function = self.function;
         let edges = self.record_edges(block, frequencies);
-        let end = self.state.reversed.len();
+        let end = self.code.insts.len();
         let insts = function.insts(block);
         for (index, &value) in insts.iter().enumerate().rev() {
             self.root = self.state.usage[value];
-            let inst = &function[value];
-            if !self.root.read && !inst.has_effect() || inst.op.effect() == Effect::Hint {
+            if !(self.root.read | self.root.stays) {
                 continue;
             }
-            match inst.op {
+            let tile = self.code.insts.len();
+            match function[value].op {
                 Opcode::Call | Opcode::CallRoutine => self.select_call(isa, value, &insts[index + 1..]),
                 Opcode::ThreadLocalAddr => self.select_thread_local(isa, value),
                 Opcode::Ret => self.select_return(isa, value),
                 Opcode::Jump | Opcode::Result | Opcode::Barrier => {}
                 _ => self.select_by_rules(isa, value).map(|result| self.define(value, result))?,
             }
-            self.commit_tile();
+            self.commit_tile(tile);
         }
         let mut params = function.params(block);
         if block == Block::ENTRY {
+            let tile = self.code.insts.len();
             self.select_entry(isa);
-            self.commit_tile();
+            self.commit_tile(tile);
             params = &[];
         }
+        params.iter().for_each(|&param| self.give_register(param));
         let this = self.loops.innermost(block);
         let renamed = self.renamed(block);
         self.code.blocks[renamed] = BlockInfo {
-            insts: Span::new(end, self.state.reversed.len()),
-            params: Span::append(&mut self.code.lists, params.iter().map(|param| VReg::new(param.index()))),
+            insts: Span::new(end, self.code.insts.len()),
+            params: Span::append(&mut self.code.lists, params.iter().copied().map(raw)),
             edges,
             exit: match function[function.terminator(block)].op {
                 Opcode::Jump => Exit::Jump,
@@ -174,6 +197,7 @@ impl Selector<'_> {
         })
     }
 
+    #[inline]
     fn record_edges(&mut self, block: Block, frequencies: &Frequencies) -> Span {
         let (function, first) = (self.function, self.code.edges.len());
         for (edge, number) in function.edges(block).iter().zip(function.edge_span(block).start..) {
@@ -197,14 +221,34 @@ impl Selector<'_> {
         Block::from_u32(self.loops.position(block))
     }
 
+    #[inline]
     fn define(&mut self, value: Value, result: Operand) {
-        if let Some(result) = result.as_vreg() {
-            self.state.results.push((VReg::new(value.index()), result));
+        match result.as_vreg() {
+            Some(other) if other.index() < self.function.value_count() => {
+                self.state.aliases.push((raw(value), other))
+            }
+            Some(temporary) => self.state.registers[raw(value)] = self.state.registers[temporary],
+            None => {}
         }
     }
 
-    fn commit_tile(&mut self) {
-        self.state.reversed.extend(self.state.tile.drain(..).rev());
+    /// For a value that no rule defines.
+    #[inline]
+    fn give_register(&mut self, value: Value) {
+        self.state.registers[raw(value)] = self.new_register(register_for(self.function.ty(value)));
+    }
+
+    #[inline]
+    fn new_register(&mut self, info: VRegInfo) -> VReg {
+        self.code.widest_register = self.code.widest_register.max(info.bytes);
+        self.code.vregs.add(info)
+    }
+
+    #[inline]
+    fn commit_tile(&mut self, start: usize) {
+        if let tile @ [_, _, ..] = &mut self.code.insts[start..] {
+            tile.reverse();
+        }
     }
 
     #[inline]
@@ -212,7 +256,7 @@ impl Selector<'_> {
         if !std::mem::replace(&mut self.state.usage[value].read, true) && self.function[value].is_constant() {
             self.state.constants_read.push(value);
         }
-        VReg::new(value.index())
+        raw(value)
     }
 
     fn new_label(&mut self) -> Label {
@@ -226,7 +270,7 @@ impl Selector<'_> {
     /// Appends a record to the tile.
     #[inline]
     pub fn emit(&mut self, inst: McInst) {
-        self.state.tile.push(inst);
+        self.code.insts.push(inst);
     }
 
     /// The register of a value, which the tile then reads.
@@ -238,8 +282,8 @@ impl Selector<'_> {
     /// A new register, of which a copy must carry `bytes` bytes.
     #[inline]
     pub fn temporary(&mut self, class: RegClass, bytes: u8) -> Operand {
-        self.state.temporaries.push(VRegInfo { class, bytes: bytes.max(4), recipe: None });
-        VReg::new(self.function.value_count() + self.state.temporaries.len() - 1).into()
+        let register = self.new_register(VRegInfo { class, bytes: bytes.max(4), recipe: None });
+        self.state.registers.add(register).into()
     }
 
     /// Whether a later tile reads the register of `value`, so that it is computed anyway.
@@ -265,7 +309,7 @@ impl Selector<'_> {
     #[inline]
     pub fn can_move_load(&self, value: Value) -> bool {
         let usage = self.state.usage[value];
-        usage.uses == 1 && usage.epoch == self.root.epoch && !self.function[value].has_effect()
+        (usage.uses == 1) & (usage.epoch == self.root.epoch) & !usage.stays
     }
 
     /// Whether a symbol is sure to be linked into the same executable or library as this code.
