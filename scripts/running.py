@@ -1,9 +1,11 @@
 """Compiling a module with Windlass and running it, for the scripts beside this."""
 
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,13 +27,24 @@ class Way:
     output: str  # "jit", "obj" or "asm"
 
 
-def run(command: Sequence[str | Path], seconds: int = 300) -> bytes:
+def run(command: Sequence[str | Path], cpu_seconds: float | None = None) -> bytes:
+    """What a command prints. Only a process with one thread may give `cpu_seconds`."""
+    # Unlike a limit on the wall clock, this gives the same verdict on a busy machine.
+    start_timer = partial(signal.setitimer, signal.ITIMER_PROF, cpu_seconds or 0)
     try:
         done = subprocess.run(
-            command, capture_output=True, timeout=seconds, check=False, cwd=ROOT
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=300,
+            check=False,
+            cwd=ROOT,
+            preexec_fn=start_timer if cpu_seconds else None,
         )
     except subprocess.TimeoutExpired as late:
         raise Failed(f"{Path(command[0]).name} ran out of time") from late
+    if done.returncode == -signal.SIGPROF:
+        raise Failed(f"{Path(command[0]).name} ran out of time")
     said = done.stderr.decode(errors="replace")[:1000].strip()
     if done.returncode == 1 and said.startswith("error: "):
         raise Refused(said)
@@ -40,22 +53,29 @@ def run(command: Sequence[str | Path], seconds: int = 300) -> bytes:
     return done.stdout
 
 
-def link_and_run(code: Path, target: str, seconds: int) -> bytes:
-    executable = code.with_suffix(".exe")
-    run([f"{target}-gcc", code, "-o", executable, "-lm"])
-    emulator = [] if target == HOST else ["qemu-aarch64", "-L", f"/usr/{target}"]
-    return run([*emulator, executable], seconds)
-
-
-def execute(
-    windlass: Path, module: Path, target: str, way: Way, seconds: int = 300
+def link_and_run(
+    code: Path, target: str, cpu_seconds: float | None = None, flags: Sequence[str] = ()
 ) -> bytes:
+    executable = code.with_suffix(".exe")
+    run([f"{target}-gcc", *flags, code, "-o", executable, "-lm"])
+    emulator = [] if target == HOST else ["qemu-aarch64", "-L", f"/usr/{target}"]
+    return run([*emulator, executable], cpu_seconds)
+
+
+def settings(level: str) -> list[str]:
+    return [level, "--threads", "1", "--self-check"]
+
+
+def compile_to(code: Path, windlass: Path, module: Path, target: str, way: Way) -> None:
+    flags = [*settings(way.level), "--target", target, "--emit", way.output]
+    run([windlass.resolve(), "compile", module, *flags, "-o", code])
+
+
+def execute(windlass: Path, module: Path, target: str, way: Way) -> bytes:
     """What the program prints. It must exit with status 0."""
-    common: list[str | Path] = [module, way.level, "--threads", "1", "--self-check"]
     if way.output == "jit":
-        return run([windlass.resolve(), "run", *common], seconds)
+        return run([windlass.resolve(), "run", module, *settings(way.level)])
     with tempfile.TemporaryDirectory() as scratch:
         code = Path(scratch, "code.s" if way.output == "asm" else "code.o")
-        flags = ["--target", target, "--emit", way.output]
-        run([windlass.resolve(), "compile", *common, *flags, "-o", code])
-        return link_and_run(code, target, seconds)
+        compile_to(code, windlass, module, target, way)
+        return link_and_run(code, target)
