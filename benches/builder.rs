@@ -3,8 +3,6 @@
 //! Both sides build the same function, a loop over an array with a chain of steps in its body. Each
 //! step has arithmetic, a load, and a branch that assigns to a variable.
 
-mod cranelift_isa;
-
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, types};
@@ -16,8 +14,7 @@ use criterion::{BenchmarkId, Criterion, Throughput};
 use windlass::{
     IntCond, Jit, JitBuilder, Linkage, Mem, Module, OptLevel, Options, Signature, Symbol, Target, Type,
 };
-
-use crate::cranelift_isa::{Setting, X64};
+use windlass_bridge::{Setting, X64};
 
 /// The steps in the loop's body, for a tiny function, an ordinary one and a large one.
 const SIZES: [i64; 3] = [1, 20, 500];

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::cranelift_isa::{Machine, X64};
 use crate::process::succeed;
+use windlass_bridge::{Machine, X64};
 
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus");
 const PREPARED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/corpus");

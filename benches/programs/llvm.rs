@@ -10,8 +10,8 @@ use anyhow::{Result, anyhow, ensure};
 use libloading::Library;
 use object::{Object, ObjectSymbol, SymbolKind};
 
-use crate::cranelift_isa::X64;
 use crate::measure::Cost;
+use windlass_bridge::X64;
 
 /// The library that `clang-22` itself uses.
 const LIBRARY: &str = "libLLVM.so.22.1";

@@ -1,10 +1,7 @@
 //! Compile time, run time and code size on whole programs, beside Cranelift and LLVM.
 //! `docs/benchmarks.md` has the method.
 
-mod bridge;
 mod corpus;
-#[path = "../cranelift_isa.rs"]
-mod cranelift_isa;
 mod llvm;
 mod measure;
 mod process;

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use windlass::{Compiled, Module, OptLevel, Options, Symbol, Target};
+use windlass_bridge::{Bridge, Machine, Setting};
 
-use crate::bridge::Bridge;
 use crate::corpus::Program;
-use crate::cranelift_isa::{Machine, Setting};
 use crate::{llvm, process};
 
 /// A run, or a compile by LLVM, that takes longer than this isn't worth repeating.
@@ -153,8 +152,8 @@ impl Input {
                 }
             }
             Compiler::Cranelift(setting) => {
-                let (cost, object) = self.bridge.compile(setting)?;
-                keep_least(&mut best.shared, cost);
+                let windlass_bridge::Output { time, code_bytes, object } = self.bridge.compile(setting)?;
+                keep_least(&mut best.shared, Cost { time, bytes: code_bytes });
                 if keep {
                     objects.push(stem.with_added_extension("rest.o"));
                     let rest =

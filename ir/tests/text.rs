@@ -67,6 +67,14 @@ fn mistakes_are_named_with_their_place() {
         ("version 2".to_owned(), "1:9: the text is of version 2, and the latest known is 1"),
         ("data @d = [\"open\n]".to_owned(), "1:12: the string isn't closed on its line"),
         (
+            "func @g(ptr aggregate_result(4, 4) [0: i32], ptr sret)".to_owned(),
+            "1:1: parameter 2 is `sret`, but the function already has an aggregate result",
+        ),
+        (
+            "data @d = [relative @d + 9223372036854775807]".to_owned(),
+            "1:11: in `d`: what is added to the relative address at offset 0 doesn't fit its 4 bytes",
+        ),
+        (
             "; a\rfunc @f()".to_owned(),
             "1:4: a line ends with a carriage return alone; save the file with LF or CRLF",
         ),

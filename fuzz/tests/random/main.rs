@@ -1,79 +1,128 @@
-//! Random functions must do what the interpreter says, after the passes and as machine code.
-//!
-//! `PROPTEST_CASES` makes a longer campaign of these.
+//! Random programs must do what the interpreter says, after the passes and as machine code, and random
+//! abuse must give errors. `scripts/fuzz` makes a long campaign of these.
 
+mod abuse;
 mod campaign;
+mod case;
 mod choices;
+mod coverage;
+mod misuse;
+mod mutation;
 mod native;
 mod oracle;
 mod patterns;
+#[cfg(feature = "cranelift")]
+mod peer;
 mod programs;
+mod tape;
 
 use proptest::prelude::*;
+use windlass::Pipeline;
 use windlass::ir::interp::Val;
 use windlass::ir::{Module, Type};
-use windlass_mid::Pipeline;
 
+use campaign::{Fault, caught};
+use case::Case;
 use choices::Choices;
-use oracle::{check_refinement, optimised};
+use programs::{Kind, Program, Reach};
+use tape::{Tape, Tapes};
 
-fn tapes(length: usize) -> impl Strategy<Value = Vec<u32>> {
-    prop::collection::vec(any::<u32>(), length)
+const QUICK_PROGRAMS: u32 = 1500;
+const INPUTS: usize = 4;
+
+/// Other orders of the passes, in which each meets code that the standard order would have tidied.
+const PIPELINES: [&str; 4] = ["slots-to-ssa", "simplify-cfg", "egraph", "slots-to-ssa,egraph,compact,egraph"];
+
+fn program(kind: Kind, choices: &mut Choices<'_>) -> Case {
+    let Program { mut module, makes_poison } = programs::generate(kind, &mut choices.fork());
+    let inputs = case::inputs(&module, INPUTS, choices);
+    if !makes_poison {
+        case::keep_promises(&mut module, &inputs);
+    }
+    native::add_entry(&mut module);
+    Case::new(module, inputs)
 }
 
-fn inputs(module: &Module, count: usize, choices: &mut Choices<'_>) -> Vec<Vec<Val>> {
-    let signature = &module[module[module.lookup("f").unwrap()].signature.unwrap()];
-    (0..count).map(|_| signature.params.iter().map(|param| choices.value(param.ty)).collect()).collect()
+/// Every oracle but Cranelift. Gives how many cases ran on every machine.
+fn check_everywhere(cases: &[Case], turn: usize) -> Result<usize, Fault> {
+    let other = PIPELINES.get(turn % (2 * PIPELINES.len())).map(|passes| Pipeline::parse(passes).unwrap());
+    for (index, case) in cases.iter().enumerate() {
+        for pipeline in [Pipeline::standard()].iter().chain(&other) {
+            caught(|| oracle::optimised(case, pipeline)).map_err(|cause| Fault { index, cause })?;
+        }
+    }
+    check_natively(cases, turn)
 }
 
-/// Compares `@f` before and after `pipeline` on a few inputs.
-fn check(module: &Module, pipeline: &Pipeline, choices: &mut Choices<'_>) {
-    let after = optimised(module, pipeline);
-    inputs(module, 8, choices).iter().for_each(|args| check_refinement(module, &after, args));
-}
-
-fn native_case(module: Module, choices: &mut Choices<'_>) -> native::Case {
-    let inputs = inputs(&module, 5, choices);
-    native::Case::new(module, inputs)
+fn check_natively(cases: &[Case], turn: usize) -> Result<usize, Fault> {
+    native::machines()
+        .try_fold(cases.len(), |least, machine| Ok(native::check(cases, machine, turn)?.min(least)))
 }
 
 #[test]
-fn programs_run_natively() {
-    campaign::run(tapes(600), 400, |choices| vec![native_case(programs::generate(choices), choices)]);
+fn programs_run_everywhere() {
+    let checked =
+        campaign::run(QUICK_PROGRAMS, |choices| vec![program(Kind::Ordinary, choices)], check_everywhere);
+    assert!(checked > 0);
+}
+
+#[test]
+fn large_programs_run_everywhere() {
+    assert!(campaign::run(6, |choices| vec![program(Kind::Large, choices)], check_everywhere) > 0);
+}
+
+#[test]
+fn branches_at_the_ends_of_their_reach_arrive() {
+    // Trying each distance near the reach needs no knowledge of what else the compiler puts in between.
+    let short = (-6..=1).flat_map(|excess| [false, true].map(|backward| (true, backward, excess)));
+    for (tests_a_bit, backward, excess) in short.chain([(false, false, 0), (false, true, 0)]) {
+        let kind = Kind::Far(Reach { tests_a_bit, backward, excess });
+        let case = program(kind, &mut Choices::new(&Tape::new(excess as u64)));
+        assert_eq!(case.runs.len(), INPUTS);
+        if let Err(fault) = check_natively(&[case], 0) {
+            panic!("{} with {tests_a_bit} {backward} {excess}", fault.cause);
+        }
+    }
+}
+
+#[cfg(feature = "cranelift")]
+#[test]
+fn cranelift_agrees_with_the_interpreter() {
+    assert!(campaign::run(120, |choices| vec![program(Kind::Plain, choices)], peer::check) > 0);
 }
 
 #[test]
 fn what_selection_rules_match_runs_natively() {
-    campaign::run(tapes(2000), 6, |choices| {
-        let case = |pattern| Some(native_case(patterns::instantiate_in_context(pattern, choices)?, choices));
+    let cases = |choices: &mut Choices<'_>| {
+        let case = |pattern| {
+            let mut choices = choices.fork();
+            let mut module = patterns::instantiate_in_context(pattern, &mut choices)?;
+            let inputs = case::inputs(&module, 6, &mut choices);
+            native::add_entry(&mut module);
+            Some(Case::new(module, inputs))
+        };
         patterns::selected().iter().filter_map(case).collect()
-    });
+    };
+    assert!(campaign::run(6, cases, check_natively) > 0);
 }
 
 proptest! {
-    #[test]
-    fn pipelines_refine_programs(
-        tape in tapes(600),
-        passes in prop::sample::select(vec!["slots-to-ssa", "simplify-cfg", "egraph", "slots-to-ssa,egraph,compact,egraph"]),
-    ) {
-        let mut choices = Choices::new(&tape);
-        let module = programs::generate(&mut choices);
-        check(&module, &Pipeline::standard(), &mut choices);
-        check(&module, &Pipeline::parse(passes).unwrap(), &mut choices);
-    }
+    #![proptest_config(campaign::config(256))]
 
     #[test]
-    fn rules_refine_what_their_patterns_describe(tape in tapes(2000)) {
+    fn rules_refine_what_their_patterns_describe(tape in Tapes) {
         let mut choices = Choices::new(&tape);
         for pattern in patterns::rewritten() {
+            let mut choices = choices.fork();
             if let Some(module) = patterns::instantiate(pattern, &mut choices) {
-                check(&module, &Pipeline::standard(), &mut choices);
+                let inputs = case::inputs(&module, 8, &mut choices);
+                optimised(module, inputs);
             }
         }
     }
 
     #[test]
-    fn wide_division_by_constants_is_exact(tape in tapes(100), bits in prop_oneof![8..=128u32, Just(32), Just(64), Just(128)]) {
+    fn wide_division_by_constants_is_exact(tape in Tapes, bits in prop_oneof![8..=128u32, Just(32), Just(64), Just(128)]) {
         let (mut choices, ty) = (Choices::new(&tape), Type::int(bits).unwrap());
         let divisor = choices.bits(ty).max(1);
         // A reciprocal that is a little off shows first next to the greatest multiples.
@@ -84,14 +133,19 @@ proptest! {
     }
 }
 
+fn optimised(module: Module, inputs: Vec<Vec<Val>>) -> Module {
+    let case = Case::new(module, inputs);
+    oracle::optimised(&case, &Pipeline::standard())
+        .unwrap_or_else(|fault| panic!("{fault}\nin\n{}", case.module))
+}
+
 fn check_division(ty: Type, divisor: u128, dividends: impl Iterator<Item = u128> + Clone) {
     for op in ["udiv", "sdiv", "urem", "srem", "udiv exact", "sdiv exact"] {
         let text = format!("func @f(%x: {ty}) -> {ty} {{\n %y = {op} %x, {divisor}\n ret %y\n}}");
-        let module = Module::parse(&text).unwrap();
-        let after = optimised(&module, &Pipeline::standard());
+        let inputs = dividends.clone().map(|x| vec![Val::scalar(ty, x & ty.mask())]).collect();
+        let after = optimised(Module::parse(&text).unwrap(), inputs);
         let may_trap = divisor == 0 || divisor == ty.mask() && op.starts_with("sdiv");
         assert_eq!(after.to_string().contains(&op[..4]), may_trap, "{after}");
-        dividends.clone().for_each(|x| check_refinement(&module, &after, &[Val::scalar(ty, x & ty.mask())]));
     }
 }
 

@@ -1,174 +1,225 @@
-//! Decides whether machine code does what the interpreter does, for many functions at once.
+//! Decides whether machine code does what the interpreter does, for many cases at once.
 //!
-//! Each case becomes an object with one exported function, which calls `@f` on each input and writes
-//! every lane of what it sees to a cell. A C driver links a batch of them, and prints the cells.
+//! Each case becomes an object with a function that takes `@f`'s arguments from one buffer and leaves
+//! its results in another, and a record in the section `cases`, by which `driver.c` finds it.
 
-use std::fmt::Write;
+use std::sync::OnceLock;
 
-use windlass::ir::eval::is_nan;
-use windlass::ir::interp::{Interpreter, Val};
-use windlass::{FunctionBuilder, Linkage, Mem, Module, OptLevel, Options, Signature, Target, Type, Value};
+use windlass::ir::interp::{StopKind, Val};
+use windlass::{
+    Data, DataReloc, DataRelocKind, ErrorKind, Linkage, Mem, Module, OptLevel, Options, Signature,
+    SymbolInfo, Target, Type,
+};
 use windlass_fuzz::Folder;
 
-use crate::oracle::{placed, shared_offset};
+use crate::campaign::{Fault, caught};
+use crate::case::{Case, Observation, arrays};
 
-const CELL: usize = 16;
+/// The size of `struct test` in the driver.
+const RECORD_BYTES: usize = 56;
 
-/// A target, and the commands that link and run code for it.
-#[derive(Clone, Copy)]
+/// An ISA, and the commands that link and run code for it.
 pub struct Machine {
     pub triple: &'static str,
-    pub cpu: &'static str,
-    linker: &'static str,
+    cpus: &'static [&'static str],
+    compiler: &'static str,
     emulator: &'static str,
+    driver: OnceLock<Vec<u8>>,
 }
 
-pub fn machines() -> impl Iterator<Item = Machine> {
-    let host = |cpu| Machine { triple: "x86_64-linux-gnu", cpu, linker: "cc", emulator: "" };
-    let emulated = Machine {
-        triple: "aarch64-linux-gnu",
-        cpu: "baseline",
-        linker: "aarch64-linux-gnu-gcc -static",
-        emulator: "qemu-aarch64",
+pub static HOST: Machine = Machine {
+    triple: "x86_64-linux-gnu",
+    cpus: &["baseline", "native"],
+    compiler: "cc",
+    emulator: "",
+    driver: OnceLock::new(),
+};
+
+static EMULATED: Machine = Machine {
+    triple: "aarch64-linux-gnu",
+    cpus: &["baseline", "armv8.1-a"],
+    compiler: "aarch64-linux-gnu-gcc -static",
+    emulator: "qemu-aarch64",
+    driver: OnceLock::new(),
+};
+
+pub fn machines() -> impl Iterator<Item = &'static Machine> {
+    [&HOST].into_iter().chain(cfg!(feature = "tool-tests").then_some(&EMULATED))
+}
+
+fn signature(module: &Module) -> &Signature {
+    &module[module[module.lookup("f").unwrap()].signature.unwrap()]
+}
+
+/// Adds what the driver calls, and its record.
+pub fn add_entry(module: &mut Module) {
+    let (f, shared, signature) =
+        (module.lookup("f").unwrap(), module.lookup("shared"), signature(module).clone());
+    let entry =
+        module.declare_function("entry", &Signature::new([Type::PTR; 2], []), Linkage::Local).unwrap();
+    let mut b = module.define_function(entry).unwrap();
+    let (mut from, mut to, mut args) = (b.param(0), b.param(1), Vec::new());
+    for ty in signature.params.iter().map(|param| param.ty) {
+        args.push(match shared.filter(|_| ty == Type::PTR) {
+            Some(shared) => {
+                let (start, offset) = (b.symbol_addr(shared), b.load(Type::I64, from, Mem::PLAIN));
+                b.ptradd(start, offset)
+            }
+            None => b.load(ty, from, Mem::PLAIN),
+        });
+        let size = b.iconst(Type::I64, ty.bytes().into());
+        from = b.ptradd(from, size);
+    }
+    for result in b.call(f, &args) {
+        b.store(result, to, Mem::PLAIN);
+        let size = b.iconst(Type::I64, b.type_of(result).bytes().into());
+        to = b.ptradd(to, size);
+    }
+    b.ret(&[]);
+    b.finish().unwrap();
+
+    let pointer = |offset, symbol| DataReloc { offset, kind: DataRelocKind::Absolute, symbol, addend: 0 };
+    let mut record = Data::variable([0; RECORD_BYTES], 8);
+    record.relocs.push(pointer(0, entry));
+    for (offset, (symbol, bytes)) in (8..).step_by(16).zip(arrays(module)) {
+        record.relocs.push(pointer(offset, symbol));
+        record.bytes[offset as usize + 8] = bytes.len() as u8;
+    }
+    let mut info = SymbolInfo::new("record", None, Linkage::Local);
+    info.section = Some("cases".to_owned());
+    let symbol = module.declare(info).unwrap();
+    module.define_data(symbol, record).unwrap();
+}
+
+/// The object for a level, unless one of those that are `known` is the same or the target lacks something.
+fn new_object(
+    case: &Case,
+    target: &Target,
+    mut options: Options,
+    known: &[Vec<u8>],
+) -> Result<Option<Vec<u8>>, String> {
+    let object = |options: &Options| windlass::compile(&case.module, target, options)?.to_object();
+    options.threads = 3;
+    let first = match object(&options) {
+        Ok(first) if !known.contains(&first) => first,
+        Err(error) if !is_for_another_isa(&error, target) => return Err(error.to_string()),
+        _ => return Ok(None),
     };
-    [host("baseline"), host("native")].into_iter().chain(cfg!(feature = "tool-tests").then_some(emulated))
-}
-
-/// A module with an `@f`, the inputs on which that returns, and all that the interpreter saw.
-pub struct Case {
-    pub module: Module,
-    pub inputs: Vec<Vec<Val>>,
-    expected: Vec<Val>,
-}
-
-impl Case {
-    /// Keeps those of `candidates` on which `@f` returns, when it is called on one after another.
-    pub fn new(module: Module, candidates: impl IntoIterator<Item = Vec<Val>>) -> Self {
-        let (mut inputs, mut expected) = (Vec::new(), Vec::new());
-        for candidate in candidates {
-            inputs.push(candidate);
-            match interpret(&module, &inputs) {
-                Some(seen) => expected = seen,
-                None => drop(inputs.pop()),
-            }
-        }
-        Self { module, inputs, expected }
-    }
-
-    fn expected_lanes(&self) -> impl Iterator<Item = (Type, Option<u128>)> {
-        self.expected.iter().flat_map(|value| value.lanes().map(|lane| (value.ty().lane(), lane)))
-    }
-
-    /// A copy of the module, with the function that the driver calls.
-    fn with_entry(&self, name: &str) -> Module {
-        let mut module = Module::parse(&self.module.to_string()).unwrap();
-        assert_eq!(module.to_string(), self.module.to_string());
-        let [f, dump, shared] = ["f", "dump", "shared"].map(|name| module.lookup(name));
-        let entry = module.declare_function(name, &Signature::new([Type::PTR], []), Linkage::Global).unwrap();
-        let mut b = module.define_function(entry).unwrap();
-        let mut cell = b.param(0);
-        for input in &self.inputs {
-            let argument = |value: &Val| match shared.filter(|_| value.ty() == Type::PTR) {
-                Some(shared) => {
-                    let (start, offset) = (b.symbol_addr(shared), b.iconst(Type::I64, shared_offset(value)));
-                    b.ptradd(start, offset)
-                }
-                None => constant(&mut b, value),
-            };
-            let args: Vec<_> = input.iter().map(argument).collect();
-            b.call(f.unwrap(), &args).into_iter().for_each(|result| cell = store_lanes(&mut b, result, cell));
-        }
-        for result in dump.map(|dump| b.call(dump, &[])).unwrap_or_default() {
-            cell = store_lanes(&mut b, result, cell);
-        }
-        b.ret(&[]);
-        b.finish().unwrap();
-        module
+    (options.threads, options.self_check) = (1, true);
+    match object(&options).map_err(|error| error.to_string())? == first {
+        true => Ok(Some(first)),
+        false => Err("a second compile gave other bytes".to_owned()),
     }
 }
 
-fn interpret(module: &Module, inputs: &[Vec<Val>]) -> Option<Vec<Val>> {
-    let mut interpreter = Interpreter::new(module).unwrap();
-    let mut seen = Vec::new();
-    for input in inputs {
-        let args = placed(module, &interpreter, input);
-        seen.extend(interpreter.call(module.lookup("f")?, &args).ok()?);
-    }
-    seen.extend(module.lookup("dump").into_iter().flat_map(|dump| interpreter.call(dump, &[]).unwrap()));
-    Some(seen)
+fn is_for_another_isa(error: &windlass::Error, target: &Target) -> bool {
+    let names_x64_feature = ["f80", "convention"].iter().any(|word| error.cause().contains(word));
+    error.kind() == ErrorKind::Unsupported
+        && names_x64_feature
+        && target.triple().to_string().starts_with("aarch64")
 }
 
-fn constant(b: &mut FunctionBuilder<'_>, value: &Val) -> Value {
-    let lanes: Vec<_> = value.lanes().map(|bits| b.constant(value.ty().lane(), bits.unwrap())).collect();
-    let whole = if value.ty().is_vector() { b.vector(&lanes) } else { lanes[0] };
-    b.opaque(whole)
-}
-
-/// Gives the cell after those that it fills.
-fn store_lanes(b: &mut FunctionBuilder<'_>, value: Value, mut cell: Value) -> Value {
-    let ty = b.type_of(value);
-    for index in 0..ty.lanes() {
-        let (index, step) = (b.iconst(Type::I32, index.into()), b.iconst(Type::I64, CELL as i64));
-        let lane = if ty.is_vector() { b.extract_lane(value, index) } else { value };
-        b.store(lane, cell, Mem::PLAIN);
-        cell = b.ptradd(cell, step);
-    }
-    cell
-}
-
-/// The index of the first case that goes wrong, and how.
-pub fn first_failure(cases: &[Case], machine: &Machine, level: OptLevel) -> Option<(usize, String)> {
-    let (folder, target) = (Folder::default(), Target::new(machine.triple, machine.cpu).unwrap());
-    let mut options = Options::from(level);
-    options.self_check = true;
-    let (mut calls, mut linked) = (String::new(), Vec::new());
+/// Runs the cases at every level. `turn` picks the CPU and the frame settings. Gives how many were compiled.
+pub fn check(cases: &[Case], machine: &Machine, turn: usize) -> Result<usize, Fault> {
+    let cpu = machine.cpus[turn % machine.cpus.len()];
+    let (target, mut objects, mut compiled) = (Target::new(machine.triple, cpu).unwrap(), Vec::new(), 0);
     for (index, case) in cases.iter().enumerate() {
-        let module = case.with_entry(&format!("case{index}"));
-        match windlass::compile(&module, &target, &options).and_then(|compiled| compiled.to_object()) {
-            Ok(object) => folder.write(&format!("{index}.o"), object),
-            Err(error) if error.cause().ends_with("f80") && !machine.emulator.is_empty() => continue,
-            Err(error) => return Some((index, error.to_string())),
-        }
-        write!(
-            calls,
-            "void case{index}(void *); run(case{index}, {});",
-            CELL * case.expected_lanes().count()
-        )
-        .unwrap();
-        linked.push(index);
-    }
-    folder.write("driver.c", format!("{DRIVER} int main(void) {{ out = creat(\"cells\", 0600); {calls} }}"));
-    let objects: String = linked.iter().map(|index| format!(" {index}.o")).collect();
-    folder.run(&format!("{} driver.c{objects} -lm -o driver", machine.linker));
-    let ending = folder.try_run(&format!("{} ./driver", machine.emulator));
-
-    let written = folder.read("cells");
-    let mut cells = written.as_chunks::<CELL>().0.iter().map(|&cell| u128::from_le_bytes(cell));
-    linked.into_iter().find_map(|index| {
-        let fault = |(number, (ty, expected)): (usize, (Type, Option<u128>))| match (
-            cells.next().map(|cell| cell & ty.mask()),
-            expected,
-        ) {
-            (None, _) => Some(format!("it didn't return: {ending:?}")),
-            (Some(found), Some(expected))
-                if found != expected && !(is_nan(ty, found) && is_nan(ty, expected)) =>
+        let mut known = Vec::new();
+        for level in [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3] {
+            let mut options = Options::from(level);
+            (options.frame_pointer, options.no_red_zone) = (turn % 3 == 2, turn % 5 == 3);
+            let name = format!("{} {cpu} {level:?}, turn {turn}", machine.triple);
+            let object = caught(|| new_object(case, &target, options, &known));
+            if let Some(object) =
+                object.map_err(|cause| Fault { index, cause: format!("{name}: {cause}") })?
             {
-                Some(format!("lane {number} is {found:#x}, not {expected:#x}"))
+                known.push(object.clone());
+                objects.push(Linked { index, name, objects: vec![object] });
             }
-            _ => None,
-        };
-        cases[index].expected_lanes().enumerate().find_map(fault).map(|fault| (index, fault))
-    })
+        }
+        compiled += usize::from(!known.is_empty());
+    }
+    machine.run(cases, &objects).map(|()| compiled)
 }
 
-const DRIVER: &str = "
-#include <fcntl.h>
-#include <unistd.h>
-static int out;
-static void run(void (*entry)(void *), long size) {
-    static char cells[1 << 16];
-    alarm(20);
-    entry(cells);
-    if (write(out, cells, size) != size) _exit(1);
+/// One way of compiling a case.
+pub struct Linked {
+    pub index: usize,
+    pub name: String,
+    pub objects: Vec<Vec<u8>>,
 }
-";
+
+impl Machine {
+    pub fn run(&self, cases: &[Case], all: &[Linked]) -> Result<(), Fault> {
+        if all.is_empty() {
+            return Ok(());
+        }
+        let (folder, mut arguments, mut files) = (Folder::default(), Vec::new(), String::new());
+        for (number, object) in all.iter().flat_map(|linked| &linked.objects).enumerate() {
+            folder.write(&format!("{number}.o"), object);
+            files += &format!(" {number}.o");
+        }
+        all.iter().for_each(|linked| write_arguments(&cases[linked.index], &mut arguments));
+        folder.write("arguments", arguments);
+        folder.write("driver.o", self.driver.get_or_init(|| self.compile_driver(&folder)));
+        folder.run(&format!("{} -fuse-ld=gold driver.o{files} -lm -o driver", self.compiler));
+        let ending = folder.try_run(&format!("{} ./driver", self.emulator));
+        let results = folder.read("results");
+        let mut rest = &results[..];
+        all.iter().try_for_each(|Linked { index, name, .. }| {
+            let verdict = read_results(&cases[*index], &mut rest);
+            let verdict = verdict.unwrap_or_else(|| Err(format!("it didn't return: {ending:?}")));
+            verdict.map_err(|cause| Fault { index: *index, cause: format!("{name}: {cause}") })
+        })
+    }
+
+    fn compile_driver(&self, folder: &Folder) -> Vec<u8> {
+        folder.write("driver.c", include_str!("driver.c"));
+        folder.run(&format!("{} -O1 -c driver.c", self.compiler));
+        folder.read("driver.o")
+    }
+}
+
+fn write_arguments(case: &Case, bytes: &mut Vec<u8>) {
+    let signature = signature(&case.module);
+    let [given, taken] =
+        [&signature.params, &signature.results].map(|list| list.iter().map(|param| param.ty.bytes()).sum());
+    bytes.extend([case.runs.len() as u32, given, taken].iter().flat_map(|size| size.to_le_bytes()));
+    for value in case.runs.iter().flat_map(|run| &run.input) {
+        let (start, width) = (8 * bytes.len(), value.ty().lane_bits() as usize);
+        bytes.resize(bytes.len() + value.ty().bytes() as usize, 0);
+        let bits = value.lanes().flat_map(|lane| (0..width).map(move |bit| (lane.unwrap() >> bit) as u8 & 1));
+        (start..).zip(bits).for_each(|(place, bit)| bytes[place / 8] |= bit << (place % 8));
+    }
+}
+
+/// The verdict on a case, unless the results stop short.
+fn read_results(case: &Case, rest: &mut &[u8]) -> Option<Result<(), String>> {
+    for run in &case.runs {
+        let trapped = *rest.split_off_first()? != 0;
+        let results = signature(&case.module).results.iter().map(|result| read_value(result.ty, rest));
+        let results = results.collect::<Option<_>>()?;
+        let memory =
+            run.seen.memory.iter().map(|array| read_value(array.ty(), rest)).collect::<Option<_>>()?;
+        // The machine doesn't say which trap it was.
+        let trap =
+            run.seen.outcome.as_ref().err().copied().unwrap_or(StopKind::Trap(windlass::TrapCode::ABORT));
+        let outcome = if trapped { Err(trap) } else { Ok(results) };
+        if let Err(fault) = run.judge(&Observation { outcome, memory }) {
+            return Some(Err(fault));
+        }
+    }
+    Some(Ok(()))
+}
+
+fn read_value(ty: Type, rest: &mut &[u8]) -> Option<Val> {
+    let (bytes, width) = (rest.split_off(..ty.bytes() as usize)?, ty.lane_bits() as usize);
+    let lane = |lane: usize| match width % 8 {
+        0 => {
+            bytes[lane * width / 8..][..width / 8].iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))
+        }
+        _ => (lane * width..(lane + 1) * width)
+            .rfold(0, |bits, place| bits << 1 | u128::from(bytes[place / 8] >> (place % 8) & 1)),
+    };
+    Some(Val::new(ty, &(0..ty.lanes() as usize).map(lane).collect::<Vec<_>>()))
+}

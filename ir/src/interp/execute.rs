@@ -190,10 +190,25 @@ impl<'m> Interpreter<'m> {
                     if index > 0 && function.ty(operand).is_vector() { index } else { 0 },
                 );
             }
-            let lane = self.compute_lane(inst, first, inputs)?;
-            self.set_lane(r, value, index, lane);
+            let mut lane = self.compute_lane(inst, first, inputs);
+            if self.forgiven.is_some()
+                && !inst.flags().is_empty()
+                && !lane.as_ref().is_ok_and(|lane| !lane.poison)
+            {
+                lane = self.compute_lane(&inst.with_flags(Flags::empty()), first, inputs);
+                if !lane.as_ref().is_ok_and(|lane| lane.poison) {
+                    self.forgive(r, value);
+                }
+            }
+            self.set_lane(r, value, index, lane?);
         }
         Ok(())
+    }
+
+    /// Notes a broken promise, if those are being forgiven, and says whether they are.
+    #[cold]
+    fn forgive(&mut self, r: Registers<'_, 'm>, value: Value) -> bool {
+        self.forgiven.as_mut().map(|forgiven| forgiven.insert((r.plan.symbol, value))).is_some()
     }
 
     #[inline]
@@ -382,6 +397,7 @@ impl<'m> Interpreter<'m> {
                 }
                 return Ok(());
             }
+            Opcode::Assume if first.get() == Some(0) && self.forgive(r, value) => return Ok(()),
             _ => return self.statement(r, inst, first, depth),
         };
         self.set(r, value, result);

@@ -37,6 +37,7 @@ mod symbols;
 mod value;
 mod varargs;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::rc::Rc;
 
@@ -49,7 +50,7 @@ use self::plan::Plan;
 pub use self::stop::{Stop, StopKind};
 use self::value::Lane;
 pub use self::value::Val;
-use crate::{Module, Result, Symbol, Table, Type};
+use crate::{Module, Result, Symbol, Table, Type, Value};
 
 type HostFunction<'m> = Box<dyn FnMut(&mut Memory, &[Val]) -> Result<Vec<Val>, Stop> + 'm>;
 
@@ -72,6 +73,8 @@ pub struct Interpreter<'m> {
     nesting: u32,
     fuel: u64,
     max_depth: usize,
+    /// The broken promises so far, if they are being forgiven.
+    forgiven: Option<BTreeSet<(Symbol, Value)>>,
 }
 
 impl<'m> Interpreter<'m> {
@@ -92,6 +95,7 @@ impl<'m> Interpreter<'m> {
             nesting: 0,
             fuel: u64::MAX,
             max_depth: 100_000,
+            forgiven: None,
         };
         interpreter.plans.reset(module.symbols().len(), None);
         interpreter.place_symbols()?;
@@ -111,6 +115,17 @@ impl<'m> Interpreter<'m> {
     /// Lets calls nest this deeply. At first the limit is 100,000.
     pub fn set_max_depth(&mut self, calls: usize) {
         self.max_depth = calls;
+    }
+
+    /// From now on, an instruction whose flags don't hold runs as if it had none, and a false `assume`
+    /// is passed over. [`broken_promises`](Self::broken_promises) then lists them.
+    pub fn forgive_promises(&mut self) {
+        self.forgiven.get_or_insert_default();
+    }
+
+    /// Each instruction that has been [forgiven](Self::forgive_promises), with its function.
+    pub fn broken_promises(&self) -> impl Iterator<Item = (Symbol, Value)> {
+        self.forgiven.iter().flatten().copied()
     }
 
     /// Sends what the program writes to `stdout` and `stderr` here, and not to this process's own.

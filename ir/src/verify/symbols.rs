@@ -2,7 +2,8 @@
 
 use super::ensure;
 use crate::{
-    Data, EntityRef, Error, ErrorKind, Layout, Module, Param, Passing, Result, Signature, SymbolInfo, Type,
+    Data, DataRelocKind, EntityRef, Error, ErrorKind, Layout, Module, Param, Passing, Result, Signature,
+    SymbolInfo, Type,
 };
 
 pub(crate) fn signature(signature: &Signature) -> Result<()> {
@@ -17,6 +18,11 @@ pub(crate) fn signature(signature: &Signature) -> Result<()> {
         ensure!(
             !returns || number == 1 && signature.results.is_empty() && signature.named_params != Some(0),
             "only the first parameter of a function without results can be an aggregate result"
+        );
+        ensure!(
+            param.passing != Passing::Sret
+                || !matches!(signature.params[0].passing, Passing::AggregateResult(_)),
+            "parameter {number} is `sret`, but the function already has an aggregate result"
         );
         if returns || matches!(param.passing, Passing::Aggregate(_)) {
             check_layout(number, signature.layout(param.passing))?;
@@ -121,6 +127,10 @@ pub(crate) fn data(module: &Module, info: &SymbolInfo, data: &Data) -> Result<()
         ensure!(offset >= end, "the address at offset {offset} overlaps the one before it");
         end = offset.saturating_add(reloc.kind.size());
         ensure!(end <= data.size, "the address at offset {offset} goes past the size of {}", data.size);
+        ensure!(
+            reloc.kind == DataRelocKind::Absolute || i32::try_from(reloc.addend).is_ok(),
+            "what is added to the relative address at offset {offset} doesn't fit its 4 bytes"
+        );
         let target = module.symbol(reloc.symbol)?;
         ensure!(!target.thread_local, "`{}` is thread-local, so its address isn't a constant", target.name);
     }

@@ -1,6 +1,6 @@
 //! Intrinsics on vectors, which are expanded lane by lane.
 
-use windlass_ir::{Flags, FunctionBuilder, Mem, Opcode, Type, Value};
+use windlass_ir::{Flags, FunctionBuilder, IntCond, Mem, Opcode, Type, Value};
 
 use super::{Intrinsic, float, one};
 use crate::body::{Leaves, emit, offset_address};
@@ -31,7 +31,19 @@ pub fn expand(b: &mut FunctionBuilder<'_>, call: &Intrinsic<'_>) -> Option<Leave
                 b.insert_lane(whole, value, index)
             })
         }
+        ("experimental.cttz.elts", &[x, _]) => first_set_lane(b, x, call.result),
         _ => return None,
+    })
+}
+
+/// The number of the first lane that isn't 0, or of lanes if there is none.
+fn first_set_lane(b: &mut FunctionBuilder<'_>, vector: Value, ty: Type) -> Value {
+    let from = b.type_of(vector);
+    let (zero, none) = (b.constant(from.lane(), 0), b.constant(ty, from.lanes().into()));
+    (0..from.lanes()).rev().fold(none, |later, index| {
+        let (value, here) = (lane(b, vector, index), b.constant(ty, index.into()));
+        let is_set = b.icmp(value, zero, IntCond::Ne);
+        b.select(is_set, here, later)
     })
 }
 

@@ -115,6 +115,14 @@ pub(crate) fn run<I: Isa>(
     if is_plain && !state.legal.contains(&false) {
         return Ok(());
     }
+    // Constants, parameters and results come to no instruction that could be refused.
+    let load = Inst::new(Opcode::Load, Type::F80, &[]).with_imm(windlass_ir::Mem::PLAIN);
+    if !is_plain
+        && !Isa::supports(isa, &load, Type::PTR)
+        && function.values().any(|value| function.ty(value).lane() == Type::F80)
+    {
+        return Err(Error::new(ErrorKind::Unsupported, "the target has no type f80"));
+    }
     state.replacements.clear();
     state.replacements.extend(function.values());
     let (block, loc, edges) = (Block::ENTRY, SourceLoc::default(), function.edge_count());

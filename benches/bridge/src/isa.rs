@@ -7,7 +7,9 @@ use cranelift_codegen::settings::{self, Configurable};
 /// A target, by its triple and Windlass's name for its CPU.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Machine {
+    /// The target triple.
     pub triple: &'static str,
+    /// The CPU level.
     pub cpu: &'static str,
 }
 
@@ -24,6 +26,7 @@ pub enum Setting {
 }
 
 impl Setting {
+    /// Cranelift's name for the optimisation level.
     pub fn name(self) -> &'static str {
         match self {
             Self::Speed => "speed",
@@ -31,6 +34,7 @@ impl Setting {
         }
     }
 
+    /// Cranelift's back end for a machine, at this setting.
     pub fn isa(self, machine: Machine) -> Result<OwnedTargetIsa> {
         let mut flags = settings::builder();
         flags.set("opt_level", self.name())?;
@@ -39,6 +43,7 @@ impl Setting {
         flags.set("unwind_info", "false")?;
         // This passes `i128` as C does.
         flags.set("enable_llvm_abi_extensions", "true")?;
+        flags.set("enable_multi_ret_implicit_sret", "true")?;
         let mut isa = isa::lookup_by_name(machine.triple)?;
         if machine == X64 {
             isa.enable(machine.cpu)?;

@@ -99,6 +99,8 @@ impl Translator<'_> {
             Opcode::Sext if from == Type::I1 => self.b.ins().bmask(to, x),
             Opcode::Sext => self.b.ins().sextend(to, x),
             _ if from == Type::I128 || inst.ty == Type::I128 || inst.ty == Type::I1 => return None,
+            Opcode::FptosiSat if to == at_least_32 => self.b.ins().fcvt_to_sint_sat(to, x),
+            Opcode::FptouiSat if to == at_least_32 => self.b.ins().fcvt_to_uint_sat(to, x),
             Opcode::Sitofp => self.b.ins().fcvt_from_sint(to, x),
             Opcode::Uitofp => self.b.ins().fcvt_from_uint(to, x),
             // These forms can't trap, so Cranelift is free to move them.

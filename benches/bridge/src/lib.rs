@@ -7,11 +7,12 @@
 mod arithmetic;
 mod calls;
 mod function;
+mod isa;
 mod memory;
 mod shape;
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use cranelift_codegen::Context;
@@ -24,8 +25,7 @@ use cranelift_object::{ObjectBuilder, ObjectModule};
 use windlass::{Module, Symbol};
 
 use self::function::Translator;
-use crate::cranelift_isa::{Machine, Setting, X64};
-use crate::measure::Cost;
+pub use self::isa::{Machine, Setting, X64};
 
 /// The alignment that Windlass and LLVM give functions.
 const FUNCTION_ALIGN: u64 = 16;
@@ -39,9 +39,22 @@ fn unsupported<T>(reason: impl std::fmt::Display) -> Bridged<T> {
     Err(Unsupported(reason.to_string()))
 }
 
+/// What Cranelift makes of a module's functions.
+#[derive(Default)]
+pub struct Output {
+    /// The time that `Context::compile` took.
+    pub time: Duration,
+    /// The size of the code.
+    pub code_bytes: usize,
+    /// An object file with the code, which imports the module's data.
+    pub object: Vec<u8>,
+}
+
 /// A module on its way to Cranelift.
 pub struct Bridge {
+    /// The module, which mustn't have local symbols.
     pub module: Module,
+    /// What it is compiled for.
     pub machine: Machine,
     /// The functions that Cranelift can't compile, with the reasons.
     pub left_out: BTreeMap<Symbol, String>,
@@ -85,20 +98,20 @@ impl Bridge {
         Translator::new(&self.module, body, builder, object).translate()
     }
 
-    /// Compiles the functions into an object file, timing `Context::compile` alone.
-    pub fn compile(&mut self, setting: Setting) -> Result<(Cost, Vec<u8>)> {
-        let (mut object, mut cost) = (Object::new(setting, self.machine)?, Cost::default());
+    /// Compiles the functions into an object file.
+    pub fn compile(&mut self, setting: Setting) -> Result<Output> {
+        let (mut object, mut output) = (Object::new(setting, self.machine)?, Output::default());
         for symbol in self.functions() {
             self.translate(symbol, &mut object).map_err(|reason| self.fault(symbol, reason.0))?;
             let started = Instant::now();
             let failure = self.context.compile(object.module.isa(), &mut ControlPlane::default()).err();
-            cost.time += started.elapsed();
+            output.time += started.elapsed();
             if let Some(cause) = failure.map(|error| error.inner) {
                 return Err(self.fault(symbol, cause));
             }
-            cost.bytes += object.define(&self.module[symbol].name, &self.context)?;
+            output.code_bytes += object.define(&self.module[symbol].name, &self.context)?;
         }
-        Ok((cost, object.finish()?))
+        Ok(Output { object: object.finish()?, ..output })
     }
 }
 

@@ -1,0 +1,126 @@
+//! A function, some inputs, and what the interpreter says that it does with each.
+
+use windlass::ir::interp::{Interpreter, StopKind, Val};
+use windlass::ir::{Definition, Flags, Module, Opcode, Symbol, Type, eval};
+
+use crate::choices::Choices;
+
+const FUEL: u64 = 1_000_000;
+
+/// A module with an `@f`. If it has `@shared` too, a pointer among the inputs is an offset into that.
+pub struct Case {
+    pub module: Module,
+    pub runs: Vec<Run>,
+}
+
+/// A call that returns or traps, starting from the module's data as it is defined.
+pub struct Run {
+    pub input: Vec<Val>,
+    pub seen: Observation,
+}
+
+#[derive(Debug)]
+pub struct Observation {
+    pub outcome: Result<Vec<Val>, StopKind>,
+    /// What each of the [`arrays`] holds afterwards.
+    pub memory: Vec<Val>,
+}
+
+/// The data that a call can change and its caller can see, each with its first contents.
+pub fn arrays(module: &Module) -> impl Iterator<Item = (Symbol, Vec<u8>)> {
+    module.symbols().filter_map(|symbol| match module.definition(symbol) {
+        Definition::Data(data) if data.writable && !module[symbol].thread_local && data.relocs.is_empty() => {
+            let mut bytes = data.bytes.clone();
+            bytes.resize(data.size as usize, 0);
+            Some((symbol, bytes))
+        }
+        _ => None,
+    })
+}
+
+pub fn inputs(module: &Module, count: usize, choices: &mut Choices<'_>) -> Vec<Vec<Val>> {
+    let signature = &module[module[module.lookup("f").unwrap()].signature.unwrap()];
+    let value = |ty, choices: &mut Choices<'_>| match module.lookup("shared") {
+        Some(_) if ty == Type::PTR => Val::scalar(ty, choices.pick(&[0, 4, 0, 1, 8])),
+        _ => choices.value(ty),
+    };
+    let input = |mut choices| signature.params.iter().map(|param| value(param.ty, &mut choices)).collect();
+    (0..count).map(|_| choices.fork()).map(input).collect()
+}
+
+pub fn observe(interpreter: &mut Interpreter<'_>, module: &Module, input: &[Val]) -> Observation {
+    let arrays: Vec<_> =
+        arrays(module).map(|(symbol, bytes)| (interpreter.address(symbol).unwrap(), bytes)).collect();
+    arrays.iter().for_each(|(address, bytes)| interpreter.memory().write(address, bytes).unwrap());
+    let shared = module.lookup("shared").and_then(|symbol| interpreter.address(symbol));
+    let place = |input: &Val| match &shared {
+        Some(start) if input.ty() == Type::PTR => start.offset(input.bits().unwrap() as i64),
+        _ => input.clone(),
+    };
+    interpreter.set_fuel(FUEL);
+    let args: Vec<_> = input.iter().map(place).collect();
+    let outcome = interpreter.call(module.lookup("f").unwrap(), &args).map_err(|stop| stop.kind());
+    let load = |(address, bytes): &(Val, Vec<u8>)| {
+        interpreter.memory().load(Type::I8.by(bytes.len() as u32).unwrap(), address).unwrap()
+    };
+    Observation { outcome, memory: arrays.iter().map(load).collect() }
+}
+
+/// Takes off each flag and assumption that doesn't hold on one of the inputs.
+pub fn keep_promises(module: &mut Module, inputs: &[Vec<Val>]) {
+    let mut interpreter = Interpreter::new(module).unwrap();
+    interpreter.forgive_promises();
+    inputs.iter().for_each(|input| drop(observe(&mut interpreter, module, input)));
+    let broken: Vec<_> = interpreter.broken_promises().collect();
+    drop(interpreter);
+    for in_one_function in broken.chunk_by(|a, b| a.0 == b.0) {
+        let symbol = in_one_function[0].0;
+        let mut body = module.body(symbol).unwrap().clone();
+        for &(_, value) in in_one_function {
+            body[value] = body[value].with_flags(Flags::empty());
+            if body[value].op == Opcode::Assume {
+                body.operands_mut(value)[0] = body.constant(Type::I1, 1);
+            }
+        }
+        module.set_body(symbol, body).unwrap();
+    }
+}
+
+impl Case {
+    /// Keeps those of the inputs on which `@f` is defined.
+    pub fn new(module: Module, inputs: Vec<Vec<Val>>) -> Self {
+        let mut interpreter = Interpreter::new(&module).unwrap();
+        let run = |input: Vec<Val>| Run { seen: observe(&mut interpreter, &module, &input), input };
+        let is_defined = |run: &Run| matches!(run.seen.outcome, Ok(_) | Err(StopKind::Trap(_)));
+        let runs = inputs.into_iter().map(run).filter(is_defined).collect();
+        drop(interpreter);
+        Self { module, runs }
+    }
+}
+
+impl Run {
+    /// Says what is wrong with another account of this call, unless it refines the interpreter's.
+    pub fn judge(&self, other: &Observation) -> Result<(), String> {
+        let verdict = match (&self.seen.outcome, &other.outcome) {
+            (Ok(expected), Ok(found)) => refines("result", expected, found),
+            (Err(expected), Err(found)) if expected == found => Ok(()),
+            (expected, found) => Err(format!("it gave {found:?}, not {expected:?}")),
+        };
+        let verdict = verdict.and_then(|()| refines("array", &self.seen.memory, &other.memory));
+        verdict.map_err(|fault| format!("{fault}\non {:?}", self.input))
+    }
+}
+
+fn refines(noun: &str, expected: &[Val], found: &[Val]) -> Result<(), String> {
+    for (index, (expected, found)) in expected.iter().zip(found).enumerate() {
+        let is_nan = |bits| eval::is_nan(expected.ty(), bits);
+        for (lane, lanes) in expected.lanes().zip(found.lanes()).enumerate() {
+            match lanes {
+                (None, _) => {}
+                (Some(a), Some(b)) if a == b || is_nan(a) && is_nan(b) => {}
+                (a, b) => return Err(format!("lane {lane} of {noun} {index} is {b:x?}, not {a:x?}")),
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Holds the generator to what it claims, on the programs of the quick run.
+
+use std::collections::HashSet;
+
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
+use windlass::ir::analysis::{Cfg, Dominators, Loops};
+use windlass::ir::{Flags, Function, Opcode, Type};
+
+use crate::case::Case;
+use crate::choices::Choices;
+use crate::programs::{Kind, PERMISSIONS};
+use crate::tape::Tapes;
+use crate::{INPUTS, QUICK_PROGRAMS, campaign, program};
+
+#[derive(Default)]
+struct Seen {
+    opcodes: HashSet<Opcode>,
+    types: HashSet<Type>,
+    flags: Flags,
+    deepest_loop: u32,
+    irreducible: usize,
+}
+
+impl Seen {
+    fn add(&mut self, function: &Function) {
+        let (mut cfg, mut dominators, mut loops) = (Cfg::default(), Dominators::default(), Loops::default());
+        cfg.compute(function);
+        dominators.compute(function, &cfg);
+        loops.compute(function, &cfg, &dominators);
+        for &block in cfg.order() {
+            for &value in function.insts(block) {
+                for inst in function.operands(value).iter().chain([&value]).map(|&value| &function[value]) {
+                    self.opcodes.insert(inst.op);
+                    self.types.insert(inst.ty);
+                    self.flags |= inst.flags();
+                }
+            }
+            self.deepest_loop = self.deepest_loop.max(loops.depth(block));
+            let enters_sideways =
+                |target| cfg.position(target) <= cfg.position(block) && !dominators.dominates(target, block);
+            self.irreducible +=
+                function.edges(block).iter().filter(|edge| enters_sideways(edge.target)).count();
+        }
+    }
+}
+
+fn quick_cases() -> Vec<Case> {
+    let mut runner = TestRunner::new(campaign::config(QUICK_PROGRAMS));
+    let case =
+        |_| program(Kind::Ordinary, &mut Choices::new(&Tapes.new_tree(&mut runner).unwrap().current()));
+    (0..QUICK_PROGRAMS).map(case).collect()
+}
+
+#[test]
+fn programs_have_every_opcode_type_flag_and_kind_of_loop() {
+    let (cases, mut seen) = (quick_cases(), Seen::default());
+    let returning = |case: &Case| case.runs.iter().filter(|run| run.seen.outcome.is_ok()).count();
+    for case in cases.iter().filter(|case| returning(case) > 0) {
+        case.module.functions().for_each(|(_, function)| seen.add(function));
+    }
+    let missing: Vec<_> =
+        Opcode::ALL.iter().filter(|op| !op.info().internal && !seen.opcodes.contains(op)).collect();
+    assert!(missing.is_empty(), "no program has {missing:?}");
+
+    let integers = [1, 2, 3, 8, 16, 32, 64, 128].map(|bits| Type::int(bits).unwrap());
+    for lane in
+        [Type::F16, Type::F32, Type::F64, Type::F80, Type::F128, Type::PTR].into_iter().chain(integers)
+    {
+        assert!(seen.types.contains(&lane), "no program has {lane}");
+        assert!(seen.types.iter().any(|ty| ty.is_vector() && ty.lane() == lane), "no vector has {lane}");
+    }
+    for widths in [5..8, 9..16, 17..32, 33..64, 65..128] {
+        assert!(seen.types.iter().any(|ty| ty.is_int() && widths.contains(&ty.lane_bits())), "{widths:?}");
+    }
+    assert_eq!(seen.flags, Flags::all() - PERMISSIONS);
+    assert!(seen.deepest_loop >= 3 && seen.irreducible >= 10, "{} {}", seen.deepest_loop, seen.irreducible);
+
+    let (drawn, defined) = (cases.len() * INPUTS, cases.iter().map(|case| case.runs.len()).sum::<usize>());
+    let returned: usize = cases.iter().map(returning).sum();
+    println!("of {drawn} calls, {returned} return and {} trap", defined - returned);
+    assert!(returned * 10 >= drawn * 8 && (defined - returned) * 100 >= drawn);
+}
