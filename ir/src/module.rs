@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use crate::builder::Scratch;
 use crate::immediates::named_enum;
 use crate::{
     AliasClass, Error, ErrorKind, Function, FunctionAttrs, FunctionBuilder, MemoryEffects, Passing, Result,
@@ -188,9 +187,8 @@ pub struct Module {
     alias_classes: Vec<(AliasClass, String)>,
     constructors: Vec<(u16, Symbol)>,
     destructors: Vec<(u16, Symbol)>,
-    pub(crate) verifier: Verifier,
+    pub(crate) verifier: Option<Box<Verifier>>,
     verify_time: Duration,
-    pub(crate) builder_scratch: Scratch,
 }
 
 /// Declaring and defining.
@@ -282,15 +280,21 @@ impl Module {
 
     /// Verifies `body` and makes it the definition of a function, in place of any other.
     pub fn set_body(&mut self, symbol: Symbol, body: Function) -> Result<()> {
-        self.symbol(symbol)?;
+        let mut verifier = self.verifier.take().unwrap_or_default();
+        let verdict = self.timing_verifier(|module| verifier.verify(module, symbol, &body));
+        self.verifier = Some(verifier);
+        verdict.map(|()| self.define_verified(symbol, body))
+    }
+
+    pub(crate) fn timing_verifier(&mut self, verify: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let started = Instant::now();
-        let mut verifier = std::mem::take(&mut self.verifier);
-        let verdict = verifier.verify(self, symbol, &body);
-        self.verifier = verifier;
+        let verdict = verify(self);
         self.verify_time += started.elapsed();
-        verdict?;
+        verdict
+    }
+
+    pub(crate) fn define_verified(&mut self, symbol: Symbol, body: Function) {
         self.definitions[symbol] = Definition::Function(Box::new(body));
-        Ok(())
     }
 
     /// Has a function without parameters run before `main`. Lower priorities run first; C's default is 65,535.

@@ -169,10 +169,9 @@ macro_rules! imm_kind {
 macro_rules! builder_method {
     (generated $(#[$doc:meta])* $op:ident $name:ident [$($ty:ident)?] ($($arg:ident)*) [$($imm:ident: $kind:ident)?]) => {
         $(#[$doc])*
-        #[inline]
         pub fn $name(&mut self, $($ty: Type,)? $($arg: Value,)* $($imm: $kind)?) -> Value {
             let given = None $(.or(Some($ty)))?;
-            self.instruction(Opcode::$op, given, &[$($arg),*], 0 $(| $imm.to_word())?)
+            self.append(Opcode::$op, given, &[$($arg),*], 0 $(| $imm.to_word())?)
         }
     };
     ($section:ident $($rest:tt)*) => {};

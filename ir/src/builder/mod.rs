@@ -3,27 +3,37 @@
 //! Instructions are logged with their blocks as they come, in any order of blocks, and sorted into
 //! the function's lists when it finishes.
 
+mod lists;
 mod structured;
 mod variables;
 
 pub use structured::LoopTargets;
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 
 use crate::{
-    Block, Edge, Effect, EntityRef, Error, Flags, Function, Groups, Immediate, Inst, Module, Opcode, Result,
-    SigId, Slot, SourceLoc, StackSlot, Symbol, Table, Type, Value,
+    Block, Edge, Effect, EntityRef, Error, Flags, Function, Immediate, Inst, Module, Opcode, Result, SigId,
+    Slot, SourceLoc, StackSlot, Symbol, Table, Type, Value, Verifier,
 };
 
-/// The builder's memory, which a module keeps from one function to the next.
+/// A function with more values than this takes the builder's memory with it, which saves a copy.
+const LARGE: usize = 1 << 16;
+
+/// The builder's memory, which each thread keeps from one function to the next.
 #[derive(Default)]
-pub(crate) struct Scratch {
+struct Scratch {
     function: Function,
-    placed: Vec<(Block, Value)>,
-    params: Vec<(Block, Value)>,
+    placed: lists::Log,
+    params: lists::Log,
     ended: Table<Block, bool>,
-    sorted: Groups<Block, Value>,
     variables: variables::Variables,
+    verifier: Verifier,
+}
+
+thread_local! {
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
 /// Builds the body of one function; see [`Module::define_function`].
@@ -33,7 +43,7 @@ pub(crate) struct Scratch {
 pub struct FunctionBuilder<'m> {
     module: &'m mut Module,
     symbol: Symbol,
-    state: Scratch,
+    state: Box<Scratch>,
     current: Block,
     flags: Flags,
     loc: SourceLoc,
@@ -43,7 +53,7 @@ pub struct FunctionBuilder<'m> {
 /// Blocks, and the builder itself.
 impl<'m> FunctionBuilder<'m> {
     pub(crate) fn new(module: &'m mut Module, symbol: Symbol, signature: SigId) -> Self {
-        let mut state = std::mem::take(&mut module.builder_scratch);
+        let mut state = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
         state.function.clear();
         state.function.signature = signature;
         state.placed.clear();
@@ -53,6 +63,7 @@ impl<'m> FunctionBuilder<'m> {
         let (flags, loc) = Default::default();
         let mut builder = Self { module, symbol, state, current: Block::ENTRY, flags, loc, error: None };
         builder.block();
+        builder.switch_to(Block::ENTRY);
         for index in 0..builder.module[signature].params.len() {
             builder.block_param(Block::ENTRY, builder.module[signature].params[index].ty);
         }
@@ -64,30 +75,22 @@ impl<'m> FunctionBuilder<'m> {
         if let Some(error) = self.error.take() {
             return Err(error.in_symbol(&self.module[self.symbol].name));
         }
-        self.end_unused_blocks();
-        let Scratch { function, placed, params, sorted, variables, .. } = &mut self.state;
-        sorted.rebuild(function.block_count(), params.iter().copied());
-        function.blocks().for_each(|block| function.set_params(block, &sorted[block]));
-        sorted.rebuild(function.block_count(), placed.iter().copied());
-        function.blocks().for_each(|block| function.set_insts(block, &sorted[block]));
-        variables.resolve(function);
-        let body = function.clone();
-        self.module.builder_scratch = self.state;
-        self.module.set_body(self.symbol, body)
-    }
-
-    /// Ends with `unreachable` each block that is empty and that no edge leads to.
-    fn end_unused_blocks(&mut self) {
-        let Scratch { function, placed, ended: in_use, .. } = &mut self.state;
-        if !in_use.contains(&false) {
-            return;
+        let Scratch { function, placed, params, ended, variables, verifier } = &mut *self.state;
+        params.distribute(function, Function::params_span_mut);
+        placed.distribute(function, Function::insts_span_mut);
+        end_unused_blocks(function, ended);
+        // Variables change no edge, so they can share the verifier's analyses.
+        verifier.analyse(function);
+        variables.resolve(function, verifier);
+        self.module.timing_verifier(|module| verifier.verify_analysed(module, self.symbol, function))?;
+        if function.value_count() > LARGE {
+            self.module.define_verified(self.symbol, std::mem::take(function));
+        } else {
+            self.module.define_verified(self.symbol, function.clone());
+            // A thread that is ending has no further use for it.
+            let _ = SCRATCH.try_with(|scratch| scratch.set(Some(self.state)));
         }
-        in_use[Block::ENTRY] = true;
-        placed.iter().for_each(|&(block, _)| in_use[block] = true);
-        function.blocks().flat_map(|block| function.edges(block)).for_each(|edge| in_use[edge.target] = true);
-        for block in function.blocks().filter(|&block| !in_use[block]) {
-            placed.push((block, function.add(Inst::new(Opcode::Unreachable, Type::VOID, &[]))));
-        }
+        Ok(())
     }
 
     /// The module, for declaring what the body turns out to need.
@@ -97,8 +100,8 @@ impl<'m> FunctionBuilder<'m> {
 
     /// A parameter of the function.
     pub fn param(&mut self, index: usize) -> Value {
-        match self.state.params.get(index) {
-            Some(&(Block::ENTRY, value)) => value,
+        match self.state.params.values.get(index) {
+            Some(&value) if self.state.params.is_in_entry(index) => value,
             _ => self.misuse("param", format!("the function has no parameter {index}")),
         }
     }
@@ -110,6 +113,7 @@ impl<'m> FunctionBuilder<'m> {
     }
 
     /// Adds an empty block. The entry block is there from the start.
+    #[inline]
     pub fn block(&mut self) -> Block {
         self.state.ended.push(false);
         self.state.function.add_block()
@@ -121,7 +125,8 @@ impl<'m> FunctionBuilder<'m> {
             return Value::NONE;
         }
         let value = self.state.function.add(Inst::new(Opcode::Param, ty, &[]));
-        self.state.params.push((block, value));
+        self.state.params.switch_to(block);
+        self.state.params.values.push(value);
         value
     }
 
@@ -133,9 +138,11 @@ impl<'m> FunctionBuilder<'m> {
     }
 
     /// Makes further instructions go at the end of `block`.
+    #[inline]
     pub fn switch_to(&mut self, block: Block) {
         if self.has_block("switch_to", block) {
             self.current = block;
+            self.state.placed.switch_to(block);
         }
     }
 
@@ -145,6 +152,7 @@ impl<'m> FunctionBuilder<'m> {
     }
 
     /// Whether the current block has its terminator.
+    #[inline]
     pub fn is_terminated(&self) -> bool {
         self.state.ended[self.current]
     }
@@ -161,12 +169,18 @@ impl<'m> FunctionBuilder<'m> {
         self
     }
 
+    #[inline]
     fn has_block(&mut self, method: &str, block: Block) -> bool {
         let known = block.index() < self.state.function.block_count();
         if !known {
-            self.misuse(method, format!("{block} is from another function"));
+            self.foreign_block(method, block);
         }
         known
+    }
+
+    #[cold]
+    fn foreign_block(&mut self, method: &str, block: Block) {
+        self.misuse(method, format!("{block} is from another function"));
     }
 
     #[cold]
@@ -174,6 +188,22 @@ impl<'m> FunctionBuilder<'m> {
         let place = format!("{what} in {}", self.current);
         self.error.get_or_insert_with(|| Error::invalid(cause).at_instruction(place));
         Value::NONE
+    }
+}
+
+/// Ends with `unreachable` each block that is empty and that no edge leads to.
+fn end_unused_blocks(function: &mut Function, ended: &mut Table<Block, bool>) {
+    if !ended.contains(&false) {
+        return;
+    }
+    let in_use = ended;
+    in_use[Block::ENTRY] = true;
+    function.blocks().flat_map(|block| function.edges(block)).for_each(|edge| in_use[edge.target] = true);
+    for block in function.blocks().filter(|&block| !in_use[block]) {
+        if function.insts(block).is_empty() {
+            let end = function.add(Inst::new(Opcode::Unreachable, Type::VOID, &[]));
+            function.set_insts(block, &[end]);
+        }
     }
 }
 
@@ -227,8 +257,13 @@ impl FunctionBuilder<'_> {
     ///
     /// `ty` is needed only where the operands don't decide the result type, and `imm` is the
     /// [word](Immediate::to_word) of the opcode's immediate, or 0.
-    #[inline]
     pub fn instruction(&mut self, op: Opcode, ty: Option<Type>, operands: &[Value], imm: u32) -> Value {
+        self.append(op, ty, operands, imm)
+    }
+
+    /// Each opcode's method has its own copy of this, in which the opcode's row is a constant.
+    #[inline(always)]
+    pub(crate) fn append(&mut self, op: Opcode, ty: Option<Type>, operands: &[Value], imm: u32) -> Value {
         let flags = std::mem::take(&mut self.flags);
         let info = op.info();
         let operand_type =
@@ -246,9 +281,13 @@ impl FunctionBuilder<'_> {
             inst = inst.with_imm(imm);
         }
         let value = self.state.function.add(inst);
-        self.state.function.set_loc(value, self.loc);
-        self.state.placed.push((self.current, value));
-        self.state.ended[self.current] = info.effect == Effect::Ends;
+        if self.loc != SourceLoc::default() {
+            self.state.function.set_loc(value, self.loc);
+        }
+        self.state.placed.values.push(value);
+        if info.effect == Effect::Ends {
+            self.state.ended[self.current] = true;
+        }
         value
     }
 
@@ -371,21 +410,21 @@ impl FunctionBuilder<'_> {
         edges.iter_mut().zip(weights).for_each(|(edge, &weight)| edge.weight = weight);
     }
 
+    #[inline(always)]
     fn branch<'a>(
         &mut self,
         op: Opcode,
         operands: &[Value],
         targets: impl IntoIterator<Item = (Block, &'a [Value])>,
     ) {
-        self.instruction(op, None, operands, 0);
-        let function = &mut self.state.function;
-        let edge = |(target, args)| Edge { target, args: function.add_list(args), weight: 0 };
-        let edges: SmallVec<[Edge; 2]> = targets.into_iter().map(edge).collect();
-        function.set_edges(self.current, &edges);
-        for edge in edges {
-            if self.has_block(op.name(), edge.target) && edge.target == Block::ENTRY {
+        self.append(op, None, operands, 0);
+        let first = self.state.function.edge_count();
+        for (target, args) in targets {
+            if self.has_block(op.name(), target) && target == Block::ENTRY {
                 self.misuse(op.name(), "no edge may lead to the entry block".to_owned());
             }
+            let args = self.state.function.add_list(args);
+            self.state.function.add_edge(self.current, first, Edge { target, args, weight: 0 });
         }
     }
 }

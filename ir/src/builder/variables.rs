@@ -1,26 +1,21 @@
 //! Variables, which spare a front end from building SSA form itself.
 
 use super::FunctionBuilder;
-use crate::analysis::{Cfg, Dominators};
 use crate::ssa::{SsaBuilder, Substitution};
-use crate::{Function, Inst, Opcode, Type, Value, Variable};
+use crate::{Function, Inst, Opcode, Type, Value, Variable, Verifier};
 
 /// The variables of one function, and the memory for resolving them.
 #[derive(Default)]
 pub(super) struct Variables {
     pub(super) ssa: SsaBuilder,
-    cfg: Cfg,
-    dominators: Dominators,
     substitution: Substitution,
 }
 
 impl Variables {
-    pub(super) fn resolve(&mut self, function: &mut Function) {
+    pub(super) fn resolve(&mut self, function: &mut Function, analysed: &Verifier) {
         if self.ssa.has_stand_ins() {
-            self.cfg.compute(function);
-            self.dominators.compute(function, &self.cfg);
             self.substitution.clear();
-            self.ssa.resolve(function, &self.cfg, &self.dominators, &mut self.substitution);
+            self.ssa.resolve(function, &analysed.cfg, &analysed.dominators, &mut self.substitution);
             self.substitution.apply(function);
         }
     }

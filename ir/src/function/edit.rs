@@ -1,5 +1,7 @@
 //! Edits that passes make in a batch.
 
+use std::hint::select_unpredictable;
+
 use super::{BlockLists, Function};
 use crate::{Block, Edge, EntityRef, Inst, Opcode, Span, Table, Type, Value};
 
@@ -7,10 +9,33 @@ impl Function {
     /// Adds arguments to the edge with this number.
     #[inline]
     pub fn extend_args(&mut self, number: u32, more: impl IntoIterator<Item = Value>) {
-        let (args, start) = (&mut self.edges[number as usize].args, self.pool.len());
-        self.pool.extend_from_within(args.range());
-        self.pool.extend(more);
-        *args = Span::new(start, self.pool.len());
+        self.edges[number as usize].args = self.extended_list(self.edges[number as usize].args, more);
+    }
+
+    /// A new list of the values of an old one and some more.
+    #[inline]
+    pub(crate) fn extended_list(&mut self, list: Span, more: impl IntoIterator<Item = Value>) -> Span {
+        let start = self.pool.len();
+        list.range().for_each(|index| self.pool.push(self.pool[index]));
+        more.into_iter().for_each(|value| self.pool.push(value));
+        Span::new(start, self.pool.len())
+    }
+
+    #[inline]
+    pub(crate) fn params_span_mut(&mut self, block: Block) -> &mut Span {
+        &mut self.blocks[block].params
+    }
+
+    #[inline]
+    pub(crate) fn insts_span_mut(&mut self, block: Block) -> &mut Span {
+        &mut self.blocks[block].insts
+    }
+
+    /// Gives a block the edges from number `first` on, and this new one.
+    #[inline]
+    pub(crate) fn add_edge(&mut self, block: Block, first: usize, edge: Edge) {
+        self.edges.push(edge);
+        self.blocks[block].edges = Span::new(first, self.edges.len());
     }
 
     /// Keeps those instructions of a block for which `keep` says so. It may change anything but that list.
@@ -40,6 +65,32 @@ impl Function {
             }
         }
         self.edges[lists.edges.range()].iter().for_each(|edge| map_all(&mut pool[edge.args.range()]));
+    }
+
+    /// The same by a table, where [`Value::NONE`] or no entry leaves a value as it is.
+    #[inline]
+    pub fn replace_uses(&mut self, block: Block, table: &Table<Value, Value>) {
+        let Some(last) = table.len().checked_sub(1) else { return };
+        let (lists, table) = (self.blocks[block], table.as_slice());
+        let (insts, pool) = (self.insts.as_mut_slice(), self.pool.as_mut_slice());
+        // Which words are operands, and which of those change, is too hard to predict.
+        let replace = |word: &mut Value, is_use: bool| {
+            let new = table[word.index().min(last)];
+            *word = select_unpredictable(is_use & (word.index() <= last) & (new != Value::NONE), new, *word);
+        };
+        for position in lists.insts.range() {
+            let inst = &mut insts[pool[position].index()];
+            match (inst.op.inline_operands(), inst.pooled()) {
+                (count @ ..=2, _) => {
+                    (0..2).for_each(|index| replace(&mut inst.words[usize::from(index)], index < count))
+                }
+                (_, Some(span)) => pool[span.range()].iter_mut().for_each(|word| replace(word, true)),
+                (_, None) => inst.words.iter_mut().for_each(|word| replace(word, true)),
+            }
+        }
+        for edge in self.edges[lists.edges.range()].iter().filter(|edge| edge.args.len != 0) {
+            pool[edge.args.range()].iter_mut().for_each(|word| replace(word, true));
+        }
     }
 
     /// Replaces a block's terminator with a jump along `edge`.

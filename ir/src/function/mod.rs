@@ -79,7 +79,7 @@ impl Function {
         self.locs.clear();
         self.block_names.clear();
         // Clearing costs the table's capacity, which one huge function mustn't charge to all later ones.
-        if self.constants.capacity() > 256 {
+        if self.constants.capacity() > 256 + 8 * self.constants.len() {
             self.constants = HashTable::new();
         }
         self.constants.clear();

@@ -62,7 +62,11 @@ impl Frontier {
             for target in function.edges(block).iter().map(|edge| edge.target) {
                 if dominators.idom(target) != Some(block) {
                     let earlier = std::mem::replace(&mut self.found[target], position + 1);
-                    let shared = self.path.partition_point(|&ancestor| ancestor < earlier) as u32;
+                    let shared = if earlier == 0 {
+                        0
+                    } else {
+                        self.path.partition_point(|&ancestor| ancestor < earlier) as u32
+                    };
                     let depth = dominators.depth(target).max(shared);
                     self.edges.push(JoinEdge { target, depth, next_shallower: 0, scanned: (0, 0) });
                 }
@@ -71,33 +75,37 @@ impl Frontier {
         self.starts.push(self.edges.len() as u32);
     }
 
-    /// Reports each block of the iterated frontier of `blocks` that `top`, which dominates them all,
-    /// strictly dominates.
+    /// Reports each block of the iterated frontier of some blocks that `top`, which dominates them all,
+    /// strictly dominates. They are given by their positions in preorder, from the greatest.
     #[inline]
     pub(super) fn iterated(
         &mut self,
         dominators: &Dominators,
         top: Block,
-        blocks: impl Iterator<Item = Block>,
+        positions: impl Iterator<Item = u32>,
         mut report: impl FnMut(Block),
     ) {
         self.query += 1;
-        self.queue.extend(blocks.filter(|&block| block != top).map(|block| dominators.subtree(block).start));
-        while let Some(position) = self.queue.pop() {
+        let (edges, starts, query) = (self.edges.as_mut_slice(), self.starts.as_slice(), self.query);
+        let (least_depth, top) = (dominators.depth(top) + 1, dominators.subtree(top).start);
+        let mut given = positions.take_while(|&position| position != top).peekable();
+        while let Some(position) =
+            given.next_if(|next| Some(next) > self.queue.peek()).or_else(|| self.queue.pop())
+        {
             let block = dominators.preorder()[position as usize];
-            let (start, end) =
-                (self.starts[position as usize], self.starts[dominators.subtree(block).range().end]);
+            let (depth, subtree) = (dominators.depth(block), dominators.subtree(block));
+            let (start, end) = (starts[position as usize], starts[subtree.range().end]);
             let mut index = start;
             while index < end {
-                let edge = self.edges[index as usize];
-                if edge.scanned.0 == self.query {
+                let edge = &edges[index as usize];
+                if edge.scanned.0 == query {
                     index = edge.scanned.1;
-                } else if edge.depth > dominators.depth(block) {
+                } else if edge.depth > depth {
                     index = edge.next_shallower;
                 } else {
                     index += 1;
-                    if dominators.depth(edge.target) > dominators.depth(top)
-                        && std::mem::replace(&mut self.found[edge.target], self.query) != self.query
+                    if dominators.depth(edge.target) >= least_depth
+                        && std::mem::replace(&mut self.found[edge.target], query) != query
                     {
                         self.queue.push(dominators.subtree(edge.target).start);
                         report(edge.target);
@@ -105,7 +113,7 @@ impl Frontier {
                 }
             }
             if start < end {
-                self.edges[start as usize].scanned = (self.query, end);
+                edges[start as usize].scanned = (query, end);
             }
         }
     }

@@ -43,6 +43,8 @@ struct State {
 struct Access {
     variable: Variable,
     block: Block,
+    /// The block's subtree of the dominator tree, once that is known.
+    subtree: Span,
     /// What is assigned, or what stands for the result of the read.
     value: Value,
     is_set: bool,
@@ -57,10 +59,20 @@ enum Holds {
     Join(u32),
 }
 
+/// A block where a variable's values may meet, with its parameter if it has one yet.
+#[derive(Clone, Copy)]
+struct Join {
+    subtree: Span,
+    block: Block,
+    param: Value,
+}
+
 /// A new block parameter, with an argument for each of its block's predecessors.
 #[derive(Clone, Copy)]
 struct Param {
     block: Block,
+    /// The block's position in preorder.
+    position: u32,
     value: Value,
     args: Span,
 }
@@ -75,13 +87,12 @@ pub struct SsaBuilder {
     by_variable: Groups<Variable, Access>,
     frontier: Frontier,
     sweep: Sweep,
-    list: Vec<Value>,
 }
 
 #[derive(Default)]
 struct Sweep {
-    /// The blocks where one variable's values may meet, in preorder, each with its parameter if it has one yet.
-    joins: Vec<(Block, Value)>,
+    /// One variable's, in preorder.
+    joins: Vec<Join>,
     /// What the variable holds in each enclosing subtree, with the position where that subtree ends.
     scopes: Vec<(u32, Holds)>,
     /// What it holds at the end of each block from this position on.
@@ -117,7 +128,7 @@ impl SsaBuilder {
             (latest, index) if latest == block && self.log[index as usize].is_set => {
                 self.log[index as usize].value = value
             }
-            _ => self.record(Access { variable, block, value, is_set: true }),
+            _ => self.record(Access { variable, block, subtree: Span::default(), value, is_set: true }),
         }
     }
 
@@ -131,7 +142,7 @@ impl SsaBuilder {
         }
         state.is_read = true;
         let value = stand_in();
-        self.record(Access { variable, block, value, is_set: false });
+        self.record(Access { variable, block, subtree: Span::default(), value, is_set: false });
         value
     }
 
@@ -156,14 +167,17 @@ impl SsaBuilder {
         substitution: &mut Substitution,
     ) {
         let Self { variables, log, by_variable, frontier, sweep, .. } = self;
-        let needed = log.iter().filter(|access| variables[access.variable].is_read);
-        by_variable.rebuild(variables.len(), needed.map(|access| (access.variable, *access)));
+        log.retain_mut(|access| {
+            access.subtree = dominators.subtree(access.block);
+            variables[access.variable].is_read
+        });
+        by_variable.rebuild(variables.len(), log.iter().map(|access| (access.variable, *access)));
         frontier.compute(function, dominators);
         sweep.params.clear();
         sweep.args.clear();
         for variable in variables.keys().filter(|&variable| variables[variable].is_read) {
             let (accesses, ty) = (&mut by_variable[variable], variables[variable].ty);
-            let position = |access: &Access| dominators.subtree(access.block).start;
+            let position = |access: &Access| access.subtree.start;
             if !accesses.is_sorted_by_key(position) {
                 accesses.sort_by_key(position);
             }
@@ -174,39 +188,12 @@ impl SsaBuilder {
             }
             sweep.find_joins(frontier, dominators, reached);
             let first_param = sweep.params.len();
-            sweep.resolve_reads(function, dominators, substitution, ty, reached);
+            sweep.resolve_reads(function, substitution, ty, reached);
             sweep.find_arguments(function, cfg, dominators, first_param);
         }
-        sweep.params.sort_unstable_by_key(|param| (cfg.position(param.block), param.value));
+        sweep.params.sort_by_key(|param| param.position);
         sweep.drop_trivial_params(substitution);
-        self.add_params(function, cfg);
-    }
-
-    fn add_params(&mut self, function: &mut Function, cfg: &Cfg) {
-        let Self { sweep: Sweep { params, args, .. }, list, .. } = self;
-        for params in params.chunk_by(|a, b| a.block == b.block) {
-            let block = params[0].block;
-            list.clear();
-            list.extend(function.params(block).iter().chain(params.iter().map(|param| &param.value)));
-            function.set_params(block, list);
-            for (index, pred) in cfg.preds(block).iter().enumerate() {
-                function.extend_args(
-                    pred.edge,
-                    params.iter().map(|param| args[param.args.start as usize + index]),
-                );
-            }
-        }
-        // Edges that can't be taken must still be well typed.
-        for block in function.blocks().filter(|&block| !cfg.is_reachable(block)) {
-            for number in function.edge_span(block).range() {
-                let target = cfg.position(function.edge(number as u32).target);
-                let first = params.partition_point(|param| cfg.position(param.block) < target);
-                let added = params[first..].iter().take_while(|param| cfg.position(param.block) == target);
-                list.clear();
-                list.extend(added.map(|param| function.constant(function.ty(param.value), 0)));
-                function.extend_args(number as u32, list.iter().copied());
-            }
-        }
+        self.sweep.add_params(function, cfg, dominators);
     }
 }
 
@@ -218,15 +205,18 @@ impl Sweep {
             [first, .., last] if first.is_set && dominators.dominates(first.block, last.block) => first.block,
             _ => Block::ENTRY,
         };
-        let assigned = accesses.iter().filter(|access| access.is_set).map(|access| access.block);
-        frontier.iterated(dominators, top, assigned, |block| self.joins.push((block, Value::NONE)));
-        self.joins.sort_unstable_by_key(|&(block, _)| dominators.subtree(block).start);
+        let assigned =
+            accesses.iter().rev().filter(|access| access.is_set).map(|access| access.subtree.start);
+        frontier.iterated(dominators, top, assigned, |block| {
+            self.joins.push(Join { subtree: dominators.subtree(block), block, param: Value::NONE })
+        });
+        // They come in long runs, which this sort makes use of.
+        self.joins.sort_by_key(|join| join.subtree.start);
     }
 
     fn resolve_reads(
         &mut self,
         function: &mut Function,
-        dominators: &Dominators,
         substitution: &mut Substitution,
         ty: Type,
         accesses: &[Access],
@@ -235,22 +225,23 @@ impl Sweep {
         self.timeline.push((0, Holds::Zero));
         let mut next_join = 0;
         for access in accesses {
-            let subtree = dominators.subtree(access.block);
-            self.advance(dominators, &mut next_join, subtree.start);
+            self.advance(&mut next_join, access.subtree.start);
             if access.is_set {
-                self.open_scope(subtree, Holds::Value(access.value));
+                self.open_scope(access.subtree, Holds::Value(access.value));
             } else {
-                let value = self.value_of(function, ty, self.current());
-                substitution.replace(access.value, value);
+                let value = self.value_of(function, ty, self.current(), Some(access.value));
+                if value != access.value {
+                    substitution.replace(access.value, value);
+                }
             }
         }
-        self.advance(dominators, &mut next_join, u32::MAX);
+        self.advance(&mut next_join, u32::MAX);
     }
 
     /// Moves the sweep to the start of the block at `position`, after its parameters.
-    #[inline]
-    fn advance(&mut self, dominators: &Dominators, next_join: &mut u32, position: u32) {
-        while let Some(subtree) = self.joins.get(*next_join as usize).map(|join| dominators.subtree(join.0))
+    #[inline(always)]
+    fn advance(&mut self, next_join: &mut u32, position: u32) {
+        while let Some(&Join { subtree, .. }) = self.joins.get(*next_join as usize)
             && subtree.start <= position
         {
             self.close_scopes(subtree.start);
@@ -262,15 +253,23 @@ impl Sweep {
 
     #[inline]
     fn open_scope(&mut self, subtree: Span, holds: Holds) {
+        // A scope that ends with the new one will never be seen again.
+        self.scopes.pop_if(|scope| scope.0 == subtree.start + subtree.len);
         self.scopes.push((subtree.start + subtree.len, holds));
-        self.timeline.push((subtree.start, holds));
+        self.mark_time(subtree.start, holds);
     }
 
     #[inline]
     fn close_scopes(&mut self, position: u32) {
         while let Some((end, _)) = self.scopes.pop_if(|scope| scope.0 <= position) {
-            self.timeline.push((end, self.current()));
+            self.mark_time(end, self.current());
         }
+    }
+
+    #[inline]
+    fn mark_time(&mut self, position: u32, holds: Holds) {
+        self.timeline.pop_if(|event| event.0 == position);
+        self.timeline.push((position, holds));
     }
 
     #[inline]
@@ -278,18 +277,31 @@ impl Sweep {
         self.scopes.last().map_or(Holds::Zero, |scope| scope.1)
     }
 
-    #[inline]
-    fn value_of(&mut self, function: &mut Function, ty: Type, holds: Holds) -> Value {
-        let (block, value) = match holds {
+    /// The `stand_in` of a read becomes the parameter, if one is needed and it is fit to be one.
+    #[inline(always)]
+    fn value_of(
+        &mut self,
+        function: &mut Function,
+        ty: Type,
+        holds: Holds,
+        stand_in: Option<Value>,
+    ) -> Value {
+        let Join { subtree, block, param } = match holds {
             Holds::Zero => return function.constant(ty, 0),
             Holds::Value(value) => return value,
             Holds::Join(index) => &mut self.joins[index as usize],
         };
-        if *value == Value::NONE {
-            *value = function.add(Inst::new(Opcode::Param, ty, &[]));
-            self.params.push(Param { block: *block, value: *value, args: Span::default() });
+        if *param == Value::NONE {
+            let ready = stand_in.filter(|&value| function[value].op == Opcode::Param);
+            *param = ready.unwrap_or_else(|| function.add(Inst::new(Opcode::Param, ty, &[])));
+            self.params.push(Param {
+                block: *block,
+                position: subtree.start,
+                value: *param,
+                args: Span::default(),
+            });
         }
-        *value
+        *param
     }
 
     /// Gives arguments to the parameters from `next` on, and to those that this adds.
@@ -300,16 +312,54 @@ impl Sweep {
         dominators: &Dominators,
         mut next: usize,
     ) {
+        let mut event = 0;
         while let Some(&Param { block, value, .. }) = self.params.get(next) {
-            let start = self.args.len();
+            let (start, ty) = (self.args.len(), function.ty(value));
             for pred in cfg.preds(block) {
-                let position = dominators.subtree(pred.block).start;
-                let holds = self.timeline[self.timeline.partition_point(|event| event.0 <= position) - 1].1;
-                let arg = self.value_of(function, function.ty(value), holds);
+                event = self.event_at(dominators.subtree(pred.block).start, event);
+                let arg = self.value_of(function, ty, self.timeline[event].1, None);
                 self.args.push(arg);
             }
             self.params[next].args = Span::new(start, self.args.len());
             next += 1;
+        }
+    }
+
+    /// The last event that isn't after `position`. It is often the one just after the `previous` answer.
+    #[inline]
+    fn event_at(&self, position: u32, previous: usize) -> usize {
+        match self.timeline[previous..] {
+            [_, next, after, ..] if (next.0..after.0).contains(&position) => previous + 1,
+            _ => self.timeline.partition_point(|event| event.0 <= position) - 1,
+        }
+    }
+
+    fn add_params(&self, function: &mut Function, cfg: &Cfg, dominators: &Dominators) {
+        for params in self.params.chunk_by(|a, b| a.block == b.block) {
+            let block = params[0].block;
+            let old = *function.params_span_mut(block);
+            *function.params_span_mut(block) =
+                function.extended_list(old, params.iter().map(|param| param.value));
+            for (index, pred) in cfg.preds(block).iter().enumerate() {
+                function.extend_args(
+                    pred.edge,
+                    params.iter().map(|param| self.args[param.args.start as usize + index]),
+                );
+            }
+        }
+        if cfg.order().len() == function.block_count() {
+            return;
+        }
+        // Edges that can't be taken must still be well typed.
+        for block in function.blocks().filter(|&block| !cfg.is_reachable(block)) {
+            for number in function.edge_span(block).range() {
+                let target = dominators.subtree(function.edge(number as u32).target).start;
+                let first = self.params.partition_point(|param| param.position < target);
+                let added = self.params[first..].iter().take_while(|param| param.position == target);
+                let zeros: Vec<_> =
+                    added.map(|param| function.constant(function.ty(param.value), 0)).collect();
+                function.extend_args(number as u32, zeros);
+            }
         }
     }
 

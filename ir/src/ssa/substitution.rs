@@ -7,12 +7,14 @@ use crate::{EntityRef, Function, Table, Value};
 pub struct Substitution {
     /// A union-find forest. It grows on demand, and a value past its end stays.
     next: Table<Value, Value>,
+    replaced: Vec<Value>,
 }
 
 impl Substitution {
     /// Forgets every replacement.
     pub fn clear(&mut self) {
         self.next.clear();
+        self.replaced.clear();
     }
 
     /// What `value` comes to in the end.
@@ -46,6 +48,7 @@ impl Substitution {
         let new = self.find(new);
         if new != old {
             self.next[old] = new;
+            self.replaced.push(old);
         }
     }
 
@@ -59,8 +62,13 @@ impl Substitution {
 
     /// Makes the replacements in every operand and argument of the function's blocks.
     pub fn apply(&mut self, function: &mut Function) {
-        if !self.next.is_empty() {
-            function.blocks().for_each(|block| function.map_uses(block, |value| self.find(value)));
+        if self.replaced.is_empty() {
+            return;
         }
+        for index in 0..self.replaced.len() {
+            let old = self.replaced[index];
+            self.next[old] = self.find(old);
+        }
+        function.blocks().for_each(|block| function.replace_uses(block, &self.next));
     }
 }

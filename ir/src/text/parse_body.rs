@@ -27,7 +27,9 @@ pub(super) fn define<'a>(
     draft.resolve(module, cursor)?;
     module.set_body(symbol, std::mem::take(&mut draft.function)).map_err(|error| {
         // The verifier knows values only by their handles, so the text as written says more.
-        let Some(offset) = draft.offset_of(module.verifier.at) else { return error };
+        let Some(offset) = module.verifier.as_ref().and_then(|verifier| draft.offset_of(verifier.at)) else {
+            return error;
+        };
         let error = Error::new(error.kind(), error.cause()).in_symbol(&module[symbol].name);
         cursor.locate(offset, error.at_instruction(cursor.line_from(offset)))
     })

@@ -1,9 +1,10 @@
 //! The verifier, which every function body passes on its way into a module.
 //!
-//! One walk checks the shape of the blocks and notes where each value is placed. A second checks
+//! One walk checks the shape of the blocks and notes where each value is available. A second checks
 //! each instruction's operands for dominance and against its row of the opcode table. Nothing is
 //! indexed by a handle before that handle has been checked, and text is made only for a fault.
 
+mod screen;
 mod symbols;
 mod types;
 
@@ -11,7 +12,8 @@ pub(crate) use symbols::{data, declaration, signature};
 
 use crate::analysis::{Cfg, Dominators};
 use crate::{
-    Block, Effect, EntityRef, Error, Function, Inst, Module, Opcode, Result, Slot, Symbol, Table, Type, Value,
+    Block, Effect, EntityRef, Error, Function, Inst, Module, Opcode, Result, Slot, Span, Symbol, Table, Type,
+    Value,
 };
 
 /// Returns an error with a formatted cause unless the condition holds.
@@ -39,12 +41,42 @@ pub(crate) struct Place {
 
 const NOWHERE: Place = Place { block: Block::NONE, index: 0 };
 
+/// What is known of a value. A *point* is a block's place in the dominator tree's preorder, and then an index in it.
+#[derive(Clone, Copy)]
+struct Known {
+    /// It is available after this point, and before the block in this place.
+    after: u64,
+    before: u32,
+    ty: Type,
+    kind: u8,
+    is_placed: bool,
+}
+
+impl Known {
+    #[inline]
+    fn new(ty: Type, is_everywhere: bool) -> Self {
+        Self {
+            after: 0,
+            before: u32::MAX * u32::from(is_everywhere),
+            ty,
+            kind: screen::kind(ty),
+            is_placed: false,
+        }
+    }
+
+    #[inline]
+    fn is_available_at(&self, point: u64) -> bool {
+        (self.after < point) & ((point >> 32) < self.before.into())
+    }
+}
+
 /// Checks function bodies, keeping its memory from one to the next.
 #[derive(Default)]
 pub struct Verifier {
-    places: Table<Value, Place>,
-    cfg: Cfg,
-    dominators: Dominators,
+    /// There is one entry more than there are values, for a handle that is out of range.
+    known: Table<Value, Known>,
+    pub(crate) cfg: Cfg,
+    pub(crate) dominators: Dominators,
     cases: Vec<u128>,
     /// What is being checked, and so after a failure what is at fault.
     pub(crate) at: Place,
@@ -53,10 +85,36 @@ pub struct Verifier {
 impl Verifier {
     /// Checks that `function` is a well-formed body for `symbol`.
     pub fn verify(&mut self, module: &Module, symbol: Symbol, function: &Function) -> Result<()> {
+        self.verify_with(module, symbol, function, Self::analyse)
+    }
+
+    /// The same, if the function's edges haven't changed since [`analyse`](Self::analyse).
+    pub(crate) fn verify_analysed(
+        &mut self,
+        module: &Module,
+        symbol: Symbol,
+        function: &Function,
+    ) -> Result<()> {
+        self.verify_with(module, symbol, function, |_, _| {})
+    }
+
+    /// Analyses a function whose edges all lead to blocks that it has, other than the entry.
+    pub(crate) fn analyse(&mut self, function: &Function) {
+        self.cfg.compute(function);
+        self.dominators.compute(function, &self.cfg);
+    }
+
+    fn verify_with(
+        &mut self,
+        module: &Module,
+        symbol: Symbol,
+        function: &Function,
+        analyse: fn(&mut Self, &Function),
+    ) -> Result<()> {
         let info = module.symbol(symbol)?;
         self.at = NOWHERE;
         let verdict = match info.signature {
-            Some(declared) if declared == function.signature => self.check(module, function),
+            Some(declared) if declared == function.signature => self.check(module, function, analyse),
             _ => Err(Error::invalid("the body's signature isn't the declared one")),
         };
         verdict.map_err(|error| self.locate(error, module, function).in_symbol(&info.name))
@@ -72,7 +130,12 @@ impl Verifier {
         }
     }
 
-    fn check(&mut self, module: &Module, function: &Function) -> Result<()> {
+    fn check(
+        &mut self,
+        module: &Module,
+        function: &Function,
+        analyse: fn(&mut Self, &Function),
+    ) -> Result<()> {
         ensure!(function.block_count() > 0, "the body has no entry block");
         for slot in function.slots.iter() {
             ensure!(
@@ -81,42 +144,23 @@ impl Verifier {
                 slot.align
             );
         }
-        self.places.reset(function.value_count(), NOWHERE);
+        function.blocks().try_for_each(|block| self.check_targets(function, block))?;
+        analyse(self, function);
+        self.known.clear();
+        self.known.extend(function.values().map(|value| {
+            let inst = &function[value];
+            Known::new(inst.ty, inst.is_constant() && problem_with_constant(module, function, inst).is_none())
+        }));
+        self.known.push(Known::new(Type::VOID, false));
         function.blocks().try_for_each(|block| self.check_shape(function, block))?;
         self.at = NOWHERE;
         check_entry(module, function)?;
-        self.cfg.compute(function);
-        self.dominators.compute(function, &self.cfg);
-        for block in function.blocks() {
-            for (index, &value) in (1..).zip(function.insts(block)) {
-                self.at = Place { block, index };
-                self.check_instruction(module, function, value)?;
-            }
-            self.check_edges(module, function, block)?;
-        }
-        Ok(())
+        function.blocks().try_for_each(|block| self.check_block(module, function, block))
     }
 
-    fn check_shape(&mut self, function: &Function, block: Block) -> Result<()> {
-        self.at = Place { block, index: 0 };
-        for &param in function.params(block) {
-            let inst = self.place(function, param)?;
-            ensure!(inst.op == Opcode::Param, "`{}` can't be a block parameter", inst.op.name());
-            ensure!(inst.ty != Type::VOID, "a parameter can't be void");
-        }
-        let insts = function.insts(block);
-        ensure!(!insts.is_empty(), "the block is empty, and has no terminator");
-        for &value in insts {
-            self.at.index += 1;
-            let op = self.place(function, value)?.op;
-            let last = self.at.index as usize == insts.len();
-            ensure!(
-                op.effect() != Effect::Constant && op != Opcode::Param,
-                "it can't be an instruction of a block"
-            );
-            ensure!(op.effect() == Effect::Ends || !last, "the block ends here without a terminator");
-            ensure!(op.effect() != Effect::Ends || last, "instructions follow this terminator");
-        }
+    #[inline]
+    fn check_targets(&mut self, function: &Function, block: Block) -> Result<()> {
+        self.at = Place { block, index: function.insts(block).len() as u32 };
         for edge in function.edges(block) {
             ensure!(edge.target.index() < function.block_count(), "{} is from another function", edge.target);
             ensure!(edge.target != Block::ENTRY, "no edge may lead to the entry block");
@@ -125,82 +169,158 @@ impl Verifier {
     }
 
     #[inline]
-    fn place<'f>(&mut self, function: &'f Function, value: Value) -> Result<&'f Inst> {
-        ensure!(value.index() < function.value_count(), "the value is from another function");
-        ensure!(self.places[value].block == Block::NONE, "the value is placed twice");
-        self.places[value] = self.at;
-        Ok(&function[value])
+    fn check_shape(&mut self, function: &Function, block: Block) -> Result<()> {
+        let (subtree, insts) = (self.dominators.subtree(block), function.insts(block));
+        let (top, before) = (u64::from(subtree.start) << 32, subtree.start.saturating_add(subtree.len));
+        let mut place = |value: Value, index: u32| {
+            self.at = Place { block, index };
+            let Some((inst, known)) = function.get(value).zip(self.known.get_mut(value.index())) else {
+                return Err(Error::invalid("the value is from another function"));
+            };
+            ensure!(!known.is_placed, "the value is placed twice");
+            (known.after, known.before, known.is_placed) = (top + u64::from(index), before, true);
+            Ok(inst)
+        };
+        for &param in function.params(block) {
+            let inst = place(param, 0)?;
+            ensure!(inst.op == Opcode::Param, "`{}` can't be a block parameter", inst.op.name());
+            ensure!(inst.ty != Type::VOID, "a parameter can't be void");
+        }
+        for (index, &value) in insts.iter().enumerate() {
+            let op = place(value, index as u32 + 1)?.op;
+            let (last, ends) = (index + 1 == insts.len(), op.effect() == Effect::Ends);
+            if (op.effect() == Effect::Constant) | (op == Opcode::Param) | (ends != last) {
+                ensure!(
+                    op.effect() != Effect::Constant && op != Opcode::Param,
+                    "it can't be an instruction of a block"
+                );
+                ensure!(ends, "the block ends here without a terminator");
+                ensure!(last, "instructions follow this terminator");
+            }
+        }
+        self.at = Place { block, index: 0 };
+        ensure!(!insts.is_empty(), "the block is empty, and has no terminator");
+        Ok(())
     }
 
     #[inline]
-    fn check_instruction(&mut self, module: &Module, function: &Function, value: Value) -> Result<()> {
+    fn check_block(&mut self, module: &Module, function: &Function, block: Block) -> Result<()> {
+        let mut point = u64::from(self.dominators.subtree(block).start) << 32;
+        for &value in function.insts(block) {
+            point += 1;
+            let inst = &function[value];
+            let accepted =
+                screen::accepts(inst, screen::kind(inst.ty), point, &self.known, module.alias_class_count());
+            if !accepted || cfg!(debug_assertions) {
+                self.at = Place { block, index: point as u32 };
+                let verdict = self.check_instruction(module, function, value, point);
+                debug_assert!(verdict.is_ok() || !accepted, "the screen accepted {inst:?}: {verdict:?}");
+                verdict?;
+            }
+        }
+        self.at = Place { block, index: point as u32 };
+        self.check_edges(module, function, point)
+    }
+
+    #[inline(never)]
+    fn check_instruction(
+        &mut self,
+        module: &Module,
+        function: &Function,
+        value: Value,
+        point: u64,
+    ) -> Result<()> {
         let Some(operands) = function.checked_operands(value) else {
             return Err(Error::invalid("its operands are outside the function's pool"));
         };
         for (index, &operand) in operands.iter().enumerate() {
-            if let Some(problem) = self.problem_with(module, function, operand) {
+            if let Some(problem) = self.problem_with(module, function, operand, point) {
                 return Err(fault(format_args!("operand {} {problem}", index + 1)));
             }
         }
         let check = types::Check { module, function, inst: &function[value], operands };
         check.against_table()?;
+        let (before, following) = function.insts(self.at.block).split_at(self.at.index as usize);
         match check.inst.op {
             Opcode::Switch => check.switch(&mut self.cases),
-            Opcode::Call => check.call(value, &function.insts(self.at.block)[self.at.index as usize..]),
+            Opcode::Call => check.call(value, following),
             Opcode::Result => {
-                let call = self.places[operands[0]];
-                check
-                    .projection((call.block == self.at.block).then(|| self.at.index.wrapping_sub(call.index)))
+                check.projection(before.iter().rev().nth(check.inst.imm::<u32>() as usize).copied())
             }
             _ => check.particulars(),
         }
     }
 
-    /// Why `value` can't be used at the place that is being checked.
-    #[inline(always)]
-    fn problem_with(&self, module: &Module, function: &Function, value: Value) -> Option<&'static str> {
-        let Some(inst) = function.get(value) else { return Some("is from another function") };
-        let (defined, used) = (self.places[value], self.at);
-        if inst.ty == Type::VOID {
-            return Some("is void");
-        } else if defined.block == Block::NONE {
-            return problem_with_constant(module, function, inst);
+    /// Why `value` can't be used at `point`.
+    #[inline]
+    fn problem_with(
+        &self,
+        module: &Module,
+        function: &Function,
+        value: Value,
+        point: u64,
+    ) -> Option<&'static str> {
+        match self.known.lookup(value) {
+            Some(known) if known.is_available_at(point) && known.ty != Type::VOID => None,
+            _ => self.problem_with_unavailable(module, function, value),
         }
-        let available = match defined.block == used.block {
-            true => defined.index < used.index,
-            false => self.dominators.dominates(defined.block, used.block),
-        };
-        (!available && self.cfg.is_reachable(used.block)).then_some("isn't defined on every path to here")
     }
 
-    fn check_edges(&self, module: &Module, function: &Function, block: Block) -> Result<()> {
-        let terminator = function.terminator(block);
+    #[cold]
+    fn problem_with_unavailable(
+        &self,
+        module: &Module,
+        function: &Function,
+        value: Value,
+    ) -> Option<&'static str> {
+        match function.get(value) {
+            None => Some("is from another function"),
+            Some(inst) if inst.ty == Type::VOID => Some("is void"),
+            Some(inst) if !self.known[value].is_placed => problem_with_constant(module, function, inst),
+            Some(_) => self.cfg.is_reachable(self.at.block).then_some("isn't defined on every path to here"),
+        }
+    }
+
+    #[inline]
+    fn check_edges(&self, module: &Module, function: &Function, point: u64) -> Result<()> {
+        let (terminator, edges) = (function.terminator(self.at.block), function.edges(self.at.block));
         let expected = match function[terminator].op {
-            Opcode::Jump => 1,
-            Opcode::Br => 2,
             Opcode::Switch => function.operands(terminator).len(),
-            _ => 0,
+            op => usize::from(op == Opcode::Jump) + 2 * usize::from(op == Opcode::Br),
         };
-        let edges = function.edges(block);
         ensure!(edges.len() == expected, "it has {} edges, not {expected}", edges.len());
-        for (number, edge) in (1..).zip(edges) {
+        for (number, edge) in edges.iter().enumerate() {
             let params = function.params(edge.target);
-            let Some(args) = function.checked_list(edge.args) else {
-                return Err(Error::invalid("an edge's arguments are outside the function's pool"));
-            };
-            ensure!(
-                args.len() == params.len(),
-                "edge {number} passes {} arguments to a block that takes {}",
-                args.len(),
-                params.len()
-            );
-            for (index, (&arg, &param)) in (1..).zip(args.iter().zip(params)) {
-                if let Some(problem) = self.problem_with(module, function, arg) {
-                    return Err(fault(format_args!("argument {index} of edge {number} {problem}")));
-                }
-                let (found, wanted) = (function.ty(arg), function.ty(param));
-                ensure!(found == wanted, "argument {index} of edge {number} is {found}, not {wanted}");
+            if edge.args.len != 0 || !params.is_empty() {
+                self.check_arguments(module, function, (number + 1, edge.args), params, point)?;
             }
+        }
+        Ok(())
+    }
+
+    fn check_arguments(
+        &self,
+        module: &Module,
+        function: &Function,
+        (number, args): (usize, Span),
+        params: &[Value],
+        point: u64,
+    ) -> Result<()> {
+        let Some(args) = function.checked_list(args) else {
+            return Err(Error::invalid("an edge's arguments are outside the function's pool"));
+        };
+        ensure!(
+            args.len() == params.len(),
+            "edge {number} passes {} arguments to a block that takes {}",
+            args.len(),
+            params.len()
+        );
+        for (index, (&arg, &param)) in args.iter().zip(params).enumerate() {
+            if let Some(problem) = self.problem_with(module, function, arg, point) {
+                return Err(fault(format_args!("argument {} of edge {number} {problem}", index + 1)));
+            }
+            let (found, wanted) = (self.known[arg].ty, self.known[param].ty);
+            ensure!(found == wanted, "argument {} of edge {number} is {found}, not {wanted}", index + 1);
         }
         Ok(())
     }

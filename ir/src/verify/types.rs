@@ -240,12 +240,12 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// Checks a `result`, given how far it is after its operand if they share a block.
-    pub(super) fn projection(&self, distance: Option<u32>) -> Result<()> {
+    /// Checks a `result`, given what stands as many places before it as its index says.
+    pub(super) fn projection(&self, earlier: Option<Value>) -> Result<()> {
         let (call, index) = (&self.function[self.operands[0]], self.inst.imm::<u32>());
         ensure!(call.op == Opcode::Call, "`call` isn't a call");
         // A call that comes before has been checked, and has checked the types of its results.
-        ensure!(distance == Some(index) && (index as i32) > 0, "it isn't {index} places after its call");
+        ensure!(earlier == Some(self.operands[0]) && index > 0, "it isn't {index} places after its call");
         ensure!(
             (index as usize) < self.module[call.imm::<SigId>()].results.len(),
             "the call has no result {index}"

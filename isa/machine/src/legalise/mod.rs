@@ -217,7 +217,7 @@ impl Legaliser<'_> {
             && self.function.insts(block).iter().all(|&value| self.state.legal[value])
         {
             if self.has_replaced {
-                self.function.map_uses(block, |value| self.state.replacements[value]);
+                self.function.replace_uses(block, &self.state.replacements);
             }
             return;
         }
