@@ -15,8 +15,14 @@
 //! which sees the names of the module around it, and a macro `prelude_methods!` for the
 //! implementation of `generated::Context`. The implementing type supplies `fn function(&self) -> &Function`.
 //! The constant `RULES` is the text of the rule files, for tests that walk them.
+//!
+//! If that crate's feature `rule-log` is on, its rules note their first firing in the file `$WINDLASS_RULE_LOG`.
+//! This crate's feature `check` adds the rule checker, in the module `check`.
 
+#[cfg(feature = "check")]
+pub mod check;
 mod commute;
+mod firing;
 mod terms;
 
 use std::path::{Path, PathBuf};
@@ -26,7 +32,7 @@ use cranelift_isle::ast::Def;
 use cranelift_isle::codegen::CodegenOptions;
 use cranelift_isle::error::Errors;
 use cranelift_isle::files::Files;
-use cranelift_isle::lexer::Lexer;
+use cranelift_isle::lexer::{Lexer, Pos};
 
 /// The types and helpers that every rule set has.
 pub const PRELUDE: &str = include_str!("../rules/prelude.isle");
@@ -52,6 +58,7 @@ pub struct RuleSet {
     sources: Vec<(String, String)>,
     paths: Vec<PathBuf>,
     builds_ir: bool,
+    has_hooks: bool,
     constant_terms: Vec<String>,
 }
 
@@ -79,6 +86,12 @@ impl RuleSet {
     pub fn building_ir(mut self) -> Self {
         self.builds_ir = true;
         self
+    }
+
+    /// Has each rule with a name call `fn fire(&mut self, rule: u16) -> Option<()>` on the context when it has matched.
+    /// If that fails, so does the rule's term, which must be partial. `generated::NAMES` lists the names.
+    pub fn with_hooks(self) -> Self {
+        Self { has_hooks: true, ..self }.text("the hook", firing::HOOK)
     }
 
     /// Lets rules select instructions, with the terms that every ISA has. Their Rust side is the macro
@@ -119,9 +132,14 @@ impl RuleSet {
     pub fn compile(&self) -> Result<String, String> {
         let files = Arc::new(Files::from_names_and_contents(self.read_sources()?));
         let describe = |errors: Errors| errors.to_string();
-        let defs = self.parse(&files).map_err(describe)?;
+        let mut defs = self.parse(&files).map_err(describe)?;
+        let names = if self.has_hooks { firing::add_hooks(&mut defs) } else { String::new() };
         let options = CodegenOptions { exclude_global_allow_pragmas: true, ..CodegenOptions::default() };
-        let code = cranelift_isle::compile::compile(files, &defs, &options).map_err(describe)?;
+        let mut code =
+            cranelift_isle::compile::compile(files.clone(), &defs, &options).map_err(describe)? + &names;
+        if std::env::var_os("CARGO_FEATURE_RULE_LOG").is_some() {
+            code = firing::add_log(code, &defs, &files, files.file_names.len() - self.paths.len());
+        }
         // Each term is a function of its own, and most are only worth having when inlined.
         let code = code.replace("\npub fn constructor_", "\n#[inline]\npub fn constructor_");
         let building = if self.builds_ir { "building_methods!();" } else { "" };
@@ -169,4 +187,10 @@ impl RuleSet {
         }
         Ok(defs)
     }
+}
+
+/// A file and a line in it.
+fn place(files: &Files, pos: Pos) -> String {
+    let line = files.file_texts[pos.file][..pos.offset].matches('\n').count() + 1;
+    format!("{}:{line}", files.file_names[pos.file])
 }

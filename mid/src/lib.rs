@@ -15,11 +15,13 @@
 
 mod egraph;
 mod flow;
+mod observer;
 mod pipeline;
 mod printers;
 mod simplify_cfg;
 mod slots;
 
+pub use observer::{Observer, Rule, Step};
 pub use pipeline::{Optimiser, Pipeline};
 
 /// The text of the rule files, from which fuzzers draw patterns.

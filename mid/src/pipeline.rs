@@ -6,6 +6,7 @@ use windlass_ir::{Error, Function, Module, PassTimes, Result, Table, Value};
 
 use crate::egraph::Egraph;
 use crate::flow::Flow;
+use crate::observer::{Observer, Step, Watch, lend};
 use crate::printers;
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
@@ -13,22 +14,28 @@ use crate::slots::SlotsToSsa;
 /// A pass leaves a function that the verifier accepts, and that refines the one it was given.
 struct Pass {
     name: &'static str,
-    run: fn(&mut Optimiser, &Module, &mut Function),
+    run: fn(&mut Optimiser, &Module, &mut Function, Watch<'_>),
 }
 
 const PASSES: &[Pass] = &[
-    Pass { name: "slots-to-ssa", run: |o, module, function| o.slots.run(module, function, &mut o.flow) },
-    Pass { name: "simplify-cfg", run: |o, _, function| o.simplify_cfg.run(function, &mut o.flow) },
-    Pass { name: "egraph", run: |o, module, function| o.egraph.run(module, function, &mut o.flow) },
-    Pass { name: "compact", run: |o, _, function| function.compact(&mut o.spare, &mut o.renumbered) },
-    Pass { name: "print<ir>", run: |o, module, function| o.output += &function.display(module).to_string() },
+    Pass { name: "slots-to-ssa", run: |o, module, function, _| o.slots.run(module, function, &mut o.flow) },
+    Pass { name: "simplify-cfg", run: |o, _, function, _| o.simplify_cfg.run(function, &mut o.flow) },
+    Pass {
+        name: "egraph",
+        run: |o, module, function, watch| o.egraph.run(module, function, &mut o.flow, watch),
+    },
+    Pass { name: "compact", run: |o, _, function, _| function.compact(&mut o.spare, &mut o.renumbered) },
+    Pass {
+        name: "print<ir>",
+        run: |o, module, function, _| o.output += &function.display(module).to_string(),
+    },
     Pass {
         name: "print<stats>",
-        run: |o, module, function| o.output += &printers::stats(module, function, &mut o.flow),
+        run: |o, module, function, _| o.output += &printers::stats(module, function, &mut o.flow),
     },
     Pass {
         name: "print<loops>",
-        run: |o, module, function| o.output += &printers::loops(module, function, &mut o.flow),
+        run: |o, module, function, _| o.output += &printers::loops(module, function, &mut o.flow),
     },
 ];
 
@@ -93,8 +100,31 @@ impl Optimiser {
         function: &mut Function,
         times: &mut PassTimes,
     ) -> Result<()> {
+        self.run_observed(pipeline, module, function, times, None)
+    }
+
+    /// The same, taking only the steps that an observer allows.
+    pub fn run_observed(
+        &mut self,
+        pipeline: &Pipeline,
+        module: &Module,
+        function: &mut Function,
+        times: &mut PassTimes,
+        mut observer: Option<&mut dyn Observer>,
+    ) -> Result<()> {
         for pass in &pipeline.0 {
-            times.time(pass.name, || (pass.run)(self, module, function));
+            if observer.as_mut().is_some_and(|observer| !observer.allow(Step::Pass(pass.name))) {
+                continue;
+            }
+            self.renumbered.clear();
+            times.time(pass.name, || (pass.run)(self, module, function, lend(&mut observer)));
+            if let Some(observer) = &mut observer {
+                observer.after_pass(
+                    pass.name,
+                    function,
+                    Some(&self.renumbered).filter(|table| !table.is_empty()),
+                );
+            }
         }
         Ok(())
     }

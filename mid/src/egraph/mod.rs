@@ -25,12 +25,14 @@ mod nodes;
 mod rules;
 
 pub(crate) use nodes::fold;
+pub(crate) use rules::NAMES as RULE_NAMES;
 
 use windlass_ir::{
     Block, Effect, Function, FunctionAttrs, MemoryEffects, Module, Opcode, SourceLoc, Table, Type, Value,
 };
 
 use crate::flow::Flow;
+use crate::observer::{Watch, lend};
 use cache::Cache;
 use conditions::Conditions;
 use control::{Arrival, BlockState};
@@ -71,11 +73,18 @@ struct Walk<'a> {
     /// The instruction being visited, whose source location new nodes take.
     source: Value,
     /// How many more rules may fire for `source`.
-    fuel: u32,
+    budget: u32,
+    watch: Watch<'a>,
 }
 
 impl Egraph {
-    pub(crate) fn run(&mut self, module: &Module, function: &mut Function, flow: &mut Flow) {
+    pub(crate) fn run(
+        &mut self,
+        module: &Module,
+        function: &mut Function,
+        flow: &mut Flow,
+        mut watch: Watch<'_>,
+    ) {
         flow.compute_all(module, function);
         self.nodes.reset(function.value_count(), Node::CONSTANT);
         self.schedule.clear();
@@ -95,7 +104,8 @@ impl Egraph {
             block: Block::ENTRY,
             here: BlockState::default(),
             source: Value::NONE,
-            fuel: 0,
+            budget: 0,
+            watch: lend(&mut watch),
         };
         flow.dominators.preorder().iter().for_each(|&block| walk.visit_block(block));
         let may_sink = !walk.irreducible && !walk.strict_floats;
@@ -127,7 +137,7 @@ impl Walk<'_> {
 
     #[inline]
     fn start_on(&mut self, source: Value) {
-        (self.source, self.fuel) = (source, nodes::FUEL);
+        (self.source, self.budget) = (source, nodes::BUDGET);
     }
 
     /// Replaces the operands of an instruction by what they have become.

@@ -6,7 +6,7 @@ use windlass_ir::{Block, Effect, Flags, Function, Inst, Opcode, Type, Value};
 use super::{Walk, cost, rules};
 
 /// How many rules may fire for one instruction of the input. This bounds their depth too.
-pub(super) const FUEL: u32 = 40;
+pub(super) const BUDGET: u32 = 40;
 
 /// What is known of a value.
 #[derive(Clone, Copy)]
@@ -113,10 +113,14 @@ impl Walk<'_> {
 
     #[inline]
     fn try_rules(&mut self, term: fn(&mut Self, Value) -> Option<Value>, value: Value) -> Option<Value> {
-        self.fuel = self.fuel.checked_sub(1)?;
+        if self.budget == 0 {
+            self.watch.as_mut()?.budget_exhausted();
+            return None;
+        }
+        self.budget -= 1;
         let result = term(self, value);
-        // Only a rule that matches builds anything, so a miss costs no fuel.
-        self.fuel += u32::from(result.is_none());
+        // Only a rule that matches builds anything, so a miss costs nothing.
+        self.budget += u32::from(result.is_none());
         result
     }
 

@@ -1,12 +1,17 @@
 //! The rewrite rules of `rules/*.isle`, and the helpers that `rules/terms.isle` declares.
 
+#[cfg(test)]
+mod proofs;
+
 use windlass_ir::eval::{self, Outcome};
 use windlass_ir::{Function, Inst};
 
 use super::Walk;
+use crate::{Rule, Step};
 
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
+pub(crate) use generated::NAMES;
 pub(super) use generated::{constructor_alternative as alternative, constructor_simplify as simplify};
 
 impl Walk<'_> {
@@ -20,13 +25,14 @@ impl generated::Context for Walk<'_> {
     prelude_methods!();
 
     methods! {
+        fire(&mut self, rule: u16) -> Option<()> = self.watch.as_mut().is_none_or(|watch| watch.allow(Step::Rewrite(Rule(rule)))).then_some(());
         possible_bits(&mut self, value: Value) -> u128 = self.may_be_set(value);
         commutes(&mut self, op: &Opcode) -> bool = op.info().commutes;
         flags_and(&mut self, a: Flags, b: Flags) -> Flags = a & b;
         flags_or(&mut self, a: Flags, b: Flags) -> Flags = a | b;
         has_flags(&mut self, value: Value, flags: Flags) -> bool = self.function[value].flags().contains(flags);
         with_lane(&mut self, shape: Type, lane: Type) -> Type = shape.with_lane(lane);
-        k_compare(&mut self, cond: &IntCond, ty: Type, a: u128, b: u128) -> bool = eval::compare(*cond, ty, a, b);
+        k_compare(&mut self, cond: &IntCond, ty: Type, a: u128, b: u128) -> bool = eval::compare(*cond, ty, a & ty.mask(), b & ty.mask());
         k_eval(&mut self, op: &Opcode, ty: Type, a: u128, b: u128) -> Option<u128> = evaluate(*op, ty, ty, a, b);
         k_convert(&mut self, op: &Opcode, from: Type, to: Type, a: u128) -> u128 = evaluate(*op, from, to, a, 0).unwrap_or(0);
         k_power_over(&mut self, power: u128, divisor: u128) -> u128 = power_over(power as u32, divisor);

@@ -1,0 +1,80 @@
+//! Watching the optimiser, and holding it back.
+
+use std::fmt;
+
+use windlass_ir::{Function, Table, Value};
+
+use crate::egraph::RULE_NAMES;
+
+/// One of the rewrite rules.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Rule(pub(crate) u16);
+
+impl Rule {
+    /// Every rule, in the order in which they are tried.
+    pub fn all() -> impl ExactSizeIterator<Item = Self> {
+        (0..RULE_NAMES.len() as u16).map(Self)
+    }
+
+    /// Its place among [all](Self::all) rules.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    /// Its name in the rule files.
+    pub fn name(self) -> &'static str {
+        RULE_NAMES[self.index()]
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Something that the optimiser can leave out, and still give a right function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Step {
+    /// One run of the pass with this name.
+    Pass(&'static str),
+    /// One firing of a rule.
+    Rewrite(Rule),
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pass(name) => write!(f, "the pass `{name}`"),
+            Self::Rewrite(rule) => write!(f, "the rule `{}`", rule.name()),
+        }
+    }
+}
+
+/// Is told what the optimiser does.
+pub trait Observer {
+    /// Whether to take a step.
+    fn allow(&mut self, step: Step) -> bool;
+
+    /// Rules weren't tried on an instruction, because too many had fired in making it.
+    fn budget_exhausted(&mut self) {}
+
+    /// A pass has run. If it has given the values new handles, `renumbered` has them, or `Value::NONE`.
+    fn after_pass(
+        &mut self,
+        _name: &'static str,
+        _function: &Function,
+        _renumbered: Option<&Table<Value, Value>>,
+    ) {
+    }
+}
+
+/// An observer, if there is one. Without one, a step costs a test of this.
+pub(crate) type Watch<'a> = Option<&'a mut dyn Observer>;
+
+/// The same observer, for a shorter time.
+pub(crate) fn lend<'a>(watch: &'a mut Watch<'_>) -> Watch<'a> {
+    watch.as_mut().map(|observer| &mut **observer as _)
+}
