@@ -134,6 +134,11 @@ impl<'a> Outputs<'a> {
     }
 }
 
+/// Whether what is written to a path follows what was written before.
+pub fn is_stream(path: &Path) -> bool {
+    matches!(file_to_replace(path), Ok(None))
+}
+
 /// The canonical path of a file, which needn't exist yet, or `None` for a stream.
 fn file_to_replace(path: &Path) -> io::Result<Option<PathBuf>> {
     match path.metadata() {

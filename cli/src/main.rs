@@ -1,12 +1,17 @@
-//! The `windlass` command: compiles, runs, optimises and tests `.wir` and `.ll` files.
+//! The `windlass` command: compiles, runs, optimises, tests and debugs `.wir` and `.ll` files.
 
+mod bisect;
 mod compile;
+mod dot;
 mod files;
+mod html;
+mod predicate;
+mod reduce;
 mod run;
 mod test;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
@@ -60,6 +65,10 @@ enum Command {
         #[arg(long)]
         target: Option<String>,
     },
+    /// Shrink a module for as long as a command says that it still shows a fault
+    Reduce(reduce::Arguments),
+    /// Find the rewrite or pass with which a command first says that a fault shows
+    Bisect(bisect::Arguments),
 }
 
 /// How to compile.
@@ -83,6 +92,9 @@ struct Settings {
     /// Verify the optimiser's output and prove each register allocation right (slow)
     #[arg(long)]
     self_check: bool,
+    /// Let the mid-end take only this many steps, each a pass or a rewrite
+    #[arg(long, value_name = "N", env = bisect::FUEL)]
+    fuel: Option<u64>,
 }
 
 impl Settings {
@@ -91,8 +103,14 @@ impl Settings {
             Options::from([OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(self.level)]);
         options.threads = self.threads.map_or(0, usize::from);
         (options.frame_pointer, options.no_red_zone) = (self.frame_pointer, self.no_red_zone);
-        options.self_check = self.self_check;
+        (options.self_check, options.fuel) = (self.self_check, self.fuel);
         options
+    }
+
+    /// The target for an object: the one that is asked for, or else the input's own.
+    fn target_for(&self, input: &Input, path: &Path, triple: Option<&str>) -> Result<Target, Failure> {
+        let target = self.target(triple.or(input.triple.as_deref()), "baseline")?;
+        input.check_target(path, &target).map(|()| target)
     }
 
     fn target(&self, triple: Option<&str>, default_cpu: &str) -> Result<Target, Failure> {
@@ -103,7 +121,7 @@ impl Settings {
     }
 }
 
-fn opt(path: &std::path::Path, passes: Option<&str>) -> Result<(), Failure> {
+fn opt(path: &Path, passes: Option<&str>) -> Result<(), Failure> {
     let pipeline = passes
         .map_or_else(|| Ok(Pipeline::standard()), Pipeline::parse)
         .map_err(|error| error.to_string())?;
@@ -127,6 +145,8 @@ fn main() -> ExitCode {
         Command::Run { input, settings, interpret, args } => run::run(&input, &settings, interpret, args),
         Command::Opt { input, passes } => opt(&input, passes.as_deref()).map(|()| ExitCode::SUCCESS),
         Command::Test { paths, settings, target } => test::test(&paths, &settings, target.as_deref()),
+        Command::Reduce(arguments) => reduce::reduce(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Bisect(arguments) => bisect::bisect(&arguments).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|failure| {
         eprintln!("error: {failure}");

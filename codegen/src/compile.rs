@@ -9,6 +9,7 @@ use windlass_machine::{Backend, MachineCode, Settings};
 use windlass_mid::{Optimiser, Pipeline};
 
 use crate::Target;
+use crate::inspect::{Album, Inspector, Refusal, Rewrites, Snapshot};
 use crate::target::with_isa;
 
 /// A module with fewer instructions than this is compiled on the calling thread, as handing it over would cost more.
@@ -54,6 +55,11 @@ pub struct Options {
     /// Whether Windlass checks its own work: the mid-end's with the verifier, and the allocator's
     /// with a symbolic checker. That is many times slower.
     pub self_check: bool,
+    /// Whether the [`Report`] counts the mid-end's rewrites.
+    pub count_rewrites: bool,
+    /// How many steps the mid-end may take over the whole module, each a pass or a rewrite; see [`bisect`](crate::bisect).
+    /// With a limit, one thread compiles.
+    pub fuel: Option<u64>,
 }
 
 impl From<OptLevel> for Options {
@@ -76,6 +82,10 @@ pub struct Report {
     pub code_bytes: usize,
     /// The time of each pass over all threads, if [`Options::time_passes`] asked for it.
     pub passes: PassTimes,
+    /// The rules that fired, if [`Options::count_rewrites`] asked for them.
+    pub rewrites: Rewrites,
+    /// The first step that was left out, if [`Options::fuel`] ran out.
+    pub refused: Option<Refusal>,
 }
 
 /// The machine code of a module.
@@ -132,13 +142,20 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn compile(&self, symbol: Symbol, body: &Function, times: &mut PassTimes) -> Result<MachineCode> {
+    fn compile(
+        &self,
+        symbol: Symbol,
+        body: &Function,
+        times: &mut PassTimes,
+        inspector: &mut Option<Inspector>,
+    ) -> Result<MachineCode> {
+        inspector.iter_mut().for_each(|inspector| inspector.start(symbol, body));
         CONTEXT
             .with_borrow_mut(|context| {
                 let Context { function, optimiser, backend } = &mut **context;
                 function.clone_from(body);
                 if let Some(pipeline) = &self.pipeline {
-                    optimiser.run(pipeline, self.module, function, times)?;
+                    optimiser.run_observed(pipeline, self.module, function, times, inspector.as_mut().map(|inspector| inspector as _))?;
                     if self.options.self_check {
                         let verdict = windlass_ir::Verifier::default().verify(self.module, symbol, function);
                         verdict.map_err(|error| {
@@ -158,7 +175,11 @@ impl Job<'_> {
                 } = *self.options;
                 let quick = self.options.level == OptLevel::O0;
                 let settings = Settings { quick, frame_pointer, no_red_zone, check_allocation, keep_records };
-                with_isa!(self.target, isa => backend.compile(isa, settings, self.module, function, times))
+                let code = with_isa!(self.target, isa => backend.compile(isa, settings, self.module, function, times));
+                if let (Ok(code), Some(inspector)) = (&code, inspector) && inspector.is_recording() {
+                    with_isa!(self.target, isa => inspector.after_back_end(isa, backend, function, code));
+                }
+                code
             })
             .map_err(|error| error.in_symbol(&self.module[symbol].name))
     }
@@ -166,11 +187,16 @@ impl Job<'_> {
     fn compile_in_parallel(
         &self,
         bodies: &[(Symbol, &Function)],
-        times: &mut PassTimes,
+        report: &mut Report,
     ) -> Result<Vec<MachineCode>> {
         let each = |&(symbol, body): &(Symbol, &Function)| {
             let mut times = PassTimes::new(self.options.time_passes);
-            (self.compile(symbol, body, &mut times), times)
+            let mut inspector = Inspector::new(self.module, self.options, None);
+            (
+                self.compile(symbol, body, &mut times, &mut inspector),
+                times,
+                inspector.map(Inspector::into_rewrites),
+            )
         };
         let all = || bodies.par_iter().with_max_len(8).map(each).collect::<Vec<_>>();
         let results = match self.options.threads {
@@ -183,7 +209,11 @@ impl Job<'_> {
                 .install(all)
             }
         };
-        results.iter().flat_map(|result| result.1.totals()).for_each(|&(pass, time)| times.add(pass, time));
+        results
+            .iter()
+            .flat_map(|result| result.1.totals())
+            .for_each(|&(pass, time)| report.passes.add(pass, time));
+        results.iter().flat_map(|result| &result.2).for_each(|rewrites| report.rewrites.add(rewrites));
         // The first error in the module's order is the one reported, whatever the threads did.
         results.into_iter().map(|result| result.0).collect()
     }
@@ -201,6 +231,31 @@ pub fn compile_only<'m>(
     options: &Options,
     wanted: impl Fn(Symbol) -> bool,
 ) -> Result<Compiled<'m>> {
+    compile_into(module, target, options, &wanted, None)
+}
+
+/// Compiles a module, to see what each stage makes of the functions that `wanted` picks.
+/// After an error or a panic, `snapshots` has those that were taken before it.
+pub fn trace(
+    module: &Module,
+    target: &Target,
+    options: &Options,
+    wanted: impl Fn(Symbol) -> bool,
+    snapshots: &mut Vec<Snapshot>,
+) -> Result<()> {
+    let options = Options { listing: true, ..options.clone() };
+    // Every function uses fuel, so then none can be left out.
+    let is_compiled = |symbol| options.fuel.is_some() || wanted(symbol);
+    compile_into(module, target, &options, &is_compiled, Some(Album { wanted: &wanted, snapshots })).map(drop)
+}
+
+fn compile_into<'m>(
+    module: &'m Module,
+    target: &Target,
+    options: &Options,
+    wanted: &dyn Fn(Symbol) -> bool,
+    album: Option<Album>,
+) -> Result<Compiled<'m>> {
     let started = Instant::now();
     let bodies: Vec<_> =
         module.functions().filter(|&(symbol, _)| module.is_emitted(symbol) && wanted(symbol)).collect();
@@ -208,32 +263,45 @@ pub fn compile_only<'m>(
         module.functions().filter(|&(symbol, _)| module.is_emitted(symbol)).count() == bodies.len();
     let instructions = bodies.iter().map(|(_, body)| body.inst_count()).sum();
     let job = Job { module, target, options, pipeline: options.level.pipeline() };
-    let mut passes = PassTimes::new(options.time_passes);
-    let code = if options.threads == 1 || bodies.len() == 1 || instructions < PARALLEL_INSTRUCTIONS {
-        bodies.iter().map(|&(symbol, body)| job.compile(symbol, body, &mut passes)).collect::<Result<_>>()?
-    } else {
-        job.compile_in_parallel(&bodies, &mut passes)?
-    };
-    let code_bytes = code.iter().map(|code| code.bytes.len()).sum();
-    let functions: Vec<_> = bodies.iter().map(|body| body.0).zip(code).collect();
-    let report = Report {
-        compile_time: started.elapsed(),
-        functions: functions.len(),
+    let mut report = Report {
+        functions: bodies.len(),
         instructions,
-        code_bytes,
-        passes,
+        passes: PassTimes::new(options.time_passes),
+        ..Report::default()
     };
+    let is_in_order = options.threads == 1 || options.fuel.is_some() || album.is_some();
+    let code = if is_in_order || bodies.len() == 1 || instructions < PARALLEL_INSTRUCTIONS {
+        let mut inspector = Inspector::new(module, options, album);
+        let code = bodies
+            .iter()
+            .map(|&(symbol, body)| job.compile(symbol, body, &mut report.passes, &mut inspector))
+            .collect::<Result<_>>()?;
+        inspector.into_iter().for_each(|inspector| inspector.finish(&mut report));
+        code
+    } else {
+        job.compile_in_parallel(&bodies, &mut report)?
+    };
+    report.code_bytes = code.iter().map(|code| code.bytes.len()).sum();
+    let functions = bodies.iter().map(|body| body.0).zip(code).collect();
+    report.compile_time = started.elapsed();
     Ok(Compiled { module, target: target.clone(), functions, has_data: true, is_complete, report })
 }
 
 /// Runs passes of the mid-end on every function of a module, and gives what the printers among them say.
 /// After an error, the module is as it was.
 pub fn optimise(module: &mut Module, pipeline: &Pipeline) -> Result<String> {
-    let mut optimiser = Optimiser::default();
-    let mut bodies = Vec::new();
+    optimise_with_fuel(module, pipeline, None)
+}
+
+/// The same, taking the steps that a compilation with this [fuel](Options::fuel) would take.
+pub fn optimise_with_fuel(module: &mut Module, pipeline: &Pipeline, fuel: Option<u64>) -> Result<String> {
+    let (mut optimiser, mut bodies) = (Optimiser::default(), Vec::new());
+    let mut inspector = Inspector::new(module, &Options { fuel, ..Options::default() }, None);
     for (symbol, body) in module.functions() {
         let mut body = body.clone();
-        let run = optimiser.run(pipeline, module, &mut body, &mut PassTimes::default());
+        let observer =
+            inspector.as_mut().filter(|_| module.is_emitted(symbol)).map(|inspector| inspector as _);
+        let run = optimiser.run_observed(pipeline, module, &mut body, &mut PassTimes::default(), observer);
         run.map_err(|error| error.in_symbol(&module[symbol].name))?;
         bodies.push((symbol, body));
     }

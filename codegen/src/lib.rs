@@ -28,13 +28,17 @@ compile_error!("Windlass needs at least one of its features `x64` and `aarch64`"
 
 mod assembly;
 mod compile;
+mod inspect;
 mod jit;
 pub mod mc;
 mod object;
 mod sections;
 mod target;
 
-pub use compile::{Compiled, OptLevel, Options, Report, compile, compile_only, optimise};
+pub use compile::{
+    Compiled, OptLevel, Options, Report, compile, compile_only, optimise, optimise_with_fuel, trace,
+};
+pub use inspect::{Refusal, Rewrites, Snapshot, bisect};
 pub use jit::{EntryPoint, Jit, JitBuilder, Scalar};
 pub use target::Target;
 pub use windlass_ir as ir;
@@ -44,4 +48,4 @@ pub use windlass_ir::{
     Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature, SourceLoc, Symbol, SymbolInfo,
     TrapCode, Type, Value, Visibility,
 };
-pub use windlass_mid::Pipeline;
+pub use windlass_mid::{Pipeline, Rule, Step};

@@ -170,6 +170,10 @@ impl Isa for Aarch64 {
         &table::row(op).shape
     }
 
+    fn row_name(op: u16) -> String {
+        table::Op::of(op).map(|op| format!("{op:?}")).unwrap_or_default()
+    }
+
     fn anchors(frame: &Frame) -> Anchors {
         frame::anchors(frame)
     }

@@ -5,9 +5,11 @@ use windlass_ir::{Function, Module, PassTimes, Result};
 
 use crate::abi::Convention;
 use crate::code::Code;
+use crate::describe::Describer;
 use crate::emit::Emitter;
 use crate::layout::Layout;
 use crate::regalloc::{Allocated, Allocator, QuickAllocator, Registers};
+use crate::syntax::Namer;
 use crate::wrap::Framed;
 use crate::{Frame, Isa, MachineCode, Stream, legalise, regalloc, select};
 
@@ -93,6 +95,12 @@ impl Backend {
             );
         });
         times.time("emit", || self.emitter.run::<I>(&self.code, &self.stream, settings.keep_records))
+    }
+
+    /// The records of the function that has just been compiled, after each stage that has them in blocks.
+    pub fn describe<I: Isa>(&self, function: &Function, names: Namer<'_>) -> [(&'static str, String); 2] {
+        let describer = Describer::new(function, &self.selector.registers, &self.code, names);
+        [("select", describer.selected::<I>()), ("allocate", describer.allocated::<I>(&self.allocated))]
     }
 
     /// Says whether the prologue may stand elsewhere than at the entry.

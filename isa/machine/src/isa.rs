@@ -58,6 +58,9 @@ pub trait Isa {
     /// How an opcode, one of the ISA's own or a shared one, uses its slots.
     fn shape(op: u16) -> &'static Shape;
 
+    /// The name of the table's row for one of the ISA's own opcodes.
+    fn row_name(op: u16) -> String;
+
     /// Whether this record must keep its shape's tie, and doesn't merely prefer to.
     fn needs_tie(_inst: &McInst) -> bool {
         true

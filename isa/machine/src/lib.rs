@@ -13,6 +13,7 @@
 pub mod abi;
 mod backend;
 mod code;
+mod describe;
 mod emit;
 mod frame;
 mod isa;

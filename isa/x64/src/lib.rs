@@ -193,6 +193,10 @@ impl Isa for X64 {
         &table::row(op).shape
     }
 
+    fn row_name(op: u16) -> String {
+        table::Op::of(op).map(|op| format!("{op:?}")).unwrap_or_default()
+    }
+
     #[inline]
     fn needs_tie(inst: &McInst) -> bool {
         let can_be_lea = (inst.op == Op::Sum.code() || inst.op == Op::SumImm.code()) && !inst.is_memory();

@@ -52,7 +52,7 @@ impl Usage {
 pub(crate) struct Scratch {
     usage: Table<Value, Usage>,
     /// The register of each value and temporary, once that is known.
-    registers: Table<VReg, VReg>,
+    pub registers: Table<VReg, VReg>,
     /// The values whose tiles gave another value's register, each with that value.
     aliases: Vec<(VReg, VReg)>,
     constants_read: Vec<Value>,
@@ -87,7 +87,7 @@ pub(crate) fn run<I: Isa>(
 ) -> Result<()> {
     code.clear(function.slots.len());
     code.blocks.reset(loops.order().len(), BlockInfo::default());
-    state.registers.reset(function.value_count(), VReg::default());
+    state.registers.reset(function.value_count(), VReg::NONE);
     state.aliases.clear();
     state.constants_read.clear();
     state.pool_labels.clear();

@@ -4,8 +4,15 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Output};
 
-pub fn windlass(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_windlass")).args(args).output().expect("the binary runs")
+/// Where lowering rules note that they have fired.
+pub const RULE_LOG: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/rules.log");
+
+fn windlass(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_windlass"))
+        .env("WINDLASS_RULE_LOG", RULE_LOG)
+        .args(args)
+        .output()
+        .expect("the binary runs")
 }
 
 const EMULATED: [&[&str]; 2] =
@@ -17,6 +24,10 @@ pub fn targets() -> Vec<&'static [&'static str]> {
         .into_iter()
         .chain(EMULATED.into_iter().filter(|_| cfg!(feature = "tool-tests")))
         .collect()
+}
+
+pub fn is_aarch64(target: &[&str]) -> bool {
+    target.contains(&"aarch64-linux-gnu")
 }
 
 /// Runs `windlass test` on a path at each level for a target, and expects every line to pass.

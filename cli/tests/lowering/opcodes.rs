@@ -3,14 +3,15 @@
 //! Each operation is compiled with its operands as arguments, as loads, and with the last one a
 //! constant, because each of those selects different instructions.
 
-mod common;
-
 use std::fmt::Write;
 
+use libtest_mimic::Trial;
 use windlass::ir::interp::{Interpreter, StopKind, Val};
 use windlass::ir::text::display_lanes;
 use windlass::ir::{Effect, ImmKind, Immediate, Inst, eval};
 use windlass::{Flags, FloatCond, IntCond, Linkage, Mem, Module, Opcode, Ordering, Signature, Symbol, Type};
+
+use crate::running;
 
 const INTEGERS: &str = "i1 i5 i8 i16 i24 i32 i47 i64 i100 i128";
 const FLOATS: &str = "f16 f32 f64 f80 f128";
@@ -264,7 +265,7 @@ fn test_file(op: Opcode, has_f80: bool) -> String {
     module.to_string() + &lines.collect::<String>()
 }
 
-fn main() {
+pub fn trials() -> impl Iterator<Item = Trial> {
     let is_computing = |op: &&Opcode| {
         let (info, is_atomic) = (op.info(), (Opcode::AtomicXchg..=Opcode::Cmpxchg).contains(op));
         (matches!(info.effect, Effect::Pure | Effect::Partial) || is_atomic)
@@ -272,15 +273,14 @@ fn main() {
             && !info.internal
     };
     let trial = |&op: &Opcode| {
-        libtest_mimic::Trial::test(op.name(), move || {
+        Trial::test(op.name(), move || {
             let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.wir", op.name()));
-            for target in common::targets() {
-                std::fs::write(&path, test_file(op, !target.contains(&"aarch64-linux-gnu")))?;
-                common::passes_everywhere(&path, target);
+            for target in running::targets() {
+                std::fs::write(&path, test_file(op, !running::is_aarch64(target)))?;
+                running::passes_everywhere(&path, target);
             }
             Ok(())
         })
     };
-    let trials = Opcode::ALL.iter().filter(is_computing).map(trial).collect();
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();
+    Opcode::ALL.iter().filter(is_computing).map(trial)
 }

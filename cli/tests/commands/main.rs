@@ -1,5 +1,7 @@
 //! The commands, as a user calls them.
 
+mod debugging;
+
 use std::path::PathBuf;
 use std::process::Command;
 
