@@ -28,7 +28,7 @@ pub fn is_module(path: &Path) -> bool {
     has_extension(path, "wir") || has_extension(path, "ll")
 }
 
-fn has_extension(path: &Path, wanted: &str) -> bool {
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 

@@ -21,6 +21,8 @@ pub(super) enum Edit {
     Constant(u128),
     /// Drops an instruction, whose users get the operand at this index.
     Operand(usize),
+    /// Drops an instruction, whose users get the first of the function's parameters that has its type.
+    Parameter,
     /// Appends a block to the one that jumps to it.
     Merge,
     DropFlags,
@@ -96,6 +98,7 @@ impl Edit {
         Self::Operand(1),
         Self::Operand(2),
         Self::Constant(1),
+        Self::Parameter,
         Self::Merge,
         Self::DropFlags,
     ];
@@ -159,6 +162,7 @@ impl Edit {
                 !is_projection
                     && body.operands(value).get(index).is_some_and(|&operand| body.ty(operand) == inst.ty)
             }
+            Self::Parameter => !is_projection && parameter_like(body, value).is_some(),
             Self::Merge => {
                 inst.op == Opcode::Jump
                     && edges[0].target != Block::ENTRY
@@ -193,6 +197,7 @@ impl Edit {
                 replaced.insert(value, if ty == Type::VOID { Value::NONE } else { body.constant(ty, bits) });
             }
             Self::Operand(index) => _ = replaced.insert(value, body.operands(value)[index]),
+            Self::Parameter => replaced.extend(parameter_like(body, value).map(|param| (value, param))),
             Self::Merge => {
                 let edge = body.edges(block)[0];
                 replaced.extend(
@@ -209,6 +214,10 @@ impl Edit {
             Self::DropFlags => body[value] = body[value].with_flags(Flags::empty()),
         }
     }
+}
+
+fn parameter_like(body: &Function, value: Value) -> Option<Value> {
+    body.params(Block::ENTRY).iter().copied().find(|&param| body.ty(param) == body.ty(value))
 }
 
 /// Drops the blocks that are no longer reached and the values that were replaced, with a dropped call's further results.

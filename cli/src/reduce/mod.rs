@@ -42,6 +42,12 @@ struct Reducer<'a> {
 
 pub fn reduce(arguments: &Arguments) -> Result<(), Failure> {
     let (input, output) = (Input::read(&arguments.input)?, &arguments.output);
+    if files::has_extension(output, "ll") {
+        return Err(format!(
+            "{}: the result is .wir text, which this name would have read as LLVM IR",
+            output.display()
+        ));
+    }
     let folder = tempfile::tempdir().map_err(|cause| format!("a temporary folder can't be made: {cause}"))?;
     let mut reducer = Reducer {
         predicate: Predicate::new(&arguments.predicate),

@@ -37,9 +37,9 @@ done:
 
 const AWKWARD: &str = r#"
 func @"<script>\22&lt;\5c %v1"(%x: i1) -> i32 {
-"</pre>":
-    br %x, "a\22\5cl", b
-"a\22\5cl":
+start "</pre>":
+    br %x, a, b
+a "a\22\5cl":
     %r = call @"<script>\22&lt;\5c %v1"(false)
     ret %r
 b:
@@ -73,7 +73,7 @@ fn reduce_leaves_only_what_the_fault_needs() {
     let folder = Folder::with("a.wir", PROGRAM);
     folder.predicate(SHIFTS_RIGHT);
     folder.succeeds("reduce a.wir -o small.wir -- sh p.sh");
-    let expected = "func @scale(%0: i32, %1: i32) -> i32 {\n    %2 = udiv %0, 8\n    ret %2\n}";
+    let expected = "version 1\n\nfunc @scale(%0: i32, %1: i32) -> i32 {\n    %2 = udiv %0, 8\n    ret %2\n}";
     assert_eq!(folder.read("small.wir").trim(), expected);
     assert_eq!(folder.succeeds("reduce a.wir -o - -- sh p.sh {} ignored").trim(), expected);
 }
@@ -83,8 +83,8 @@ fn reduce_keeps_run_lines_and_outlasts_a_command_that_hangs() {
     let folder =
         Folder::with("a.wir", "func @f() -> i32 {\n %a = add i32 1, 2\n ret 7\n}\n; run: @f() == 7\n");
     folder.predicate(r#"grep -q run: "$1" || sleep 600; "$W" test "$1" | grep -q '^1 passed'"#);
-    let reduced = folder.succeeds("reduce a.wir -o - --timeout 5 -- sh p.sh");
-    assert_eq!(reduced.trim(), "func @f() -> i32 {\n    ret 7\n}\n; run: @f() == 7");
+    let reduced = folder.succeeds("reduce a.wir -o - --timeout 3 -- sh p.sh");
+    assert_eq!(reduced.trim(), "version 1\n\nfunc @f() -> i32 {\n    ret 7\n}\n; run: @f() == 7");
 }
 
 #[test]
@@ -92,6 +92,7 @@ fn a_fault_must_show_to_begin_with() {
     let folder = Folder::with("a.wir", PROGRAM);
     folder.refuses("reduce a.wir -o small.wir -- false", &["a.wir", "must exit with 0"]);
     folder.refuses("reduce a.wir -o small.wir -- ./missing", &["./missing can't be run"]);
+    folder.refuses("reduce a.wir -o small.ll -- true", &["small.ll", ".wir"]);
     folder.refuses("bisect a.wir -- false", &["a.wir", "doesn't show"]);
 }
 

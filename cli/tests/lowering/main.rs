@@ -15,13 +15,8 @@ fn file_trials() -> impl Iterator<Item = Trial> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files");
     let paths: BTreeSet<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.into_iter().map(|path| {
-        let name = path.file_name().unwrap().to_string_lossy().into_owned();
-        Trial::test(name.clone(), move || {
-            let is_for = |target: &&[&str]| !(name.starts_with("x64_") && running::is_aarch64(target));
-            running::targets()
-                .into_iter()
-                .filter(is_for)
-                .for_each(|target| running::passes_everywhere(&path, target));
+        Trial::test(path.file_name().unwrap().to_string_lossy().into_owned(), move || {
+            running::targets().iter().for_each(|target| running::passes_everywhere(&path, target));
             Ok(())
         })
     })

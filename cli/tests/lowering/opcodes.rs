@@ -276,7 +276,7 @@ pub fn trials() -> impl Iterator<Item = Trial> {
         Trial::test(op.name(), move || {
             let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.wir", op.name()));
             for target in running::targets() {
-                std::fs::write(&path, test_file(op, !running::is_aarch64(target)))?;
+                std::fs::write(&path, test_file(op, !target.contains(&"aarch64-linux-gnu")))?;
                 running::passes_everywhere(&path, target);
             }
             Ok(())

@@ -26,10 +26,6 @@ pub fn targets() -> Vec<&'static [&'static str]> {
         .collect()
 }
 
-pub fn is_aarch64(target: &[&str]) -> bool {
-    target.contains(&"aarch64-linux-gnu")
-}
-
 /// Runs `windlass test` on a path at each level for a target, and expects every line to pass.
 pub fn passes_everywhere(path: &Path, target: &[&str]) {
     for level in ["-O0", "-O1"] {
