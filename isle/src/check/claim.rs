@@ -100,9 +100,10 @@ impl Claim {
                 self.case.path.conditions.push(returns);
             }
         }
+        let subjects: Vec<_> = self.case.path.facts.iter().map(|fact| self.case.path.find(fact.of)).collect();
         let Path { formula, facts, conditions, .. } = &mut self.case.path;
-        for fact in facts {
-            for &lane in &self.case.lanes[fact.of.0] {
+        for (fact, subject) in facts.iter().zip(subjects) {
+            for &lane in &self.case.lanes[subject.0] {
                 let (is_poison, ty) = (formula.is_poison(lane), formula.ty(lane).as_int());
                 let bounded = formula.convert(fact.bound, ty, ty, &[lane, fact.answer]);
                 let kept = formula.compare(IntCond::Eq, bounded, lane);
@@ -199,7 +200,7 @@ impl Claim {
         first.unwrap_or_else(|| formula.literal(Type::I8, 0))
     }
 
-    /// A promise on a pure instruction that the rule neither reads nor reuses would only make the old value poison
+    /// A promise on a pure instruction that the rule doesn't read, reuse or analyse would only make the old value poison
     /// more often, so leaving it out is the hardest case.
     fn flags(&mut self, value: Value) -> Term {
         let (path, old) = (&mut self.case.path, self.case.old);
@@ -208,6 +209,7 @@ impl Claim {
             |user| (path.node(user).is_built || Some(user) == self.case.new) && path.contains(user, value);
         let matters = self.law == Law::Equal
             || path.node(value).flags.is_some()
+            || path.facts.iter().any(|fact| path.contains(fact.of, value))
             || path.opcode(value).is_some_and(|op| op.effect() == Effect::Partial)
             || (0..path.nodes.len()).map(Value).any(is_reused);
         if matters && !(self.law == Law::RefinesWithoutFlags && value == old) {
@@ -309,12 +311,11 @@ impl Claim {
         let formula = &mut self.case.path.formula;
         let (width, start) = (formula.ty(parts[0]).bits() as usize, index * ty.bits() as usize);
         let mut bits = formula.number(0);
-        for part in start / width..(start + ty.bits() as usize).div_ceil(width) {
+        let end = (start + ty.bits() as usize).div_ceil(width);
+        for (part, &term) in parts.iter().enumerate().take(end).skip(start / width) {
             let op = if part * width < start { Opcode::Lshr } else { Opcode::Shl };
-            let operands = [
-                formula.resize(parts[part], Type::I128),
-                formula.number(start.abs_diff(part * width) as u128),
-            ];
+            let operands =
+                [formula.resize(term, Type::I128), formula.number(start.abs_diff(part * width) as u128)];
             let placed = formula.apply(op, &operands);
             bits = formula.apply(Opcode::Or, &[bits, placed]);
         }

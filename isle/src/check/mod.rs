@@ -54,8 +54,8 @@ use search::Search;
 use solver::{Answer, Solver};
 use walk::{Program, Walk};
 
-/// A case whose types have no more bits than this is evaluated at every point.
-const SMALL_BITS: u32 = 4;
+/// A case whose types have no more bits than this is evaluated at every point, if it has no more points than this.
+const SMALL: (u32, f64) = (4, 4e6);
 /// How many more points of a rule go on its wider cases, the smallest first.
 const SPARE_POINTS: f64 = 100_000.0;
 /// How many values are drawn for the cases that are left, together, and at least for each.
@@ -247,7 +247,7 @@ fn evaluate(cases: &[Case], effort: usize, verdict: &mut Verdict) -> Result<(), 
     let (mut spare, mut rng) = (SPARE_POINTS * effort as f64, fastrand::Rng::with_seed(effort as u64));
     verdict.exhausted = 0;
     for (search, case) in &mut searches {
-        let is_small = case.types().all(|ty| ty.bits() <= SMALL_BITS);
+        let is_small = case.types().all(|ty| ty.bits() <= SMALL.0) && search.size() <= SMALL.1;
         spare -= if is_small { 0.0 } else { search.size() };
         let point = if is_small || spare >= 0.0 {
             verdict.exhausted += 1;

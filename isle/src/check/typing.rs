@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Effect, Linkage, Module, Opcode, Signature, Type};
+use windlass_ir::{Effect, Linkage, Module, Opcode, Signature, Type, TypeRule};
 
 /// Each type that a value of a pattern is tried at. The odd widths catch what holds only for powers of two.
 pub(super) static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| {
@@ -12,8 +12,10 @@ pub(super) static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| {
 });
 
 /// For an opcode and its result, each list of operands.
-static TYPINGS: LazyLock<FxHashMap<(Opcode, Type), Vec<Vec<Type>>>> = LazyLock::new(|| {
-    let mut table = FxHashMap::<_, Vec<_>>::default();
+type Typings = FxHashMap<(Opcode, Type), Vec<Vec<Type>>>;
+
+static TYPINGS: LazyLock<Typings> = LazyLock::new(|| {
+    let mut table = Typings::default();
     for &op in Opcode::ALL.iter().filter(|&&op| is_modelled(op)) {
         let mut lists = vec![Vec::new()];
         for &(_, rule) in op.info().operands {
@@ -33,7 +35,7 @@ static TYPINGS: LazyLock<FxHashMap<(Opcode, Type), Vec<Vec<Type>>>> = LazyLock::
     table
 });
 
-fn candidates(rule: windlass_ir::TypeRule, earlier: &[Type]) -> Vec<Type> {
+fn candidates(rule: TypeRule, earlier: &[Type]) -> Vec<Type> {
     let [first, second] = [0, 1].map(|index| earlier.get(index).copied().unwrap_or(Type::VOID));
     rule.exact(first, second).map_or_else(|| TYPES.clone(), |ty| vec![ty])
 }
