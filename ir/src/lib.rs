@@ -13,6 +13,7 @@ mod immediates;
 mod inst;
 pub mod interp;
 mod layout;
+pub mod limits;
 mod module;
 mod opcode;
 mod routine;

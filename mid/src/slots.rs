@@ -4,6 +4,9 @@
 //! and by plain loads and stores that divide it into a few fields. One walk finds those slots. A
 //! second turns their accesses into those of a variable for each field, for which [`SsaBuilder`] adds
 //! block parameters. Fresh memory holds any fixed bits, so zero will do.
+//!
+//! Fields times edges block arguments could be needed. Where that is past a budget, a rehearsal of
+//! the second walk finds the slots that the budget has no room for, and those stay in memory.
 
 use windlass_ir::ssa::{SsaBuilder, Substitution};
 use windlass_ir::{
@@ -16,6 +19,8 @@ use crate::flow::Flow;
 const MAX_FIELDS: usize = 16;
 /// The most `ptradd`s between a promoted slot and an access.
 const MAX_OFFSETS: usize = 4;
+/// The block arguments that may be added to any function, and how many more for each instruction.
+const BUDGET: (usize, usize) = (1 << 20, 16);
 
 #[derive(Clone, Copy, Default)]
 struct Usage {
@@ -26,6 +31,7 @@ struct Usage {
 /// Part of a slot that is accessed as one type, and as others that convert to it by `bitcast`.
 #[derive(Clone, Copy)]
 struct Field {
+    slot: Slot,
     offset: u64,
     ty: Type,
     /// The field of the same slot that was found before this one.
@@ -70,12 +76,12 @@ impl SlotsToSsa {
         if function.slots.is_empty() || !self.classify(module, function) {
             return;
         }
-        self.ssa.clear();
-        self.substitution.clear();
-        for field in self.fields.iter() {
-            self.ssa.variable(field.ty);
-        }
         flow.compute_dominators(function);
+        if self.fields.len() * function.edge_count() > BUDGET.0 {
+            self.keep_to_budget(function, flow);
+        }
+        self.start_log();
+        self.substitution.clear();
         for &block in flow.dominators.preorder() {
             function.retain_insts(block, |function, value| self.rewrite(function, block, value));
         }
@@ -84,6 +90,34 @@ impl SlotsToSsa {
         }
         self.ssa.resolve(function, &flow.cfg, &flow.dominators, &mut self.substitution);
         self.substitution.apply(function);
+    }
+
+    fn start_log(&mut self) {
+        self.ssa.clear();
+        for field in self.fields.iter() {
+            self.ssa.variable(field.ty);
+        }
+    }
+
+    fn keep_to_budget(&mut self, function: &Function, flow: &Flow) {
+        self.start_log();
+        for &block in flow.dominators.preorder() {
+            for &value in function.insts(block) {
+                let Some((slot, offset)) = self.promoted_place(function, value) else { continue };
+                for variable in fields_from(&self.fields, self.usage[slot].latest) {
+                    match (function[value].op, self.fields[variable].offset == offset) {
+                        (Opcode::Load, true) => _ = self.ssa.get(block, variable, || value),
+                        (Opcode::Store, true) | (Opcode::LifetimeStart, _) => {
+                            self.ssa.set(block, variable, value)
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        let budget = BUDGET.0 + BUDGET.1 * function.inst_count();
+        let leave_in_memory = |variable| self.usage[self.fields[variable].slot].escapes = true;
+        self.ssa.over_budget(budget, function, &flow.cfg, &flow.dominators, leave_in_memory);
     }
 
     /// Finds how each slot is used, and says whether any can be promoted.
@@ -146,7 +180,7 @@ impl SlotsToSsa {
                 return false;
             }
         }
-        self.usage[slot].latest = Some(self.fields.add(Field { offset, ty, previous }));
+        self.usage[slot].latest = Some(self.fields.add(Field { slot, offset, ty, previous }));
         true
     }
 

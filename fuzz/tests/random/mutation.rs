@@ -99,7 +99,9 @@ fn mutated_wir_gives_only_errors() {
     read_wir(WIR).unwrap();
     campaign::each(4000, |choices| {
         let seed = match choices.one_in(2) {
-            true => programs::generate(Kind::Ordinary, &mut choices.fork()).module.to_string(),
+            true => programs::generate(choices.pick(&[Kind::Plain, Kind::Ordinary]), &mut choices.fork())
+                .module
+                .to_string(),
             false => SEEDS[choices.below(SEEDS.len())].clone(),
         };
         check(&seed, "mutant.wir", read_wir, choices)

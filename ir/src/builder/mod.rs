@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Block, Edge, Effect, EntityRef, Error, Flags, Function, Immediate, Inst, Module, Opcode, Result, SigId,
-    Slot, SourceLoc, StackSlot, Symbol, Table, Type, Value, Verifier,
+    Slot, SourceLoc, StackSlot, Symbol, Table, Type, Value, Verifier, limits,
 };
 
 /// A function with more values than this takes the builder's memory with it, which saves a copy.
@@ -76,12 +76,14 @@ impl<'m> FunctionBuilder<'m> {
             return Err(error.in_symbol(&self.module[self.symbol].name));
         }
         let Scratch { function, placed, params, ended, variables, verifier } = &mut *self.state;
+        let in_function = |error: Error| error.in_symbol(&self.module[self.symbol].name);
+        limits::check_size(function).map_err(in_function)?;
         params.distribute(function, Function::params_span_mut);
         placed.distribute(function, Function::insts_span_mut);
         end_unused_blocks(function, ended);
         // Variables change no edge, so they can share the verifier's analyses.
         verifier.analyse(function);
-        variables.resolve(function, verifier);
+        variables.resolve(function, verifier).map_err(in_function)?;
         self.module.timing_verifier(|module| verifier.verify_analysed(module, self.symbol, function))?;
         if function.value_count() > LARGE {
             self.module.define_verified(self.symbol, std::mem::take(function));

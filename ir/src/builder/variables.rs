@@ -2,7 +2,7 @@
 
 use super::FunctionBuilder;
 use crate::ssa::{SsaBuilder, Substitution};
-use crate::{Function, Inst, Opcode, Type, Value, Variable, Verifier};
+use crate::{Function, Inst, Opcode, Result, Type, Value, Variable, Verifier, limits};
 
 /// The variables of one function, and the memory for resolving them.
 #[derive(Default)]
@@ -12,12 +12,16 @@ pub(super) struct Variables {
 }
 
 impl Variables {
-    pub(super) fn resolve(&mut self, function: &mut Function, analysed: &Verifier) {
+    pub(super) fn resolve(&mut self, function: &mut Function, analysed: &Verifier) -> Result<()> {
         if self.ssa.has_stand_ins() {
             self.substitution.clear();
-            self.ssa.resolve(function, &analysed.cfg, &analysed.dominators, &mut self.substitution);
+            let (most, Verifier { cfg, dominators, .. }) = (limits::BLOCK_ARGUMENTS, analysed);
+            if !self.ssa.resolve_within(most, function, cfg, dominators, &mut self.substitution) {
+                return Err(limits::exceeded(most, "block arguments"));
+            }
             self.substitution.apply(function);
         }
+        Ok(())
     }
 }
 

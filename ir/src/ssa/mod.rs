@@ -166,23 +166,59 @@ impl SsaBuilder {
         dominators: &Dominators,
         substitution: &mut Substitution,
     ) {
-        let Self { variables, log, by_variable, frontier, sweep, .. } = self;
-        log.retain_mut(|access| {
+        self.resolve_within(usize::MAX, function, cfg, dominators, substitution);
+    }
+
+    /// Adds up the most block arguments that each variable could need, and once that is past `budget`,
+    /// reports every further one that is read outside the block that set it. Logged values aren't looked at.
+    pub fn over_budget(
+        &mut self,
+        budget: usize,
+        function: &Function,
+        cfg: &Cfg,
+        dominators: &Dominators,
+        mut report: impl FnMut(Variable),
+    ) {
+        self.prepare(function, dominators);
+        let mut spent = 0;
+        for variable in self.variables.keys().filter(|&variable| self.variables[variable].is_read) {
+            if spent <= budget {
+                let (reached, _) = in_preorder(&mut self.by_variable[variable], cfg);
+                self.sweep.find_joins(&mut self.frontier, dominators, reached);
+                spent += self.sweep.joins.iter().map(|join| cfg.preds(join.block).len()).sum::<usize>();
+            }
+            if spent > budget {
+                report(variable);
+            }
+        }
+    }
+
+    fn prepare(&mut self, function: &Function, dominators: &Dominators) {
+        self.log.retain_mut(|access| {
             access.subtree = dominators.subtree(access.block);
-            variables[access.variable].is_read
+            self.variables[access.variable].is_read
         });
-        by_variable.rebuild(variables.len(), log.iter().map(|access| (access.variable, *access)));
-        frontier.compute(function, dominators);
+        self.by_variable
+            .rebuild(self.variables.len(), self.log.iter().map(|access| (access.variable, *access)));
+        self.frontier.compute(function, dominators);
+    }
+
+    /// As [`resolve`](Self::resolve), but gives up past `limit` arguments, and says whether it finished.
+    pub(crate) fn resolve_within(
+        &mut self,
+        limit: usize,
+        function: &mut Function,
+        cfg: &Cfg,
+        dominators: &Dominators,
+        substitution: &mut Substitution,
+    ) -> bool {
+        self.prepare(function, dominators);
+        let Self { variables, by_variable, frontier, sweep, .. } = self;
         sweep.params.clear();
         sweep.args.clear();
         for variable in variables.keys().filter(|&variable| variables[variable].is_read) {
-            let (accesses, ty) = (&mut by_variable[variable], variables[variable].ty);
-            let position = |access: &Access| access.subtree.start;
-            if !accesses.is_sorted_by_key(position) {
-                accesses.sort_by_key(position);
-            }
-            let (reached, unreached) =
-                accesses.split_at(accesses.partition_point(|access| cfg.is_reachable(access.block)));
+            let ty = variables[variable].ty;
+            let (reached, unreached) = in_preorder(&mut by_variable[variable], cfg);
             for read in unreached.iter().filter(|access| !access.is_set) {
                 substitution.replace(read.value, function.constant(ty, 0));
             }
@@ -190,11 +226,25 @@ impl SsaBuilder {
             let first_param = sweep.params.len();
             sweep.resolve_reads(function, substitution, ty, reached);
             sweep.find_arguments(function, cfg, dominators, first_param);
+            if sweep.args.len() > limit {
+                return false;
+            }
         }
         sweep.params.sort_by_key(|param| param.position);
         sweep.drop_trivial_params(substitution);
         self.sweep.add_params(function, cfg, dominators);
+        true
     }
+}
+
+/// Sorts one variable's accesses, and gives those that can be reached and those that can't.
+#[inline]
+fn in_preorder<'a>(accesses: &'a mut [Access], cfg: &Cfg) -> (&'a [Access], &'a [Access]) {
+    let position = |access: &Access| access.subtree.start;
+    if !accesses.is_sorted_by_key(position) {
+        accesses.sort_by_key(position);
+    }
+    accesses.split_at(accesses.partition_point(|access| cfg.is_reachable(access.block)))
 }
 
 impl Sweep {

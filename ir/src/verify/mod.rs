@@ -13,7 +13,7 @@ pub(crate) use symbols::{data, declaration, signature};
 use crate::analysis::{Cfg, Dominators};
 use crate::{
     Block, Effect, EntityRef, Error, Function, Inst, Module, Opcode, Result, Slot, Span, Symbol, Table, Type,
-    Value,
+    Value, limits,
 };
 
 /// Returns an error with a formatted cause unless the condition holds.
@@ -137,6 +137,7 @@ impl Verifier {
         analyse: fn(&mut Self, &Function),
     ) -> Result<()> {
         ensure!(function.block_count() > 0, "the body has no entry block");
+        limits::check_size(function)?;
         for slot in function.slots.iter() {
             ensure!(
                 slot.align.is_power_of_two(),
@@ -154,6 +155,9 @@ impl Verifier {
         self.known.push(Known::new(Type::VOID, false));
         function.blocks().try_for_each(|block| self.check_shape(function, block))?;
         self.at = NOWHERE;
+        let arguments =
+            function.blocks().flat_map(|block| function.edges(block)).map(|edge| edge.args.len as usize);
+        limits::check(arguments.sum(), limits::BLOCK_ARGUMENTS, "block arguments")?;
         check_entry(module, function)?;
         function.blocks().try_for_each(|block| self.check_block(module, function, block))
     }

@@ -3,11 +3,13 @@
 use super::ensure;
 use crate::{
     Data, DataRelocKind, EntityRef, Error, ErrorKind, Layout, Module, Param, Passing, Result, Signature,
-    SymbolInfo, Type,
+    SymbolInfo, Type, limits,
 };
 
 pub(crate) fn signature(signature: &Signature) -> Result<()> {
     let count = signature.params.len();
+    limits::check(count, limits::PARAMETERS, "parameters")?;
+    limits::check(signature.results.len(), limits::PARAMETERS, "results")?;
     ensure!(
         signature.named_params.is_none_or(|named| named as usize <= count),
         "the signature names more parameters than its {count}"

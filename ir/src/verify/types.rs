@@ -3,7 +3,7 @@
 use super::ensure;
 use crate::{
     EntityRef, Function, ImmKind, Inst, Mem, Module, Opcode, Ordering, Param, Result, SigId, TrapCode, Type,
-    TypeRule, Value,
+    TypeRule, Value, limits,
 };
 
 /// One instruction, whose operands are known to be values of the function.
@@ -224,6 +224,7 @@ impl Check<'_> {
         ensure!(id.index() < self.module.signature_count(), "the signature is from another module");
         let (signature, mut args) = (&self.module[id], &self.operands[1..]);
         if signature.named_params.is_some() {
+            limits::check(args.len(), limits::PARAMETERS, "arguments")?;
             args = &args[..args.len().min(signature.params.len())];
         }
         self.values_match("argument", args, &signature.params)?;
