@@ -27,7 +27,7 @@ use choices::Choices;
 use programs::{Kind, Program, Reach};
 use tape::{Tape, Tapes};
 
-const QUICK_PROGRAMS: u32 = 1500;
+const QUICK_PROGRAMS: u32 = 3000;
 const INPUTS: usize = 4;
 
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.

@@ -30,7 +30,8 @@ impl Generator<'_, '_> {
             });
         }
         self.b.switch_to(blocks[length]);
-        self.statements(4, 1);
+        self.statements(3, 1);
+        self.part(|this| this.statement(1));
         self.leave();
     }
 

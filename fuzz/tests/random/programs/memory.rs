@@ -174,7 +174,7 @@ impl Generator<'_, '_> {
             let bytes = self.choices.pick(&[4, 1, 4, 8]);
             address = self.offset(address, bytes);
         }
-        if self.features.rare_opcodes && self.choices.one_in(8) {
+        if self.features.rare_opcodes && self.choices.one_in(4) {
             address = self.displaced(address);
         }
         (address, if self.choices.one_in(20) { Mem::PLAIN.volatile() } else { Mem::PLAIN.in_class(class) })
@@ -239,7 +239,7 @@ impl Generator<'_, '_> {
         let (address, value) = (self.offset(base, offset), self.expression(ty, 1));
         let mem = Mem::PLAIN.aligned(ty.bytes().into());
         let any = mem.atomic(self.choices.pick(&[Relaxed, Acquire, Release, AcqRel, SeqCst]));
-        let old = match self.choices.below(10) {
+        let old = match self.choices.below(12) {
             0 => self.b.load(ty, address, mem.atomic(self.choices.pick(&[Relaxed, Acquire, SeqCst]))),
             1 => {
                 self.b.store(value, address, mem.atomic(self.choices.pick(&[Relaxed, Release, SeqCst])));
@@ -249,9 +249,11 @@ impl Generator<'_, '_> {
                 self.b.fence(self.choices.pick(&[Acquire, Release, AcqRel, SeqCst]));
                 return;
             }
-            3 | 4 => {
+            3..=5 => {
                 let succeeds = self.choices.one_in(2);
                 let expected = if succeeds { self.b.load(ty, address, mem) } else { self.expression(ty, 0) };
+                let expected =
+                    if self.features.narrow { self.with_garbage_above(expected) } else { expected };
                 self.b.cmpxchg(expected, value, address, any)
             }
             _ => {

@@ -40,8 +40,8 @@ const INTEGER_VARIABLES: usize = 5;
 /// What a program may use, besides integers of the usual widths, memory and control flow.
 #[derive(Clone, Copy, Default)]
 struct Features {
-    /// Arithmetic on `i1`, and memory that holds it.
-    bits: bool,
+    /// Arithmetic on `i1`, memory that holds it, and garbage above narrow values.
+    narrow: bool,
     odd_integers: bool,
     floats: bool,
     rare_floats: bool,
@@ -79,7 +79,9 @@ pub fn generate(kind: Kind, choices: &mut Choices<'_>) -> Program {
     let (helpers, blocks) = match kind {
         Kind::Large => (3, 100),
         Kind::Far(_) => (0, 1),
-        _ => (choices.pick(&[0, 0, 0, 1, 1, 2]), choices.pick(&[1, 3, 5, 9])),
+        // Most are small, since a value in a small program is more likely to reach a result.
+        _ if choices.one_in(5) => (choices.pick(&[0, 1, 1, 2]), choices.pick(&[3, 5, 9])),
+        _ => (usize::from(choices.one_in(8)), choices.pick(&[0, 1, 1, 2])),
     };
     let mut callees = Vec::new();
     for index in 0..=helpers {
@@ -95,7 +97,7 @@ pub fn generate(kind: Kind, choices: &mut Choices<'_>) -> Program {
         if let Kind::Far(reach) = kind {
             generator.far_branch(reach);
         }
-        generator.body(if is_helper { blocks / 2 + 1 } else { blocks });
+        generator.body(if is_helper { blocks / 2 } else { blocks });
         generator.b.finish().unwrap();
         callees.push(callee);
     }
@@ -110,7 +112,7 @@ impl Features {
             return plain;
         }
         Self {
-            bits: true,
+            narrow: true,
             odd_integers: choices.one_in(3),
             rare_floats: floats && choices.one_in(4),
             x64_only: choices.one_in(12),
@@ -146,9 +148,10 @@ impl Features {
 
     fn variable_types(self, choices: &mut Choices<'_>) -> Vec<Type> {
         let (first, second) = (self.int_type(choices), self.int_type(choices));
-        let mut types = vec![first, first, second, Type::I32, if self.bits { Type::I1 } else { Type::I8 }];
+        let mut types = vec![first, first, second, Type::I32, if self.narrow { Type::I1 } else { Type::I8 }];
         // Now and then there are more variables of one class than any target has registers.
-        let (crowd, few) = (choices.pick(&[0, 2, 2, 4, 4, 12, 36]), [(); 3].map(|()| self.any_type(choices)));
+        let (crowd, few) =
+            (choices.pick(&[0, 0, 0, 1, 1, 2, 2, 2, 4, 4, 12, 36]), [(); 3].map(|()| self.any_type(choices)));
         let is_modest = |ty: &Type| crowd < 12 || ty.lanes() <= 2;
         types.extend((0..crowd).map(|_| choices.pick(&few)).filter(is_modest));
         types

@@ -49,8 +49,26 @@ impl Generator<'_, '_> {
     pub(super) fn expression(&mut self, ty: Type, depth: u32) -> Value {
         self.part(|this| {
             let value = if depth == 0 { this.leaf(ty) } else { this.branch(ty, depth - 1) };
-            this.convert(value, ty)
+            let value = this.convert(value, ty);
+            if this.features.rare_opcodes && this.choices.one_in(8) {
+                this.with_garbage_above(value)
+            } else {
+                value
+            }
         })
+    }
+
+    /// The same value, in a register whose further bits aren't those of any extension.
+    pub(super) fn with_garbage_above(&mut self, value: Value) -> Value {
+        let ty = self.b.type_of(value);
+        if !ty.is_int() || ty.is_vector() || ty.bits() >= 64 {
+            return value;
+        }
+        let (wide, garbage) =
+            (self.b.zext(Type::I64, value), self.b.constant(Type::I64, 0xa5a5_5a5a_c3c3_3c3d << ty.bits()));
+        let soiled = self.b.or(wide, garbage);
+        let hidden = self.b.opaque(soiled);
+        self.b.trunc(ty, hidden)
     }
 
     /// A constant, or a variable that is most often of this type.
