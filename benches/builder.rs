@@ -3,6 +3,8 @@
 //! Both sides build the same function, a loop over an array with a chain of steps in its body. Each
 //! step has arithmetic, a load, and a branch that assigns to a variable.
 
+use std::time::{Duration, Instant};
+
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, types};
@@ -11,9 +13,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::Module as _;
 use criterion::{BenchmarkId, Criterion, Throughput};
-use windlass::{
-    IntCond, Jit, JitBuilder, Linkage, Mem, Module, OptLevel, Options, Signature, Symbol, Target, Type,
-};
+use windlass::{IntCond, Jit, JitBuilder, Linkage, Mem, Module, OptLevel, Signature, Symbol, Target, Type};
 use windlass_bridge::{Setting, X64};
 
 /// The steps in the loop's body, for a tiny function, an ordinary one and a large one.
@@ -32,10 +32,20 @@ fn expected(steps: i64) -> u64 {
     INPUT.iter().flat_map(|&element| (1..=steps).map(move |salt| (element, salt))).fold(0, step)
 }
 
-fn windlass_build(steps: i64) -> (Module, Symbol) {
+fn windlass_module() -> (Module, Symbol) {
     let mut module = Module::new();
     let signature = Signature::new([Type::PTR, Type::I64], [Type::I64]);
     let symbol = module.declare_function("kernel", &signature, Linkage::Global).unwrap();
+    (module, symbol)
+}
+
+fn windlass_build(steps: i64) -> (Module, Symbol) {
+    let (mut module, symbol) = windlass_module();
+    windlass_body(&mut module, symbol, steps);
+    (module, symbol)
+}
+
+fn windlass_body(module: &mut Module, symbol: Symbol, steps: i64) {
     let mut b = module.define_function(symbol).unwrap();
     let (array, length) = (b.param(0), b.param(1));
     let [zero, one, eight, multiplier] = [0, 1, 8, MULTIPLIER].map(|number| b.iconst(Type::I64, number));
@@ -71,7 +81,6 @@ fn windlass_build(steps: i64) -> (Module, Symbol) {
     let result = b.get(hash);
     b.ret(&[result]);
     b.finish().unwrap();
-    (module, symbol)
 }
 
 /// Cranelift's memory, which is kept from one function to the next as its documentation advises.
@@ -82,9 +91,15 @@ struct Cranelift {
 }
 
 impl Cranelift {
-    fn new(setting: Setting) -> Self {
+    /// With no setting, it has what `cranelift-jit` gives by default: the verifier, and no optimisation.
+    fn new(setting: Option<Setting>) -> Self {
+        let by_default = || {
+            let module = JITModule::new(JITBuilder::new(cranelift_module::default_libcall_names()).unwrap());
+            let builder = cranelift_native::builder().unwrap();
+            builder.finish(module.isa().flags().clone()).unwrap()
+        };
         Self {
-            isa: setting.isa(X64).unwrap(),
+            isa: setting.map_or_else(by_default, |setting| setting.isa(X64).unwrap()),
             context: Context::new(),
             builder: FunctionBuilderContext::new(),
         }
@@ -176,35 +191,65 @@ fn instructions(steps: i64) -> Throughput {
     Throughput::Elements(module.body(symbol).unwrap().inst_count() as u64)
 }
 
+/// The time that some bodies take to build, and the verifier's part of that. Declaring them is left out on both sides.
+fn time_bodies(steps: i64, count: u64) -> [Duration; 2] {
+    const BATCH: u64 = 16;
+    let mut times = [Duration::ZERO; 2];
+    for done in (0..count).step_by(BATCH as usize) {
+        let mut modules: Vec<_> = (done..count.min(done + BATCH)).map(|_| windlass_module()).collect();
+        let started = Instant::now();
+        modules.iter_mut().for_each(|(module, symbol)| windlass_body(module, *symbol, steps));
+        times[0] += started.elapsed();
+        times[1] += modules.iter().map(|(module, _)| module.verify_time()).sum();
+    }
+    times
+}
+
 fn building(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("build");
-    let mut cranelift = Cranelift::new(Setting::Speed);
+    let mut cranelift = Cranelift::new(None);
     for steps in SIZES {
         group.throughput(instructions(steps));
         group.bench_function(BenchmarkId::new("windlass", steps), |timer| {
-            timer.iter(|| windlass_build(steps))
+            timer.iter_custom(|count| {
+                let [whole, verifying] = time_bodies(steps, count);
+                whole - verifying
+            })
         });
         group.bench_function(BenchmarkId::new("cranelift", steps), |timer| {
             timer.iter(|| cranelift.build(steps))
+        });
+        group.bench_function(BenchmarkId::new("windlass-verified", steps), |timer| {
+            timer.iter_custom(|count| time_bodies(steps, count)[0])
+        });
+        group.bench_function(BenchmarkId::new("cranelift-verified", steps), |timer| {
+            timer.iter(|| {
+                cranelift.build(steps);
+                cranelift_codegen::verify_function(&cranelift.context.func, &*cranelift.isa).unwrap();
+            })
         });
     }
 }
 
 fn building_to_pointer(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("to-pointer");
+    let at =
+        |level: OptLevel| Jit::builder().options(level).target(Target::new(X64.triple, X64.cpu).unwrap());
+    let contests = [
+        ("default", Jit::builder(), None),
+        ("fastest", at(OptLevel::O0), Some(Setting::Fastest)),
+        ("best", at(OptLevel::O1), Some(Setting::Speed)),
+    ];
     for steps in SIZES {
         group.throughput(instructions(steps));
-        for (level, setting) in [(OptLevel::O0, Setting::Fastest), (OptLevel::O1, Setting::Speed)] {
-            let mut options = Options::from(level);
-            options.threads = 1;
-            let compiler = Jit::builder().options(options).target(Target::new(X64.triple, X64.cpu).unwrap());
-            let mut cranelift = Cranelift::new(setting);
-            assert_eq!(windlass_with_pointer(&compiler, steps, run), expected(steps));
+        for (name, compiler, setting) in &contests {
+            let mut cranelift = Cranelift::new(*setting);
+            assert_eq!(windlass_with_pointer(compiler, steps, run), expected(steps));
             assert_eq!(cranelift.with_pointer(steps, run), expected(steps));
-            group.bench_function(BenchmarkId::new(format!("windlass-{level:?}"), steps), |timer| {
-                timer.iter(|| windlass_with_pointer(&compiler, steps, <*const u8>::addr));
+            group.bench_function(BenchmarkId::new(format!("windlass-{name}"), steps), |timer| {
+                timer.iter(|| windlass_with_pointer(compiler, steps, <*const u8>::addr));
             });
-            group.bench_function(BenchmarkId::new(format!("cranelift-{}", setting.name()), steps), |timer| {
+            group.bench_function(BenchmarkId::new(format!("cranelift-{name}"), steps), |timer| {
                 timer.iter(|| cranelift.with_pointer(steps, <*const u8>::addr));
             });
         }
@@ -212,7 +257,7 @@ fn building_to_pointer(criterion: &mut Criterion) {
 }
 
 fn main() {
-    let second = std::time::Duration::from_secs(1);
+    let second = Duration::from_secs(1);
     let mut criterion =
         Criterion::default().warm_up_time(second / 2).measurement_time(2 * second).configure_from_args();
     building(&mut criterion);

@@ -86,3 +86,19 @@ impl Program {
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
 }
+
+/// The same IR with its local symbols made hidden globals, so that its functions can be split
+/// between two objects. The symbols keep their order, and so their handles.
+pub fn without_locals(text: &str) -> String {
+    let expose = |line: &str| {
+        let start = if line.starts_with("define ") {
+            "define ".len()
+        } else {
+            line.strip_prefix('@')?.find(" = ")? + 4
+        };
+        let rest =
+            ["internal ", "private "].iter().find_map(|linkage| line[start..].strip_prefix(linkage))?;
+        Some(format!("{}hidden {rest}", &line[..start]))
+    };
+    text.split_inclusive('\n').map(|line| expose(line).unwrap_or_else(|| line.to_owned())).collect()
+}

@@ -2,6 +2,8 @@
 //! `docs/benchmarks.md` has the method.
 
 mod corpus;
+mod costs;
+mod heap;
 mod llvm;
 mod measure;
 mod process;
@@ -52,6 +54,9 @@ fn main() -> Result<()> {
     if !arguments.bench || programs.is_empty() {
         eprintln!("no program of the corpus is selected");
         return Ok(());
+    }
+    if cfg!(feature = "heap") {
+        return heap::print(&programs);
     }
     let contenders: Vec<Contender> =
         CONTENDERS.into_iter().filter(|contender| arguments.wants(contender)).collect();

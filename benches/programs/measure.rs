@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 use windlass::{Compiled, Module, OptLevel, Options, Symbol, Target};
 use windlass_bridge::{Bridge, Machine, Setting};
 
-use crate::corpus::Program;
+use crate::corpus::{Program, without_locals};
+use crate::costs::{self, Costs};
 use crate::{llvm, process};
 
 /// A run, or a compile by LLVM, that takes longer than this isn't worth repeating.
@@ -96,6 +97,7 @@ pub struct Row {
     pub left_out: BTreeMap<String, (usize, usize)>,
     /// One for each contender.
     pub measurements: Vec<Measurement>,
+    pub costs: Costs,
     pub failures: Vec<String>,
 }
 
@@ -175,22 +177,6 @@ impl Input {
     }
 }
 
-/// The same IR with its local symbols made hidden globals, so that its functions can be split
-/// between two objects. The symbols keep their order, and so their handles.
-fn without_locals(text: &str) -> String {
-    let expose = |line: &str| {
-        let start = if line.starts_with("define ") {
-            "define ".len()
-        } else {
-            line.strip_prefix('@')?.find(" = ")? + 4
-        };
-        let rest =
-            ["internal ", "private "].iter().find_map(|linkage| line[start..].strip_prefix(linkage))?;
-        Some(format!("{}hidden {rest}", &line[..start]))
-    };
-    text.split_inclusive('\n').map(|line| expose(line).unwrap_or_else(|| line.to_owned())).collect()
-}
-
 fn cost(compiled: &Compiled<'_>) -> Cost {
     Cost { time: compiled.report().compile_time, bytes: compiled.report().code_bytes }
 }
@@ -230,6 +216,7 @@ pub fn row(program: Program, contenders: &[Contender], rounds: u32, runs: bool) 
             }
         }
     }
+    row.costs = costs::measure(&row.program, &inputs[0].module, rounds)?;
     if runs {
         row.time_runs(&executables, rounds)?;
     }
@@ -259,6 +246,7 @@ impl Row {
             instructions: emitted().map(size).sum(),
             left_out,
             measurements: vec![Measurement::default(); contenders],
+            costs: Costs::default(),
             failures: Vec::new(),
         }
     }

@@ -47,6 +47,7 @@ pub fn print(contenders: &[Contender], rows: &[Row]) {
     for (quantity, title) in QUANTITIES {
         print_quantity(quantity, title, contenders, rows);
     }
+    print_costs(rows);
     print_ratios(contenders, rows);
     println!(
         "Functions that Cranelift can't compile are linked in from Windlass. They are left out of the compile"
@@ -97,18 +98,37 @@ fn print_quantity(quantity: Quantity, title: &str, contenders: &[Contender], row
     let figure = |row: &Row, column: usize| quantity.of(contenders[column], row.measurements[column], false);
     let has_figures = |&column: &usize| rows.iter().any(|row| figure(row, column).is_some());
     let columns: Vec<usize> = (0..contenders.len()).filter(has_figures).collect();
+    let headings = columns.iter().map(|&column| contenders[column].name());
+    let lines = by_program(headings.collect(), rows, |row, index| figure(row, columns[index]));
+    if !columns.is_empty() {
+        print_table(title, &lines);
+    }
+}
+
+fn print_costs(rows: &[Row]) {
+    let headings = ["verifier, % of O0", "two threads over one, O0", "two threads over one, O1"];
+    print_table(
+        "Windlass alone",
+        &by_program(headings.map(String::from).to_vec(), rows, |row, index| Some(row.costs[index])),
+    );
+}
+
+/// The lines of a table with a figure under each heading for each program, and the means of each group.
+fn by_program(
+    headings: Vec<String>,
+    rows: &[Row],
+    figure: impl Fn(&Row, usize) -> Option<f64>,
+) -> Vec<Vec<String>> {
     let line = |label: String, text: &dyn Fn(usize) -> String| {
-        std::iter::once(label).chain(columns.iter().map(|&column| text(column))).collect::<Vec<_>>()
+        std::iter::once(label).chain((0..headings.len()).map(text)).collect::<Vec<_>>()
     };
-    let mut lines = vec![line("program".to_owned(), &|column| contenders[column].name())];
+    let mut lines = vec![line("program".to_owned(), &|column| headings[column].clone())];
     for group in groups(rows) {
         lines.extend(group.iter().map(|row| line(row.program.label(), &|column| cell(figure(row, column)))));
         let label = format!("**{}**, geometric mean", group[0].program.group);
         lines.push(line(label, &|column| cell(mean(group, |row| figure(row, column)))));
     }
-    if !columns.is_empty() {
-        print_table(title, &lines);
-    }
+    lines
 }
 
 fn print_ratios(contenders: &[Contender], rows: &[Row]) {

@@ -148,6 +148,7 @@ fn report_json(input: &Input, report: &Report, write_time: Duration) -> String {
         "verify_ms": ms(input.module.verify_time()),
         "write_ms": ms(write_time),
         "functions": report.functions,
+        "cached": report.cached,
         "instructions": report.instructions,
         "code_bytes": report.code_bytes,
         "passes_ms": passes,

@@ -94,6 +94,11 @@ struct Replacement<'a> {
     contents: NamedTempFile,
 }
 
+/// A new file with the usual permissions, to be given its name once it is whole.
+pub fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".windlass").make_in(folder, |path| std::fs::File::create_new(path))
+}
+
 fn failure(path: &Path, cause: &io::Error) -> Failure {
     format!("{}: {cause}", path.display())
 }
@@ -111,9 +116,7 @@ impl<'a> Outputs<'a> {
         if self.replacements.iter().any(|other| other.resolved == resolved) {
             return Err(io::Error::other("two outputs can't go to one file"));
         }
-        let (folder, open) =
-            (resolved.parent().unwrap_or(&resolved), |path: &Path| std::fs::File::create_new(path));
-        let mut contents = tempfile::Builder::new().prefix(".windlass").make_in(folder, open)?;
+        let mut contents = temporary_in(resolved.parent().unwrap_or(&resolved))?;
         contents.write_all(bytes)?;
         self.replacements.push(Replacement { given, resolved, contents });
         Ok(())

@@ -1,6 +1,7 @@
 //! The `windlass` command: compiles, runs, optimises, tests and debugs `.wir` and `.ll` files.
 
 mod bisect;
+mod cache;
 mod compile;
 mod dot;
 mod files;
@@ -13,6 +14,7 @@ mod test;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
 use windlass::{OptLevel, Options, Pipeline, Target};
@@ -95,6 +97,9 @@ struct Settings {
     /// Let the mid-end take only this many steps, each a pass or a rewrite
     #[arg(long, value_name = "N", env = bisect::FUEL)]
     fuel: Option<u64>,
+    /// Keep compiled functions in this folder, and reuse those that haven't changed
+    #[arg(long, value_name = "FOLDER")]
+    cache: Option<PathBuf>,
 }
 
 impl Settings {
@@ -104,6 +109,7 @@ impl Settings {
         options.threads = self.threads.map_or(0, usize::from);
         (options.frame_pointer, options.no_red_zone) = (self.frame_pointer, self.no_red_zone);
         (options.self_check, options.fuel) = (self.self_check, self.fuel);
+        options.cache = self.cache.clone().map(|folder| Arc::new(cache::Folder(folder)) as _);
         options
     }
 

@@ -21,25 +21,30 @@
 //! # Ok::<(), windlass::Error>(())
 //! ```
 //!
-//! The same [`Module`] becomes an object file through [`compile`] and [`Compiled::to_object`].
+//! The same [`Module`] becomes an object file through [`compile`] and [`Compiled::to_object`]. Both spread
+//! its functions over rayon's threads. A [`Compiler`] leaves that to you, and a [`Cache`] skips those that haven't changed.
 
 #[cfg(not(any(feature = "x64", feature = "aarch64")))]
 compile_error!("Windlass needs at least one of its features `x64` and `aarch64`");
 
 mod assembly;
+mod cache;
 mod compile;
+mod compiler;
 mod inspect;
 mod jit;
 pub mod mc;
 mod object;
+mod options;
 mod sections;
 mod target;
 
-pub use compile::{
-    Compiled, OptLevel, Options, Report, compile, compile_only, optimise, optimise_with_fuel, trace,
-};
+pub use cache::{Cache, CacheKey};
+pub use compile::{Compiled, compile, compile_only, optimise, optimise_with_fuel, trace};
+pub use compiler::{CompiledFunction, Compiler, Context};
 pub use inspect::{Refusal, Rewrites, Snapshot, bisect};
 pub use jit::{EntryPoint, Jit, JitBuilder, Scalar};
+pub use options::{OptLevel, Options, Report};
 pub use target::Target;
 pub use windlass_ir as ir;
 pub use windlass_ir::{

@@ -98,6 +98,21 @@ impl Bridge {
         Translator::new(&self.module, body, builder, object).translate()
     }
 
+    /// Gives back the memory that Cranelift keeps from one function to the next.
+    pub fn free_contexts(&mut self) {
+        (self.context, self.builder) = (Context::new(), FunctionBuilderContext::new());
+    }
+
+    /// All the functions as Cranelift's IR, with no spare capacity.
+    pub fn translate_all(&mut self) -> Result<Vec<cranelift_codegen::ir::Function>> {
+        let (mut object, mut functions) = (Object::new(Setting::Speed, self.machine)?, Vec::new());
+        for symbol in self.functions() {
+            self.translate(symbol, &mut object).map_err(|reason| self.fault(symbol, reason.0))?;
+            functions.push(self.context.func.clone());
+        }
+        Ok(functions)
+    }
+
     /// Compiles the functions into an object file.
     pub fn compile(&mut self, setting: Setting) -> Result<Output> {
         let (mut object, mut output) = (Object::new(setting, self.machine)?, Output::default());

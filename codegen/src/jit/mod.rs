@@ -7,7 +7,7 @@ mod link;
 use rustc_hash::FxHashMap;
 use windlass_ir::{Error, ErrorKind, Module, Result, Signature, Symbol, Table};
 
-use crate::{Options, Report, Target};
+use crate::{Compiled, Options, Report, Target};
 
 pub use entry::{EntryPoint, Scalar};
 
@@ -41,16 +41,25 @@ impl JitBuilder {
     /// Compiles a module and loads it. None of its code is run.
     pub fn build(&self, module: &Module) -> Result<Jit> {
         let target = match &self.target {
-            None => Target::host()?,
-            Some(target) if target.runs_here() => target.clone(),
-            Some(target) => {
-                let cause = format!("this process can't run code for that CPU of `{}`", target.triple());
-                return Err(Error::new(ErrorKind::Unsupported, cause));
-            }
+            None => &Target::host()?,
+            Some(target) => check_runnable(target).map(|()| target)?,
         };
-        let compiled = crate::compile(module, &target, &self.options)?;
+        self.link(&crate::compile(module, target, &self.options)?)
+    }
+
+    /// Loads a module that is compiled already, so that only the symbols given here matter.
+    pub fn load(&self, compiled: &Compiled<'_>) -> Result<Jit> {
+        check_runnable(&compiled.target)?;
+        if !compiled.is_complete {
+            return Err(Error::invalid("some of the module's functions or data have been left out"));
+        }
+        self.link(compiled)
+    }
+
+    fn link(&self, compiled: &Compiled<'_>) -> Result<Jit> {
+        let module = compiled.module;
         let image =
-            link::load(&compiled, &|name| self.symbols.get(name).copied().or_else(|| host::lookup(name)))?;
+            link::load(compiled, &|name| self.symbols.get(name).copied().or_else(|| host::lookup(name)))?;
 
         let mut definitions = Table::default();
         definitions.extend(module.symbols().map(|symbol| {
@@ -79,6 +88,11 @@ impl JitBuilder {
             report: compiled.report().clone(),
         })
     }
+}
+
+fn check_runnable(target: &Target) -> Result<()> {
+    let cause = || format!("this process can't run code for that CPU of `{}`", target.triple());
+    target.runs_here().then_some(()).ok_or_else(|| Error::new(ErrorKind::Unsupported, cause()))
 }
 
 struct Loaded {

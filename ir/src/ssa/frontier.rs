@@ -2,7 +2,7 @@
 //!
 //! The frontier of a block is the targets of the edges that start in its dominator subtree and end no
 //! deeper than it. With the edges that aren't tree edges listed in preorder of their sources, that
-//! is a scan of one range, which leaps over deep targets and over ranges that it has scanned before.
+//! is a scan of one range, which leaps over targets that are too deep or too shallow, and over ranges that it has scanned before.
 //! An edge counts as deep in any subtree that holds an earlier edge to the same target.
 
 use std::collections::BinaryHeap;
@@ -17,6 +17,9 @@ struct JoinEdge {
     depth: u32,
     /// The next edge of lesser depth.
     next_shallower: u32,
+    /// The depth of the target, and the next edge whose target is deeper.
+    target_depth: u32,
+    next_deeper: u32,
     /// The last query that scanned a range starting here, and where that range ends.
     scanned: (u32, u32),
 }
@@ -41,13 +44,15 @@ impl Frontier {
         self.found.fill(0);
         self.query = 0;
         for index in (0..self.edges.len()).rev() {
-            let mut next = index as u32 + 1;
-            while let Some(edge) =
-                self.edges.get(next as usize).filter(|edge| edge.depth >= self.edges[index].depth)
-            {
-                next = edge.next_shallower;
+            let (edge, later) = (self.edges[index], |next: u32| self.edges.get(next as usize));
+            let (mut shallower, mut deeper) = (index as u32 + 1, index as u32 + 1);
+            while let Some(other) = later(shallower).filter(|other| other.depth >= edge.depth) {
+                shallower = other.next_shallower;
             }
-            self.edges[index].next_shallower = next;
+            while let Some(other) = later(deeper).filter(|other| other.target_depth <= edge.target_depth) {
+                deeper = other.next_deeper;
+            }
+            (self.edges[index].next_shallower, self.edges[index].next_deeper) = (shallower, deeper);
         }
     }
 
@@ -67,8 +72,17 @@ impl Frontier {
                     } else {
                         self.path.partition_point(|&ancestor| ancestor < earlier) as u32
                     };
-                    let depth = dominators.depth(target).max(shared);
-                    self.edges.push(JoinEdge { target, depth, next_shallower: 0, scanned: (0, 0) });
+                    let target_depth = dominators.depth(target);
+                    let (depth, (next_shallower, next_deeper, scanned)) =
+                        (target_depth.max(shared), Default::default());
+                    self.edges.push(JoinEdge {
+                        target,
+                        depth,
+                        next_shallower,
+                        target_depth,
+                        next_deeper,
+                        scanned,
+                    });
                 }
             }
         }
@@ -102,11 +116,11 @@ impl Frontier {
                     index = edge.scanned.1;
                 } else if edge.depth > depth {
                     index = edge.next_shallower;
+                } else if edge.target_depth < least_depth {
+                    index = edge.next_deeper;
                 } else {
                     index += 1;
-                    if dominators.depth(edge.target) >= least_depth
-                        && std::mem::replace(&mut self.found[edge.target], query) != query
-                    {
+                    if std::mem::replace(&mut self.found[edge.target], query) != query {
                         self.queue.push(dominators.subtree(edge.target).start);
                         report(edge.target);
                     }

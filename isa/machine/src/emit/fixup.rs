@@ -41,6 +41,25 @@ pub enum ThreadLocalPart {
 }
 
 impl FixupKind {
+    /// Every kind.
+    pub const ALL: &[Self] = &{
+        use {FixupKind::*, ThreadLocalPart::*};
+        [
+            Relative32,
+            Call32,
+            Call26,
+            Page21,
+            PageOffset,
+            PageOffsetLoad,
+            ThreadLocal(Descriptor32),
+            ThreadLocal(SectionOffset32),
+            ThreadLocal(DescriptorPage),
+            ThreadLocal(DescriptorLoad),
+            ThreadLocal(DescriptorAdd),
+            ThreadLocal(DescriptorCall),
+        ]
+    };
+
     /// Fills in the field that starts `field` and lies at address `place`, for a `target` that
     /// includes the addend. Says whether that could be done.
     pub fn apply(self, field: &mut [u8], place: u64, target: u64) -> bool {

@@ -1,0 +1,201 @@
+//! Computes keys.
+//!
+//! Handles differ from module to module, so none is hashed. A symbol or a signature is hashed as a
+//! digest of what it means, and an alias class by the order in which the function first mentions it.
+//!
+//! The optimiser reads constant data, and follows the addresses in it to any depth. So constants that
+//! point to one another form a group, and each member's digest covers the whole group.
+
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHashMap;
+use windlass_ir::{
+    AliasClass, Data, Definition, Function, ImmKind, Mem, Module, Opcode, SigId, Symbol, SymbolInfo, Table,
+};
+
+use super::CacheKey;
+use crate::target::with_isa;
+use crate::{Options, Target};
+
+type Digest = [u8; 32];
+
+/// Gathers what is hashed, in a form that doesn't depend on the machine.
+#[derive(Default)]
+struct Transcript(Vec<u8>);
+
+macro_rules! little_endian {
+    ($($method:ident($ty:ty as $wide:ty))*) => {$(
+        fn $method(&mut self, number: $ty) {
+            self.write(&(number as $wide).to_le_bytes());
+        }
+    )*};
+}
+
+impl Hasher for Transcript {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    little_endian!(write_u16(u16 as u16) write_u32(u32 as u32) write_u64(u64 as u64) write_u128(u128 as u128));
+    little_endian!(write_usize(usize as u64) write_isize(isize as i32));
+
+    fn finish(&self) -> u64 {
+        self.0.len() as u64
+    }
+}
+
+fn digest(of: impl Hash) -> Digest {
+    let mut transcript = Transcript::default();
+    of.hash(&mut transcript);
+    blake3::hash(&transcript.0).into()
+}
+
+/// What the keys of a module's functions are made from.
+pub(crate) struct Digests {
+    settings: Digest,
+    signatures: Table<SigId, Digest>,
+    symbols: Table<Symbol, Digest>,
+}
+
+impl Digests {
+    pub(crate) fn new(module: &Module, target: &Target, options: &Options) -> Self {
+        // The rest don't change the code, or keep the cache from being used.
+        let Options {
+            level,
+            frame_pointer,
+            no_red_zone,
+            listing: _,
+            threads: _,
+            time_passes: _,
+            self_check: _,
+            count_rewrites: _,
+            fuel,
+            cache: _,
+        } = *options;
+        let machine = (target.triple().to_string(), with_isa!(target, isa => isa.features().bits()));
+        let settings =
+            digest((env!("CARGO_PKG_VERSION"), machine, level as u8, frame_pointer, no_red_zone, fuel));
+        let (mut signatures, mut symbols) = (Table::default(), Table::default());
+        signatures
+            .extend((0..module.signature_count() as u32).map(|id| digest(&module[SigId::from_u32(id)])));
+        symbols.extend(module.symbols().map(|symbol| declaration(module, symbol, &signatures)));
+        if level.pipeline().is_some() {
+            add_contents(module, &mut symbols);
+        }
+        Self { settings, signatures, symbols }
+    }
+
+    pub(crate) fn key(&self, module: &Module, function: &Function) -> CacheKey {
+        let (out, mut classes) = (&mut Transcript::default(), Classes::default());
+        (self.settings, self.signatures[function.signature], function.value_count()).hash(out);
+        for value in function.values() {
+            let inst = &function[value];
+            (inst.op as u8, inst.ty, inst.flags().bits(), function.operands(value)).hash(out);
+            match inst.op.info().imm {
+                _ if inst.op == Opcode::Const => function.const_bits(value).hash(out),
+                ImmKind::None => {}
+                // An instruction that is in no block hasn't been verified.
+                ImmKind::Symbol => self.symbols.lookup(inst.imm()).hash(out),
+                ImmKind::SigId => self.signatures.lookup(inst.imm()).hash(out),
+                ImmKind::Mem => {
+                    let mem: Mem = inst.imm();
+                    mem.in_class(AliasClass::ANY).hash(out);
+                    classes.hash(module, mem.class(), out);
+                }
+                _ => inst.imm::<u32>().hash(out),
+            }
+        }
+        function.block_count().hash(out);
+        for block in function.blocks() {
+            (function.params(block), function.insts(block), function.edges(block).len()).hash(out);
+            function
+                .edges(block)
+                .iter()
+                .for_each(|edge| (edge.target, edge.weight, function.list(edge.args)).hash(out));
+        }
+        function.slots.iter().for_each(|slot| (slot.size, slot.align).hash(out));
+        CacheKey(blake3::hash(&out.0))
+    }
+}
+
+/// The alias classes that have been hashed, with their numbers.
+#[derive(Default)]
+struct Classes(FxHashMap<AliasClass, u32>);
+
+impl Classes {
+    /// Hashes the number of a class, and if it is new then its parent's in the same way.
+    fn hash(&mut self, module: &Module, mut class: AliasClass, out: &mut Transcript) {
+        while let Some((parent, _)) = module.alias_class(class) {
+            let fresh = self.0.len() as u32;
+            let number = *self.0.entry(class).or_insert(fresh);
+            number.hash(out);
+            if number != fresh {
+                return;
+            }
+            class = parent;
+        }
+        u32::MAX.hash(out);
+    }
+}
+
+fn declaration(module: &Module, symbol: Symbol, signatures: &Table<SigId, Digest>) -> Digest {
+    let SymbolInfo { name, signature, linkage, visibility, preemptible, thread_local, code_align, .. } =
+        &module[symbol];
+    let definition = match module.definition(symbol) {
+        Definition::Function(_) => (1, "", 0, 0, false),
+        Definition::Data(data) => (2, "", data.size, data.align, data.writable),
+        Definition::Alias { target, offset } => (3, module[*target].name.as_str(), *offset, 0, false),
+        _ => (0_u8, "", 0, 0, false),
+    };
+    digest((
+        name,
+        signature.map(|id| signatures[id]),
+        linkage,
+        visibility,
+        preemptible,
+        thread_local,
+        code_align,
+        definition,
+    ))
+}
+
+fn constant(module: &Module, symbol: Symbol) -> Option<&Data> {
+    match module.definition(symbol) {
+        Definition::Data(data) if !data.writable => Some(data),
+        _ => None,
+    }
+}
+
+fn add_contents(module: &Module, symbols: &mut Table<Symbol, Digest>) {
+    let constants = || module.symbols().filter_map(|symbol| Some((symbol, constant(module, symbol)?)));
+    let mut leaders = Table::default();
+    leaders.extend(module.symbols());
+    for (symbol, data) in constants() {
+        for reloc in data.relocs.iter().filter(|reloc| constant(module, reloc.symbol).is_some()) {
+            let [one, other] = [symbol, reloc.symbol].map(|member| leader(&mut leaders, member));
+            leaders[one] = other;
+        }
+    }
+    let mut groups: Table<Symbol, Digest> = Table::default();
+    groups.reset(symbols.len(), Digest::default());
+    for (symbol, data) in constants() {
+        let relocs: Vec<_> = data
+            .relocs
+            .iter()
+            .map(|reloc| (reloc.offset, reloc.kind, reloc.addend, symbols[reloc.symbol]))
+            .collect();
+        let group = &mut groups[leader(&mut leaders, symbol)];
+        *group = digest((*group, symbols[symbol], blake3::hash(&data.bytes).as_bytes(), relocs));
+    }
+    for (symbol, _) in constants() {
+        symbols[symbol] = digest((symbols[symbol], groups[leader(&mut leaders, symbol)]));
+    }
+}
+
+fn leader(leaders: &mut Table<Symbol, Symbol>, mut member: Symbol) -> Symbol {
+    while leaders[member] != member {
+        leaders[member] = leaders[leaders[member]];
+        member = leaders[member];
+    }
+    member
+}

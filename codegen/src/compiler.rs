@@ -1,0 +1,258 @@
+//! The pipeline: each function goes through the mid-end and a back end, on its own.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol, Verifier};
+use windlass_machine::{Backend, MachineCode, Settings};
+use windlass_mid::{Optimiser, Pipeline};
+
+use crate::cache::{self, Digests};
+use crate::inspect::{Inspector, Rewrites};
+use crate::target::with_isa;
+use crate::{CacheKey, Compiled, OptLevel, Options, Report, Target};
+
+/// The memory that one thread compiles in. With one that has been used before, compiling hardly allocates.
+///
+/// It keeps what its largest function needed until it is dropped.
+#[derive(Default)]
+pub struct Context {
+    function: Function,
+    optimiser: Optimiser,
+    backend: Backend,
+}
+
+/// The code of one function, from [`Compiler::compile`].
+#[derive(Clone, Debug)]
+pub struct CompiledFunction {
+    compiler: u64,
+    symbol: Symbol,
+    code: MachineCode,
+    is_cached: bool,
+    times: PassTimes,
+    rewrites: Rewrites,
+}
+
+impl CompiledFunction {
+    /// Its bytes and relocations.
+    pub fn code(&self) -> &MachineCode {
+        &self.code
+    }
+}
+
+/// Compiles a module's functions one at a time, on threads of your choosing.
+///
+/// ```
+/// use windlass::{Compiler, Context, Jit, Module, Options, Target};
+///
+/// let module = Module::parse("func @one() -> i32 {\n ret 1\n}\nfunc @two() -> i32 {\n ret 2\n}")?;
+/// let compiler = Compiler::new(&module, &Target::host()?, &Options::default());
+/// let functions = std::thread::scope(|scope| {
+///     let compiler = &compiler;
+///     let spawn = |(symbol, _)| scope.spawn(move || compiler.compile(symbol, &mut Context::default()));
+///     let threads: Vec<_> = module.functions().map(spawn).collect();
+///     threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Result<Vec<_>, _>>()
+/// })?;
+/// let jit = Jit::builder().load(&compiler.finish(functions)?)?;
+/// let two: unsafe extern "C" fn() -> i32 = jit.function(module.lookup("two").unwrap())?;
+/// // SAFETY: the function only returns, and `jit` is still alive.
+/// assert_eq!(unsafe { two() }, 2);
+/// # Ok::<(), windlass::Error>(())
+/// ```
+pub struct Compiler<'m> {
+    id: u64,
+    started: Instant,
+    module: &'m Module,
+    target: Target,
+    options: Options,
+    pipeline: Option<Pipeline>,
+    digests: OnceLock<Digests>,
+}
+
+impl<'m> Compiler<'m> {
+    /// Prepares to compile. [`Options::threads`] means nothing here, and each function has all the [fuel](Options::fuel).
+    pub fn new(module: &'m Module, target: &Target, options: &Options) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: COUNT.fetch_add(1, Ordering::Relaxed),
+            started: Instant::now(),
+            module,
+            target: target.clone(),
+            options: options.clone(),
+            pipeline: options.level.pipeline(),
+            digests: OnceLock::new(),
+        }
+    }
+
+    /// Compiles a function, unless [`Options::cache`] has it.
+    pub fn compile(&self, function: Symbol, context: &mut Context) -> Result<CompiledFunction> {
+        let Options { listing, fuel, .. } = self.options;
+        let Some(cache) = self.options.cache.as_ref().filter(|_| !listing && fuel.is_none()) else {
+            return self.compile_afresh(function, context);
+        };
+        let key = self.key(function)?;
+        if let Some(code) = cache.get(&key).and_then(|entry| cache::read(self.module, &key, &entry)) {
+            return Ok(CompiledFunction { is_cached: true, ..self.wrap(function, code) });
+        }
+        let compiled = self.compile_afresh(function, context)?;
+        cache.put(&key, cache::write(self.module, &key, &compiled.code)).map_err(|cause| {
+            Error::new(ErrorKind::System, format!("the cache can't keep it: {cause}"))
+                .in_symbol(&self.module[function].name)
+        })?;
+        Ok(compiled)
+    }
+
+    /// The key that a function's code is kept under.
+    pub fn key(&self, function: Symbol) -> Result<CacheKey> {
+        let digests = self.digests.get_or_init(|| Digests::new(self.module, &self.target, &self.options));
+        Ok(digests.key(self.module, self.body(function)?))
+    }
+
+    /// A function's code as bytes, without its listing, which any compiler that gives it the same key can read.
+    pub fn serialise(&self, function: &CompiledFunction) -> Result<Vec<u8>> {
+        self.check_own(function)?;
+        Ok(cache::write(self.module, &self.key(function.symbol)?, &function.code))
+    }
+
+    /// Reads what [`serialise`](Self::serialise) wrote. It is an error if that is damaged, or had another key.
+    pub fn deserialise(&self, function: Symbol, bytes: &[u8]) -> Result<CompiledFunction> {
+        let code = cache::read(self.module, &self.key(function)?, bytes).filter(|_| !self.options.listing);
+        let cause = if self.options.listing {
+            "stored code has no listing"
+        } else {
+            "the stored code is stale or damaged"
+        };
+        let code = code.ok_or_else(|| Error::invalid(cause).in_symbol(&self.module[function].name))?;
+        Ok(CompiledFunction { is_cached: true, ..self.wrap(function, code) })
+    }
+
+    /// Puts functions together, in any order. In an object file, those that are left out are imports.
+    pub fn finish(&self, functions: impl IntoIterator<Item = CompiledFunction>) -> Result<Compiled<'m>> {
+        let (module, functions) = (self.module, functions.into_iter());
+        let mut report = Report { passes: PassTimes::new(self.options.time_passes), ..Report::default() };
+        let mut code = Vec::with_capacity(functions.size_hint().0);
+        for function in functions {
+            self.check_own(&function)?;
+            report.instructions += self.body(function.symbol)?.inst_count();
+            report.code_bytes += function.code.bytes.len();
+            report.cached += usize::from(function.is_cached);
+            function.times.totals().iter().for_each(|&(pass, time)| report.passes.add(pass, time));
+            report.rewrites.add(&function.rewrites);
+            code.push((function.symbol, function.code));
+        }
+        code.sort_unstable_by_key(|function| function.0);
+        if let Some(twice) = code.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(Error::invalid("its code is given twice").in_symbol(&module[twice[0].0].name));
+        }
+        let is_complete =
+            module.functions().filter(|&(symbol, _)| module.is_emitted(symbol)).count() == code.len();
+        (report.functions, report.compile_time) = (code.len(), self.started.elapsed());
+        Ok(Compiled {
+            module,
+            target: self.target.clone(),
+            functions: code,
+            has_data: true,
+            is_complete,
+            report,
+        })
+    }
+
+    fn body(&self, function: Symbol) -> Result<&'m Function> {
+        let info = self.module.symbol(function)?;
+        let body = self.module.body(function).filter(|_| self.module.is_emitted(function));
+        body.ok_or_else(|| Error::invalid("the module has no body to emit for it").in_symbol(&info.name))
+    }
+
+    fn check_own(&self, function: &CompiledFunction) -> Result<()> {
+        (function.compiler == self.id)
+            .then_some(())
+            .ok_or_else(|| Error::invalid("the function is from another compiler"))
+    }
+
+    fn wrap(&self, symbol: Symbol, code: MachineCode) -> CompiledFunction {
+        let (times, rewrites) = Default::default();
+        CompiledFunction { compiler: self.id, symbol, code, is_cached: false, times, rewrites }
+    }
+
+    fn compile_afresh(&self, function: Symbol, context: &mut Context) -> Result<CompiledFunction> {
+        let mut inspector = Inspector::new(self.module, &self.options, None);
+        let compiled = self.compile_inspected(function, context, inspector.as_mut())?;
+        Ok(CompiledFunction {
+            rewrites: inspector.map(Inspector::into_rewrites).unwrap_or_default(),
+            ..compiled
+        })
+    }
+
+    pub(crate) fn compile_inspected(
+        &self,
+        symbol: Symbol,
+        context: &mut Context,
+        mut inspector: Option<&mut Inspector>,
+    ) -> Result<CompiledFunction> {
+        let (body, mut times) = (self.body(symbol)?, PassTimes::new(self.options.time_passes));
+        inspector.iter_mut().for_each(|inspector| inspector.start(symbol, body));
+        context.function.clone_from(body);
+        let code = self
+            .run_mid_end(symbol, context, &mut times, inspector.as_deref_mut())
+            .and_then(|()| self.run_back_end(context, &mut times, inspector))
+            .map_err(|error| error.in_symbol(&self.module[symbol].name))?;
+        Ok(CompiledFunction { times, ..self.wrap(symbol, code) })
+    }
+
+    fn run_mid_end(
+        &self,
+        symbol: Symbol,
+        context: &mut Context,
+        times: &mut PassTimes,
+        inspector: Option<&mut Inspector>,
+    ) -> Result<()> {
+        let Some(pipeline) = &self.pipeline else { return Ok(()) };
+        let Context { function, optimiser, .. } = context;
+        optimiser.run_observed(
+            pipeline,
+            self.module,
+            function,
+            times,
+            inspector.map(|inspector| inspector as _),
+        )?;
+        if !self.options.self_check {
+            return Ok(());
+        }
+        let verdict = Verifier::default().verify(self.module, symbol, function);
+        verdict.map_err(|error| {
+            Error::new(ErrorKind::Internal, format!("the mid-end made ill-formed IR: {error}"))
+        })
+    }
+
+    fn run_back_end(
+        &self,
+        context: &mut Context,
+        times: &mut PassTimes,
+        inspector: Option<&mut Inspector>,
+    ) -> Result<MachineCode> {
+        let Options {
+            level,
+            frame_pointer,
+            no_red_zone,
+            self_check: check_allocation,
+            listing: keep_records,
+            ..
+        } = self.options;
+        let settings = Settings {
+            quick: level == OptLevel::O0,
+            frame_pointer,
+            no_red_zone,
+            check_allocation,
+            keep_records,
+        };
+        let Context { function, backend, .. } = context;
+        with_isa!(self.target, isa => {
+            let code = backend.compile(isa, settings, self.module, function, times)?;
+            if let Some(inspector) = inspector.filter(|inspector| inspector.is_recording()) {
+                inspector.after_back_end(isa, backend, function, &code);
+            }
+            Ok(code)
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! How to compile, and what a compilation did.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use windlass_ir::PassTimes;
+use windlass_mid::Pipeline;
+
+use crate::{Cache, Refusal, Rewrites};
+
+/// How hard to work on the code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OptLevel {
+    /// No mid-end, and the quickest allocation of registers.
+    O0,
+    /// Stack slots to SSA, control flow simplified, and one pass of the e-graph.
+    #[default]
+    O1,
+    /// The same as `O1`.
+    O2,
+    /// The same as `O1`.
+    O3,
+}
+
+impl OptLevel {
+    /// The passes of the mid-end that this level runs, if it runs any.
+    pub fn pipeline(self) -> Option<Pipeline> {
+        (self != Self::O0).then(Pipeline::standard)
+    }
+}
+
+/// How to compile.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How hard to work on the code.
+    pub level: OptLevel,
+    /// Whether every function keeps a frame pointer, for profilers that walk the stack by it.
+    pub frame_pointer: bool,
+    /// Whether to leave the bytes below the stack pointer alone, as kernel code must.
+    pub no_red_zone: bool,
+    /// Whether to keep each function's instructions as records, which assembly is printed from.
+    pub listing: bool,
+    /// How many threads to use. 0 takes rayon's current pool. The code is the same for any number.
+    pub threads: usize,
+    /// Whether the [`Report`] has the time of each pass.
+    pub time_passes: bool,
+    /// Whether Windlass checks its own work: the mid-end's with the verifier, and the allocator's
+    /// with a symbolic checker. That is many times slower.
+    pub self_check: bool,
+    /// Whether the [`Report`] counts the mid-end's rewrites.
+    pub count_rewrites: bool,
+    /// How many steps the mid-end may take over the whole module, each a pass or a rewrite; see [`bisect`](crate::bisect).
+    /// With a limit, one thread compiles.
+    pub fuel: Option<u64>,
+    /// Where to look for each function before compiling it, and to keep it afterwards. It isn't used with a listing or with fuel.
+    pub cache: Option<Arc<dyn Cache>>,
+}
+
+impl From<OptLevel> for Options {
+    fn from(level: OptLevel) -> Self {
+        Self { level, ..Self::default() }
+    }
+}
+
+/// What a compilation did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The wall time from the IR as built to code and relocations.
+    pub compile_time: Duration,
+    /// The number of functions compiled.
+    pub functions: usize,
+    /// How many of them came from [`Options::cache`].
+    pub cached: usize,
+    /// The number of IR instructions in them, before optimisation.
+    pub instructions: usize,
+    /// The size of their code, with its constants and jump tables.
+    pub code_bytes: usize,
+    /// The time of each pass over all threads, if [`Options::time_passes`] asked for it.
+    pub passes: PassTimes,
+    /// The rules that fired, if [`Options::count_rewrites`] asked for them.
+    pub rewrites: Rewrites,
+    /// The first step that was left out, if [`Options::fuel`] ran out.
+    pub refused: Option<Refusal>,
+}
