@@ -406,10 +406,7 @@ impl Module {
     /// What is promised about a `call` of `function`, by its own signature and by its callee's declaration.
     #[inline]
     pub fn call_promises(&self, function: &Function, call: Value) -> (FunctionAttrs, MemoryEffects) {
-        let site = &self[function[call].imm::<SigId>()];
-        let callee =
-            function.as_symbol(function.operands(call)[0]).and_then(|symbol| self.symbols[symbol].signature);
-        let declared = callee.map_or(site, |id| &self[id]);
+        let [site, declared] = self.call_signatures(function, call);
         let mut memory = site.memory & declared.memory;
         // Returning an aggregate writes it, whatever the callee is said to do besides.
         if site
@@ -426,6 +423,21 @@ impl Module {
             memory |= MemoryEffects::READ_ARGS;
         }
         (site.attrs | declared.attrs, memory)
+    }
+
+    /// The first half of [`call_promises`](Self::call_promises), which is cheaper to find.
+    #[inline]
+    pub fn call_attrs(&self, function: &Function, call: Value) -> FunctionAttrs {
+        let [site, declared] = self.call_signatures(function, call);
+        site.attrs | declared.attrs
+    }
+
+    #[inline]
+    fn call_signatures(&self, function: &Function, call: Value) -> [&Signature; 2] {
+        let site = function[call].imm::<SigId>();
+        let callee =
+            function.as_symbol(function.operands(call)[0]).and_then(|symbol| self.symbols[symbol].signature);
+        [&self[site], &self[callee.unwrap_or(site)]]
     }
 
     /// The constructors with their priorities, in the order in which they were added.

@@ -565,8 +565,9 @@ impl Opcode {
         self.inline_operands() == POOLED
     }
 
+    /// How many operands are in the instruction, or 255 if they are in the pool.
     #[inline]
-    pub(crate) const fn inline_operands(self) -> u8 {
+    pub const fn inline_operands(self) -> u8 {
         SUMMARIES[self as usize].0
     }
 }

@@ -160,9 +160,9 @@ impl Type {
         (bits << spare) as i128 >> spare
     }
 
-    /// A number that differs from type to type.
+    /// A number that differs from type to type, and is below 256 exactly for those that aren't vectors.
     #[inline]
-    pub(crate) const fn code(self) -> u16 {
+    pub const fn code(self) -> u16 {
         self.0
     }
 

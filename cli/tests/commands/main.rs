@@ -164,3 +164,23 @@ fn a_failed_compile_leaves_the_old_output() {
     folder.refuses("compile f.wir -o f.o", &["`f`", "`missing` is local"]);
     assert_eq!(std::fs::read(folder.path("f.o")).unwrap(), b"old");
 }
+
+#[test]
+fn a_cache_folder_is_reused_and_mended() {
+    let folder = Folder::with("hello.wir", HELLO);
+    let compile = || {
+        assert_eq!(
+            folder.windlass("compile hello.wir -o hello.o --cache kept/here --report report.json").0,
+            0
+        );
+        let report = std::fs::read_to_string(folder.path("report.json")).unwrap();
+        let cached = (0..=2).find(|count| report.contains(&format!("\"cached\": {count},")));
+        (cached.unwrap(), std::fs::read(folder.path("hello.o")).unwrap())
+    };
+    let (cached, object) = compile();
+    assert_eq!((cached, compile()), (0, (2, object.clone())));
+    let entry = std::fs::read_dir(folder.path("kept/here")).unwrap().next().unwrap().unwrap();
+    std::fs::write(entry.path(), "damaged").unwrap();
+    assert_eq!([compile(), compile()], [(1, object.clone()), (2, object)]);
+    folder.refuses("compile hello.wir -o other.o --cache hello.wir", &["cache", "hello.wir"]);
+}

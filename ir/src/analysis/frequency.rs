@@ -75,8 +75,7 @@ impl Frequencies {
             let calls_cold = |&value| {
                 function[value].op == Opcode::Call
                     && module
-                        .call_promises(function, value)
-                        .0
+                        .call_attrs(function, value)
                         .intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN)
             };
             self.cold[block] = function[function.terminator(block)].op != Opcode::Ret

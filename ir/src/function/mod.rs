@@ -96,6 +96,12 @@ impl Function {
         self.insts.keys()
     }
 
+    /// The instruction of every value, in order.
+    #[inline]
+    pub fn all_insts(&self) -> &[Inst] {
+        &self.insts
+    }
+
     /// The instruction of `value`, if the function has such a value.
     #[inline]
     pub fn get(&self, value: Value) -> Option<&Inst> {

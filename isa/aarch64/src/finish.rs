@@ -62,6 +62,7 @@ impl Aarch64 {
         }
     }
 
+    #[inline]
     fn finish_shared(&self, inst: McInst, frame: &Frame, out: &mut Stream) {
         let [target, source, ..] = inst.slots;
         match inst.op {

@@ -10,12 +10,10 @@ use crate::inst::{Address, Addressing, EXACT, Fields};
 use crate::regs::SP;
 use crate::table::{self, A, D, N, Op, Traffic};
 
-const WINDOW: usize = 6;
-
 /// Appends a load, a store or the addition of a constant, unless it can be merged.
 #[inline]
 pub(crate) fn push_merging(inst: McInst, out: &mut Stream) {
-    let recent = out.recent(WINDOW);
+    let recent = out.recent();
     for index in (0..recent.len()).rev() {
         let earlier = &recent[index];
         if earlier.slot(N) == inst.slot(N)

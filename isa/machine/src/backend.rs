@@ -13,6 +13,9 @@ use crate::syntax::Namer;
 use crate::wrap::Framed;
 use crate::{Frame, Isa, MachineCode, Stream, legalise, regalloc, select};
 
+/// How far back a record looks for one to merge with, unless time is short.
+const MERGING_WINDOW: usize = 6;
+
 /// The choices that a user can make about effort, frames and checking.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
@@ -86,6 +89,7 @@ impl Backend {
                 true => self.layout.keep_order(&self.code, &self.allocated),
                 false => self.layout.arrange(&self.allocated, &self.framed),
             }
+            self.stream.window = if settings.quick { 1 } else { MERGING_WINDOW };
             self.layout.write(
                 isa,
                 &self.code,

@@ -29,6 +29,8 @@ const DISPATCH_RECORDS: usize = 8;
 pub struct Stream {
     pub(crate) insts: Vec<McInst>,
     pub(crate) label_count: u32,
+    /// How many records a new one may look back over.
+    pub(crate) window: usize,
     /// The targets of the jump tables' entries.
     pub(crate) table_targets: Vec<Label>,
 }
@@ -40,10 +42,10 @@ impl Stream {
         self.insts.push(inst);
     }
 
-    /// The last records, up to `count` of them, for merging the next one into.
+    /// The last few records, for merging the next one into.
     #[inline]
-    pub fn recent(&mut self, count: usize) -> &mut [McInst] {
-        let start = self.insts.len().saturating_sub(count);
+    pub fn recent(&mut self) -> &mut [McInst] {
+        let start = self.insts.len().saturating_sub(self.window);
         &mut self.insts[start..]
     }
 

@@ -11,13 +11,13 @@ fn number(operand: Operand) -> u8 {
     operand.as_preg().map_or(0, |reg| reg.number())
 }
 
-/// One instruction's bytes, which are gathered here so that the output grows once.
-struct Bytes {
-    bytes: [u8; 24],
+/// Room for one instruction's bytes, so that the output grows once.
+struct Bytes<'a> {
+    bytes: &'a mut [u8; 20],
     len: usize,
 }
 
-impl Bytes {
+impl Bytes<'_> {
     #[inline]
     fn push(&mut self, byte: u8) {
         self.push_if(true, byte);
@@ -31,7 +31,7 @@ impl Bytes {
 
     #[inline]
     fn push_number(&mut self, number: i32, bytes: usize) {
-        self.bytes[self.len..self.len + 4].copy_from_slice(&number.to_le_bytes());
+        self.bytes[self.len % 16..][..4].copy_from_slice(&number.to_le_bytes());
         self.len += bytes;
     }
 }
@@ -51,7 +51,10 @@ fn encode_row(row: &Row, inst: &McInst, out: &mut Encoded) {
     }
     let mut form = Choice::plain(row, inst);
     form.shorten(row, inst);
-    let mut bytes = Bytes { bytes: [0; 24], len: 0 };
+    let start = out.bytes.len();
+    out.bytes.extend_from_slice(&[0; 20]);
+    let Some(room) = out.bytes.last_chunk_mut() else { return };
+    let mut bytes = Bytes { bytes: room, len: 0 };
     prefixes(row, inst, &form, &mut bytes);
     bytes.push(form.opcode);
     let symbolic = form.has_modrm.then(|| modrm(form.reg, &form.rm, &mut bytes)).flatten();
@@ -59,10 +62,11 @@ fn encode_row(row: &Row, inst: &McInst, out: &mut Encoded) {
     if row.imm == Imm::Quad {
         bytes.push_number(form.rm.disp, 4);
     }
-    let start = out.bytes.len();
+    let len = bytes.len;
+    out.bytes.truncate(start + len);
     if let Some(field) = symbolic {
         // The hardware counts from the end of the instruction, and a fixup from its field.
-        let addend = form.rm.disp - (bytes.len - field) as i32;
+        let addend = form.rm.disp - (len - field) as i32;
         out.fixups.push(Fixup {
             offset: (start + field) as u32,
             kind: FixupKind::Relative32,
@@ -70,8 +74,6 @@ fn encode_row(row: &Row, inst: &McInst, out: &mut Encoded) {
             addend,
         });
     }
-    out.bytes.extend_from_slice(&bytes.bytes[..16]);
-    out.bytes.truncate(start + bytes.len);
 }
 
 fn encode_literal(literal: &[u8], fixup: Option<FixupKind>, target: Operand, out: &mut Encoded) {
@@ -176,7 +178,7 @@ pub(crate) fn rm_operand(row: &Row, inst: &McInst) -> Rm {
 }
 
 #[inline(always)]
-fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes) {
+fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes<'_>) {
     let (size, reg, rm) = (inst.bytes(), form.reg, &form.rm);
     let is_int = matches!(row.sizing, Sizing::Int | Sizing::IntOrByte);
     let wide = size == 8 && (is_int || row.sizing == Sizing::Wide);
@@ -217,11 +219,12 @@ pub(crate) fn extra_register(row: &Row, inst: &McInst) -> Option<Operand> {
     }
 }
 
+#[inline(always)]
 fn vex_prefix(
     row: &Row,
     inst: &McInst,
     (prefix, wide, extensions, extra): (u8, bool, u8, u8),
-    bytes: &mut Bytes,
+    bytes: &mut Bytes<'_>,
 ) {
     let implied =
         [0x66, 0xf3, 0xf2].iter().position(|&byte| byte == prefix).map_or(0, |index| index as u8 + 1);
@@ -239,7 +242,7 @@ fn vex_prefix(
 
 /// Pushes the ModRM byte and what follows it. For a symbolic address, gives where its field starts.
 #[inline(always)]
-fn modrm(reg: u8, rm: &Rm, bytes: &mut Bytes) -> Option<usize> {
+fn modrm(reg: u8, rm: &Rm, bytes: &mut Bytes<'_>) -> Option<usize> {
     const SIB: u8 = 4;
     const NO_BASE: u8 = 5;
     let byte = |mode: u8, middle: u8, low: u8| mode << 6 | (middle % 8) << 3 | (low % 8);

@@ -53,6 +53,7 @@ impl X64 {
         out.push(finished);
     }
 
+    #[inline]
     fn finish_shared(&self, inst: McInst, frame: &Frame, out: &mut Stream) {
         let [target, source, ..] = inst.slots;
         match inst.op {

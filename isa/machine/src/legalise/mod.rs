@@ -9,6 +9,7 @@
 //! Arithmetic is legalised by the rules in `rules/`. The files here do what needs lists or blocks.
 
 mod calls;
+mod legality;
 mod memory;
 mod rules;
 mod switch;
@@ -20,11 +21,11 @@ use smallvec::SmallVec;
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{
     Block, CallConv, Edge, Effect, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result,
-    Routine, SigId, SourceLoc, Span, Symbol, Table, Type, Value,
+    Routine, SourceLoc, Span, Table, Type, Value,
 };
 
 use crate::Isa;
-use crate::abi::{Convention, Plan, STACK_ALIGN, is_legal_type, is_plain_type};
+use crate::abi::{Convention, Plan, is_legal_type, is_plain_type};
 
 type Values = SmallVec<[Value; 8]>;
 
@@ -81,7 +82,7 @@ struct Legaliser<'a> {
     loc: SourceLoc,
     /// Where results go that don't fit in registers, or what an `sret` function returns.
     result_pointer: Option<Value>,
-    /// Whether the function's own signature and all its types are legal, so that what is legal can't meet an artefact.
+    /// Whether what is legal can be left as it is; see [`legality::survey`].
     is_plain: bool,
     /// Whether any value has been replaced, so that its users must be found.
     has_replaced: bool,
@@ -96,21 +97,10 @@ pub(crate) fn run<I: Isa>(
     cfg: &mut Cfg,
     state: &mut Scratch,
 ) -> Result<()> {
-    let signature = &module[function.signature];
     if !state.call_plans.is_empty() {
         state.call_plans = CallPlans::default();
     }
-    let mut is_plain = Isa::convention(isa, signature.conv)
-        .is_some_and(|convention| calls::is_plain(convention, signature))
-        && function.slots.iter().all(|slot| slot.align <= STACK_ALIGN);
-    state.legal.clear();
-    state.legal.extend(function.values().map(|value| {
-        is_core(function, value) || {
-            is_plain &= is_legal_type(function.ty(value))
-                && function.as_symbol(value).is_none_or(|symbol| !module[symbol].thread_local);
-            is_legal(isa, module, function, value)
-        }
-    }));
+    let is_plain = legality::survey(isa, module, function, &mut state.legal);
     cfg.compute(function);
     if is_plain && !state.legal.contains(&false) {
         return Ok(());
@@ -144,69 +134,6 @@ pub(crate) fn run<I: Isa>(
         cfg.compute(function);
     }
     Ok(())
-}
-
-/// Whether this is one of the commonest instructions, which every target has. It takes no branch to say.
-#[inline]
-fn is_core(function: &Function, value: Value) -> bool {
-    use Opcode::*;
-    const NARROW: u8 = 1;
-    const WORD: u8 = 2;
-    const BOOL: u8 = 4;
-    const OTHER: u8 = 8;
-    const INT: u8 = NARROW | WORD;
-    const ANY: u8 = u8::MAX;
-    /// The kinds of type that the result and the first operand may have.
-    static KINDS: [(u8, u8); 256] = {
-        let mut kinds = [(0, 0); 256];
-        let mut index = 0;
-        while index < Opcode::ALL.len() {
-            kinds[index] = match Opcode::ALL[index] {
-                Const | Param | SlotAddr => (INT | BOOL, ANY),
-                Jump | Br | LifetimeStart | LifetimeEnd => (ANY, ANY),
-                Add | Sub | Mul | Load | Ptradd | Ptrtoint | Inttoptr => (INT, ANY),
-                And | Or | Xor | Zext | Sext | Trunc | Select => (INT | BOOL, INT | BOOL),
-                Shl | Lshr | Ashr => (WORD, ANY),
-                Icmp | Store => (ANY, INT),
-                _ => (0, 0),
-            };
-            index += 1;
-        }
-        kinds
-    };
-    let kind = |ty: Type| {
-        let is = |types: &[Type]| types.iter().fold(0, |found, &each| found | u8::from(each == ty));
-        let known = (is(&[Type::I8, Type::I16]) * NARROW)
-            | (is(&[Type::I32, Type::I64, Type::PTR]) * WORD)
-            | (is(&[Type::I1]) * BOOL);
-        known | (u8::from(known == 0) * OTHER)
-    };
-    let inst = &function[value];
-    let (result, operand) = KINDS[inst.op as usize];
-    // For an opcode whose first word is no value, any value will do.
-    let first = function.ty(inst.arg(0).min(Value::from_u32(function.value_count() as u32 - 1)));
-    (kind(inst.ty) & result != 0) & (kind(first) & operand != 0)
-}
-
-#[inline]
-fn is_legal(target: &(impl Target + ?Sized), module: &Module, function: &Function, value: Value) -> bool {
-    let inst = &function[value];
-    let operand_type = |operand: &Value| function.get(*operand).map_or(Type::VOID, |inst| inst.ty);
-    match inst.op {
-        Opcode::Call => {
-            let signature = &module[inst.imm::<SigId>()];
-            target.convention(signature.conv).is_some_and(|convention| calls::is_plain(convention, signature))
-                && function.operands(value).iter().all(|arg| is_plain_type(operand_type(arg)))
-        }
-        Opcode::Switch | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => false,
-        Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg | Opcode::VaArgAggregate => false,
-        Opcode::Alloca => false,
-        Opcode::SymbolAddr => !module[inst.imm::<Symbol>()].thread_local,
-        _ => {
-            let operand = inst.args().first().map_or(Type::VOID, operand_type);
-            is_legal_type(inst.ty) && is_legal_type(operand) && target.supports(inst, operand)
-        }
-    }
 }
 
 /// The walk.
@@ -317,7 +244,7 @@ impl Legaliser<'_> {
     }
 
     fn is_legal(&self, value: Value) -> bool {
-        is_legal(self.target, self.module, self.function, value)
+        legality::is_legal(self.target, self.module, self.function, value)
     }
 
     /// Places an instruction whose operands are legal or artefacts, or what replaces it.

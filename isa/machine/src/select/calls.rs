@@ -85,8 +85,8 @@ impl Selector<'_> {
         }
         self.add_transfer(first, middle);
         self.note_call(convention, plan);
-        self.code.needs.calls_returns_twice |= signature.is_some()
-            && module.call_promises(function, call).0.contains(FunctionAttrs::RETURNS_TWICE);
+        self.code.needs.calls_returns_twice |=
+            signature.is_some() && module.call_attrs(function, call).contains(FunctionAttrs::RETURNS_TWICE);
         self.state.call_plan = Some(fresh);
     }
 

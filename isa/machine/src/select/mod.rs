@@ -32,19 +32,11 @@ struct Usage {
     block: Block,
     /// Two instructions have the same epoch if they are in one block with no effect between them.
     epoch: u32,
-    /// The number of uses, saturating.
-    uses: u8,
+    uses: u32,
     /// Whether a tile reads the value's register.
     read: bool,
     /// Whether it gets a tile even if none does.
     stays: bool,
-}
-
-impl Usage {
-    #[inline]
-    fn count_use(&mut self, is_use: bool) {
-        self.uses = self.uses.saturating_add(is_use.into());
-    }
 }
 
 /// The selector's memory, kept from one function to the next.
@@ -118,27 +110,29 @@ fn register_for(ty: Type) -> VRegInfo {
 /// The driver.
 impl Selector<'_> {
     fn survey(&mut self) {
-        let (function, usage) = (self.function, &mut self.state.usage);
-        usage.reset(function.value_count(), Usage::default());
+        self.state.usage.reset(self.function.value_count(), Usage::default());
+        let (function, usage) = (self.function, self.state.usage.as_mut_slice());
         let mut epoch = 0;
         for &block in self.loops.order() {
             epoch += 1;
             for &value in function.insts(block) {
-                let inst = &function[value];
-                let stays = (inst.op.effect() != Effect::Hint) & inst.has_effect();
-                (usage[value].block, usage[value].epoch, usage[value].stays) = (block, epoch, stays);
-                epoch += u32::from(stays);
-                if let Some(span) = inst.pooled() {
-                    function.list(span).iter().for_each(|&operand| usage[operand].count_use(true));
-                }
-                // The number of operands is too hard to predict.
-                for index in 0..3 {
-                    let is_operand = index < inst.args().len();
-                    usage[select_unpredictable(is_operand, inst.arg(index), value)].count_use(is_operand);
+                let (inst, own) = (&function[value], &mut usage[value.index()]);
+                (own.block, own.epoch) = (block, epoch);
+                own.stays = (inst.op.effect() != Effect::Hint) & inst.has_effect();
+                epoch += u32::from(own.stays);
+                match inst.op.inline_operands() {
+                    // How many there are is too hard to predict.
+                    count @ ..=2 => {
+                        for (index, is_operand) in [count > 0, count > 1].into_iter().enumerate() {
+                            usage[select_unpredictable(is_operand, inst.arg(index), value).index()].uses +=
+                                u32::from(is_operand);
+                        }
+                    }
+                    _ => function.operands(value).iter().for_each(|operand| usage[operand.index()].uses += 1),
                 }
             }
-            for &arg in function.edges(block).iter().flat_map(|edge| function.list(edge.args)) {
-                usage[arg].count_use(true);
+            for edge in function.edges(block).iter().filter(|edge| edge.args.len != 0) {
+                function.list(edge.args).iter().for_each(|arg| usage[arg.index()].uses += 1);
             }
         }
     }
