@@ -1,6 +1,6 @@
 //! The JIT, through the public API.
 
-use windlass::{ErrorKind, Jit, Module, Options, Target};
+use windlass::{ErrorKind, FunctionBuilder, Jit, Linkage, Mem, Module, Options, Signature, Target, Type};
 
 fn load(text: &str) -> (Module, Jit) {
     let module = Module::parse(text).unwrap();
@@ -126,4 +126,33 @@ fn another_modules_handles_are_refused() {
     let f = module.lookup("f").unwrap();
     assert!(other.symbol(f).is_err() && other.signature(module[f].signature.unwrap()).is_err());
     assert!(!other.is_emitted(f) && !other.is_final(f));
+}
+
+#[test]
+fn a_function_past_the_budget_for_liveness_gets_the_quick_allocator() {
+    const COUNT: u64 = 600;
+    let mut module = Module::new();
+    let signature = Signature::new([Type::PTR], [Type::I64]);
+    let symbol = module.declare_function("f", &signature, Linkage::Global).unwrap();
+    let mut b = module.define_function(symbol).unwrap();
+    let (cell, mem) = (b.param(0), Mem::PLAIN.volatile());
+    let count = |b: &mut FunctionBuilder<'_>, _| {
+        let (old, one) = (b.load(Type::I64, cell, mem), b.iconst(Type::I64, 1));
+        let (new, is_odd) = (b.add(old, one), b.trunc(Type::I1, old));
+        b.store(new, cell, mem);
+        b.if_then(is_odd, |b| _ = b.barrier());
+        old
+    };
+    let values: Vec<_> = (0..COUNT).map(|index| count(&mut b, index)).collect();
+    let total = values.into_iter().reduce(|sum, value| b.add(sum, value)).unwrap();
+    b.ret(&[total]);
+    b.finish().unwrap();
+
+    let mut options = Options::default();
+    (options.time_passes, options.self_check) = (true, true);
+    let jit = Jit::builder().options(options).build(&module).unwrap();
+    assert!(jit.report().passes.totals().iter().all(|pass| pass.0 != "resolve"));
+    let f: unsafe extern "C" fn(*mut u64) -> u64 = jit.function(symbol).unwrap();
+    // SAFETY: the function touches only the cell, and `jit` is still alive.
+    assert_eq!(unsafe { f(&mut 0) }, (0..COUNT).sum());
 }

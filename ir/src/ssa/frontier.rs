@@ -10,13 +10,16 @@ use std::collections::BinaryHeap;
 use crate::analysis::Dominators;
 use crate::{Block, Function, Table};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct JoinEdge {
     target: Block,
     /// The least depth of a block whose frontier this edge adds to.
     depth: u32,
     /// The next edge of lesser depth.
     next_shallower: u32,
+    /// An edge further along that chain, and how many links away it is. The leaps are those of a
+    /// skew-binary list, so that any edge of the chain is found in logarithmic time.
+    leap: (u32, u32),
     /// The depth of the target, and the next edge whose target is deeper.
     target_depth: u32,
     next_deeper: u32,
@@ -52,7 +55,11 @@ impl Frontier {
             while let Some(other) = later(deeper).filter(|other| other.target_depth <= edge.target_depth) {
                 deeper = other.next_deeper;
             }
-            (self.edges[index].next_shallower, self.edges[index].next_deeper) = (shallower, deeper);
+            let leap = match later(shallower).and_then(|next| Some((next.leap, later(next.leap.0)?.leap))) {
+                Some(((_, first), (end, second))) if first == second => (end, 2 * first + 1),
+                _ => (shallower, 1),
+            };
+            self.edges[index] = JoinEdge { next_shallower: shallower, leap, next_deeper: deeper, ..edge };
         }
     }
 
@@ -73,15 +80,11 @@ impl Frontier {
                         self.path.partition_point(|&ancestor| ancestor < earlier) as u32
                     };
                     let target_depth = dominators.depth(target);
-                    let (depth, (next_shallower, next_deeper, scanned)) =
-                        (target_depth.max(shared), Default::default());
                     self.edges.push(JoinEdge {
                         target,
-                        depth,
-                        next_shallower,
+                        depth: target_depth.max(shared),
                         target_depth,
-                        next_deeper,
-                        scanned,
+                        ..JoinEdge::default()
                     });
                 }
             }
@@ -115,7 +118,8 @@ impl Frontier {
                 if edge.scanned.0 == query {
                     index = edge.scanned.1;
                 } else if edge.depth > depth {
-                    index = edge.next_shallower;
+                    let can_leap = edges.get(edge.leap.0 as usize).is_some_and(|far| far.depth > depth);
+                    index = if can_leap { edge.leap.0 } else { edge.next_shallower };
                 } else if edge.target_depth < least_depth {
                     index = edge.next_deeper;
                 } else {
