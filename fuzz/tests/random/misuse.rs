@@ -401,3 +401,14 @@ fn a_type_that_the_target_lacks_is_refused_even_as_a_constant() {
     let error = windlass::compile(&module, &target, &windlass::Options::default()).err().unwrap();
     assert_eq!(error.to_string(), "in `f`: the target has no type f80");
 }
+
+#[test]
+fn an_unused_address_of_another_modules_symbol_does_no_harm() {
+    let mut module = Module::new();
+    let symbol = module.declare_function("f", &Signature::new([], []), Linkage::Global).unwrap();
+    let mut b = module.define_function(symbol).unwrap();
+    b.symbol_addr(Symbol::from_word(7));
+    b.ret(&[]);
+    b.finish().unwrap();
+    windlass::compile(&module, &windlass::Target::host().unwrap(), &windlass::OptLevel::O0.into()).unwrap();
+}
