@@ -403,12 +403,11 @@ fn a_type_that_the_target_lacks_is_refused_even_as_a_constant() {
 }
 
 #[test]
-fn an_unused_address_of_another_modules_symbol_does_no_harm() {
+fn another_modules_symbol_is_refused_even_if_its_address_is_unused() {
     let mut module = Module::new();
     let symbol = module.declare_function("f", &Signature::new([], []), Linkage::Global).unwrap();
     let mut b = module.define_function(symbol).unwrap();
     b.symbol_addr(Symbol::from_word(7));
     b.ret(&[]);
-    b.finish().unwrap();
-    windlass::compile(&module, &windlass::Target::host().unwrap(), &windlass::OptLevel::O0.into()).unwrap();
+    assert_eq!(b.finish().unwrap_err().cause(), "it takes the address of a symbol of another module");
 }

@@ -38,7 +38,8 @@ pub static HOST: Machine = Machine {
 static EMULATED: Machine = Machine {
     triple: "aarch64-linux-gnu",
     cpus: &["baseline", "armv8.1-a"],
-    compiler: "aarch64-linux-gnu-gcc -static",
+    // qemu doesn't have this erratum, and gold can crash while working round it.
+    compiler: "aarch64-linux-gnu-gcc -static -mno-fix-cortex-a53-843419",
     emulator: "qemu-aarch64",
     driver: OnceLock::new(),
 };

@@ -147,10 +147,13 @@ impl Verifier {
         }
         function.blocks().try_for_each(|block| self.check_targets(function, block))?;
         analyse(self, function);
+        let mut has_stray_symbol = false;
         self.known.clear();
         self.known.extend(function.values().map(|value| {
             let inst = &function[value];
-            Known::new(inst.ty, inst.is_constant() && problem_with_constant(module, function, inst).is_none())
+            let is_usable = inst.is_constant() && problem_with_constant(module, function, inst).is_none();
+            has_stray_symbol |= !is_usable & (inst.op == Opcode::SymbolAddr);
+            Known::new(inst.ty, is_usable)
         }));
         self.known.push(Known::new(Type::VOID, false));
         function.blocks().try_for_each(|block| self.check_shape(function, block))?;
@@ -159,7 +162,11 @@ impl Verifier {
             function.blocks().flat_map(|block| function.edges(block)).map(|edge| edge.args.len as usize);
         limits::check(arguments.sum(), limits::BLOCK_ARGUMENTS, "block arguments")?;
         check_entry(module, function)?;
-        function.blocks().try_for_each(|block| self.check_block(module, function, block))
+        function.blocks().try_for_each(|block| self.check_block(module, function, block))?;
+        // Nothing uses it, or its user would have been blamed, but the back end looks at every address.
+        self.at = NOWHERE;
+        ensure!(!has_stray_symbol, "it takes the address of a symbol of another module");
+        Ok(())
     }
 
     #[inline]
