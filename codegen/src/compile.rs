@@ -1,18 +1,12 @@
-//! Compiling a whole module, with its functions spread over threads.
+//! Compiling a whole module.
 
-use std::cell::Cell;
-use std::cmp::Reverse;
-
-use rayon::prelude::*;
-use windlass_ir::{Error, ErrorKind, Module, PassTimes, Result, Symbol};
-use windlass_machine::MachineCode;
-use windlass_mid::{Optimiser, Pipeline};
+use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table};
+use windlass_machine::{MachineCode, RelocTarget};
+use windlass_mid::{ModuleOptimiser, Optimiser, Pipeline};
 
 use crate::inspect::{Album, Inspector, Snapshot};
-use crate::{CompiledFunction, Compiler, Context, Options, Report, Target};
-
-/// A module with fewer instructions than this is compiled on the calling thread, as handing it over would cost more.
-const PARALLEL_INSTRUCTIONS: usize = 4000;
+use crate::threads::{Threads, with_context};
+use crate::{Compiler, Options, Report, Target};
 
 /// The machine code of a module.
 pub struct Compiled<'m> {
@@ -48,20 +42,31 @@ impl Compiled<'_> {
     }
 }
 
-/// Lends this thread's context. If that is lent already, or the thread is ending, a new one will do.
-fn with_context<T>(work: impl FnOnce(&mut Context) -> T) -> T {
-    thread_local! {
-        static CONTEXT: Cell<Option<Box<Context>>> = const { Cell::new(None) };
+/// Compiles a module. From `O2`, a local function that nothing refers to any more is left out.
+pub fn compile<'m>(module: &'m Module, target: &Target, options: &Options) -> Result<Compiled<'m>> {
+    let compiler = Compiler::new(module, target, options);
+    let Some(graph) = compiler.graph().filter(|_| options.fuel.is_none()) else {
+        return compile_picked(&compiler, &|_| true, None);
+    };
+    let (mut is_unseen, mut functions) = (Table::default(), Vec::new());
+    is_unseen
+        .extend(module.symbols().map(|symbol| graph.is_disposable(symbol) && module.body(symbol).is_some()));
+    let mut wave = emitted(module).filter(|&symbol| !is_unseen[symbol]).collect::<Vec<_>>();
+    let threads = Threads::new(module, options, emitted(module))?;
+    while !wave.is_empty() {
+        let done = functions.len();
+        functions.extend(threads.compile(&compiler, std::mem::take(&mut wave))?);
+        for reloc in functions[done..].iter().flat_map(|function| &function.code().relocs) {
+            if let RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) = reloc.target {
+                wave.extend(std::mem::take(&mut is_unseen[symbol]).then_some(symbol));
+            }
+        }
     }
-    let mut context = CONTEXT.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let result = work(&mut context);
-    let _ = CONTEXT.try_with(|kept| kept.set(Some(context)));
-    result
+    Ok(Compiled { is_complete: true, ..compiler.finish(functions)? })
 }
 
-/// Compiles every function of a module.
-pub fn compile<'m>(module: &'m Module, target: &Target, options: &Options) -> Result<Compiled<'m>> {
-    compile_only(module, target, options, |_| true)
+fn emitted(module: &Module) -> impl Iterator<Item = Symbol> {
+    module.functions().map(|function| function.0).filter(|&symbol| module.is_emitted(symbol))
 }
 
 /// Compiles the functions that `wanted` picks. In an object file, the others are imports.
@@ -71,7 +76,7 @@ pub fn compile_only<'m>(
     options: &Options,
     wanted: impl Fn(Symbol) -> bool,
 ) -> Result<Compiled<'m>> {
-    compile_into(module, target, options, &wanted, None)
+    compile_picked(&Compiler::new(module, target, options), &wanted, None)
 }
 
 /// Compiles a module, to see what each stage makes of the functions that `wanted` picks.
@@ -86,61 +91,33 @@ pub fn trace(
     let options = Options { listing: true, ..options.clone() };
     // Every function uses fuel, so then none can be left out.
     let is_compiled = |symbol| options.fuel.is_some() || wanted(symbol);
-    compile_into(module, target, &options, &is_compiled, Some(Album { wanted: &wanted, snapshots })).map(drop)
+    compile_picked(
+        &Compiler::new(module, target, &options),
+        &is_compiled,
+        Some(Album { wanted: &wanted, snapshots }),
+    )
+    .map(drop)
 }
 
-fn compile_into<'m>(
-    module: &'m Module,
-    target: &Target,
-    options: &Options,
+fn compile_picked<'m>(
+    compiler: &Compiler<'m>,
     wanted: &dyn Fn(Symbol) -> bool,
     album: Option<Album>,
 ) -> Result<Compiled<'m>> {
-    let compiler = Compiler::new(module, target, options);
-    let bodies = module.functions().filter(|&(symbol, _)| module.is_emitted(symbol) && wanted(symbol));
-    let mut sizes: Vec<_> = bodies.map(|(symbol, body)| (symbol, body.inst_count())).collect();
+    let (module, options) = (compiler.module, &compiler.options);
+    let mut symbols =
+        compiler.mid_end.as_ref().map_or_else(|| emitted(module).collect(), ModuleOptimiser::order);
+    symbols.retain(|&symbol| module.is_emitted(symbol) && wanted(symbol));
     let is_in_order = options.fuel.is_some() || album.is_some();
-    let mut inspector = Inspector::new(module, options, album).filter(|_| is_in_order);
-    let is_small = sizes.len() == 1 || sizes.iter().map(|size| size.1).sum::<usize>() < PARALLEL_INSTRUCTIONS;
-    let functions = if is_in_order || is_small || options.threads == 1 {
-        with_context(|context| {
-            let each = |&(symbol, _): &(Symbol, usize)| match &mut inspector {
-                Some(inspector) => compiler.compile_inspected(symbol, context, Some(inspector)),
-                None => compiler.compile(symbol, context),
-            };
-            sizes.iter().map(each).collect::<Result<_>>()
-        })?
-    } else {
-        compile_in_parallel(&compiler, &mut sizes, options.threads)?
+    let Some(mut inspector) = Inspector::new(module, options, album).filter(|_| is_in_order) else {
+        let threads = Threads::new(module, options, symbols.iter().copied())?;
+        return compiler.finish(threads.compile(compiler, symbols)?);
     };
-    let mut compiled = compiler.finish(functions)?;
-    inspector.into_iter().for_each(|inspector| inspector.finish(&mut compiled.report));
+    let each =
+        |symbol| with_context(|context| compiler.compile_inspected(symbol, context, Some(&mut inspector)));
+    let mut compiled = compiler.finish(symbols.into_iter().map(each).collect::<Result<Vec<_>>>()?)?;
+    inspector.finish(&mut compiled.report);
     Ok(compiled)
-}
-
-fn compile_in_parallel(
-    compiler: &Compiler<'_>,
-    sizes: &mut [(Symbol, usize)],
-    threads: usize,
-) -> Result<Vec<CompiledFunction>> {
-    // The largest go first, so that no thread is left with one at the end.
-    sizes.sort_unstable_by_key(|size| Reverse(size.1));
-    let each = |&(symbol, _): &(Symbol, usize)| {
-        with_context(|context| compiler.compile(symbol, context)).map_err(|error| (symbol, error))
-    };
-    let all = || sizes.par_iter().with_max_len(1).map(each).collect::<Vec<_>>();
-    let results = if threads == 0 {
-        all()
-    } else {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(sizes.len())).build();
-        pool.map_err(|cause| Error::new(ErrorKind::System, format!("threads can't be started: {cause}")))?
-            .install(all)
-    };
-    // The first error in the module's order is the one reported, whatever the threads did.
-    match results.iter().filter_map(|result| result.as_ref().err()).min_by_key(|failure| failure.0) {
-        Some((_, error)) => Err(error.clone()),
-        None => Ok(results.into_iter().flatten().collect()),
-    }
 }
 
 /// Runs passes of the mid-end on every function of a module, and gives what the printers among them say.
@@ -153,14 +130,22 @@ pub fn optimise(module: &mut Module, pipeline: &Pipeline) -> Result<String> {
 pub fn optimise_with_fuel(module: &mut Module, pipeline: &Pipeline, fuel: Option<u64>) -> Result<String> {
     let (mut optimiser, mut bodies) = (Optimiser::default(), Vec::new());
     let mut inspector = Inspector::new(module, &Options { fuel, ..Options::default() }, None);
-    for (symbol, body) in module.functions() {
-        let mut body = body.clone();
-        let observer =
-            inspector.as_mut().filter(|_| module.is_emitted(symbol)).map(|inspector| inspector as _);
-        let run = optimiser.run_observed(pipeline, module, &mut body, &mut PassTimes::default(), observer);
-        run.map_err(|error| error.in_symbol(&module[symbol].name))?;
+    let mid_end = ModuleOptimiser::new(module, pipeline.clone());
+    let mut order = mid_end.order();
+    // A compilation gets to a function that isn't emitted only by inlining it.
+    order.sort_by_key(|&symbol| fuel.is_some() && !module.is_emitted(symbol));
+    for symbol in order {
+        let (mut body, observer) =
+            (Function::default(), inspector.as_mut().filter(|_| module.is_emitted(symbol)));
+        mid_end.optimise(
+            symbol,
+            (&mut optimiser, &mut body),
+            &mut PassTimes::default(),
+            observer.map(|inspector| inspector as _),
+        );
         bodies.push((symbol, body));
     }
+    drop(mid_end);
     bodies.into_iter().try_for_each(|(symbol, body)| module.set_body(symbol, body))?;
     Ok(optimiser.take_output())
 }

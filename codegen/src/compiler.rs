@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol, Verifier};
 use windlass_machine::{Backend, MachineCode, Settings};
-use windlass_mid::{Optimiser, Pipeline};
+use windlass_mid::{CallGraph, ModuleOptimiser, Observer, Optimiser};
 
 use crate::cache::{self, Digests};
 use crate::inspect::{Inspector, Rewrites};
@@ -63,10 +63,10 @@ impl CompiledFunction {
 pub struct Compiler<'m> {
     id: u64,
     started: Instant,
-    module: &'m Module,
+    pub(crate) module: &'m Module,
     target: Target,
-    options: Options,
-    pipeline: Option<Pipeline>,
+    pub(crate) options: Options,
+    pub(crate) mid_end: Option<ModuleOptimiser<'m>>,
     digests: OnceLock<Digests>,
 }
 
@@ -80,7 +80,7 @@ impl<'m> Compiler<'m> {
             module,
             target: target.clone(),
             options: options.clone(),
-            pipeline: options.level.pipeline(),
+            mid_end: options.level.pipeline().map(|pipeline| ModuleOptimiser::new(module, pipeline)),
             digests: OnceLock::new(),
         }
     }
@@ -105,8 +105,9 @@ impl<'m> Compiler<'m> {
 
     /// The key that a function's code is kept under.
     pub fn key(&self, function: Symbol) -> Result<CacheKey> {
-        let digests = self.digests.get_or_init(|| Digests::new(self.module, &self.target, &self.options));
-        Ok(digests.key(self.module, self.body(function)?))
+        let digests =
+            self.digests.get_or_init(|| Digests::new(self.module, self.graph(), &self.target, &self.options));
+        Ok(digests.key(self.graph(), function, self.body(function)?))
     }
 
     /// A function's code as bytes, without its listing, which any compiler that gives it the same key can read.
@@ -158,6 +159,10 @@ impl<'m> Compiler<'m> {
         })
     }
 
+    pub(crate) fn graph(&self) -> Option<&CallGraph> {
+        self.mid_end.as_ref()?.graph()
+    }
+
     fn body(&self, function: Symbol) -> Result<&'m Function> {
         let info = self.module.symbol(function)?;
         let body = self.module.body(function).filter(|_| self.module.is_emitted(function));
@@ -191,10 +196,8 @@ impl<'m> Compiler<'m> {
         mut inspector: Option<&mut Inspector>,
     ) -> Result<CompiledFunction> {
         let (body, mut times) = (self.body(symbol)?, PassTimes::new(self.options.time_passes));
-        inspector.iter_mut().for_each(|inspector| inspector.start(symbol, body));
-        context.function.clone_from(body);
         let code = self
-            .run_mid_end(symbol, context, &mut times, inspector.as_deref_mut())
+            .run_mid_end((symbol, body), context, &mut times, inspector.as_deref_mut())
             .and_then(|()| self.run_back_end(context, &mut times, inspector))
             .map_err(|error| error.in_symbol(&self.module[symbol].name))?;
         Ok(CompiledFunction { times, ..self.wrap(symbol, code) })
@@ -202,20 +205,18 @@ impl<'m> Compiler<'m> {
 
     fn run_mid_end(
         &self,
-        symbol: Symbol,
+        (symbol, body): (Symbol, &Function),
         context: &mut Context,
         times: &mut PassTimes,
         inspector: Option<&mut Inspector>,
     ) -> Result<()> {
-        let Some(pipeline) = &self.pipeline else { return Ok(()) };
         let Context { function, optimiser, .. } = context;
-        optimiser.run_observed(
-            pipeline,
-            self.module,
-            function,
-            times,
-            inspector.map(|inspector| inspector as _),
-        )?;
+        let Some(mid_end) = &self.mid_end else {
+            inspector.into_iter().for_each(|inspector| inspector.start(symbol, body));
+            function.clone_from(body);
+            return Ok(());
+        };
+        mid_end.optimise(symbol, (optimiser, function), times, inspector.map(|inspector| inspector as _));
         if !self.options.self_check {
             return Ok(());
         }

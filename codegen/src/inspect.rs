@@ -135,11 +135,6 @@ impl<'a> Inspector<'a> {
         is_wanted.then_some(Self { module, function, fuel, steps: 0, refused: None, rewrites, album })
     }
 
-    pub(crate) fn start(&mut self, symbol: Symbol, body: &Function) {
-        self.function = symbol;
-        self.after_pass("input", body, None);
-    }
-
     pub(crate) fn into_rewrites(self) -> Rewrites {
         self.rewrites
     }
@@ -193,6 +188,11 @@ impl<'a> Inspector<'a> {
 }
 
 impl Observer for Inspector<'_> {
+    fn start(&mut self, symbol: Symbol, body: &Function) {
+        self.function = symbol;
+        self.after_pass("input", body, None);
+    }
+
     fn allow(&mut self, step: Step) -> bool {
         if self.steps == self.fuel {
             self.refused.get_or_insert(Refusal { fuel: self.fuel + 1, step, function: self.function });

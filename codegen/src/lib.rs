@@ -38,6 +38,7 @@ mod object;
 mod options;
 mod sections;
 mod target;
+mod threads;
 
 pub use cache::{Cache, CacheKey};
 pub use compile::{Compiled, compile, compile_only, optimise, optimise_with_fuel, trace};

@@ -16,16 +16,20 @@ pub enum OptLevel {
     /// Stack slots to SSA, control flow simplified, and one pass of the e-graph.
     #[default]
     O1,
-    /// The same as `O1`.
+    /// That, inlining, and that again.
     O2,
-    /// The same as `O1`.
+    /// The same as `O2`.
     O3,
 }
 
 impl OptLevel {
     /// The passes of the mid-end that this level runs, if it runs any.
     pub fn pipeline(self) -> Option<Pipeline> {
-        (self != Self::O0).then(Pipeline::standard)
+        match self {
+            Self::O0 => None,
+            Self::O1 => Some(Pipeline::standard()),
+            Self::O2 | Self::O3 => Some(Pipeline::thorough()),
+        }
     }
 }
 

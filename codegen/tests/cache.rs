@@ -68,6 +68,18 @@ fn only_what_has_changed_is_compiled_again() {
 }
 
 #[test]
+fn a_key_covers_the_functions_that_may_be_inlined() {
+    let (target, text) = (Target::host().unwrap(), PROGRAM.replace(" noinline", ""));
+    let differs = |text: &str, level: OptLevel| {
+        key(text, &target, &level.into()) != key(&text.replace("ret 100", "ret 200"), &target, &level.into())
+    };
+    assert_eq!(
+        [differs(&text, OptLevel::O2), differs(&text, OptLevel::O1), differs(PROGRAM, OptLevel::O2)],
+        [true, false, false]
+    );
+}
+
+#[test]
 fn a_key_covers_every_fact() {
     let (text, target, options) = (PROGRAM, Target::host_with_cpu("baseline").unwrap(), Options::default());
     let edits = [

@@ -1,6 +1,8 @@
 //! The JIT, through the public API.
 
-use windlass::{ErrorKind, FunctionBuilder, Jit, Linkage, Mem, Module, Options, Signature, Target, Type};
+use windlass::{
+    ErrorKind, FunctionBuilder, Jit, Linkage, Mem, Module, OptLevel, Options, Signature, Target, Type,
+};
 
 fn load(text: &str) -> (Module, Jit) {
     let module = Module::parse(text).unwrap();
@@ -155,4 +157,26 @@ fn a_function_past_the_budget_for_liveness_gets_the_quick_allocator() {
     let f: unsafe extern "C" fn(*mut u64) -> u64 = jit.function(symbol).unwrap();
     // SAFETY: the function touches only the cell, and `jit` is still alive.
     assert_eq!(unsafe { f(&mut 0) }, (0..COUNT).sum());
+}
+
+#[test]
+fn an_inlined_local_function_leaves_the_object_but_not_the_jit() {
+    let module = Module::parse(
+        "data @table = [@listed]
+         func local @listed() -> i32 {\n ret 1\n}
+         func local @inner() -> i32 {\n ret 2\n}
+         func @outer() -> i32 {\n %a = call @inner()\n %b = call @listed()\n %sum = add %a, %b\n ret %sum\n}",
+    )
+    .unwrap();
+    let (symbols, options) =
+        (["listed", "inner", "outer"].map(|name| module.lookup(name).unwrap()), OptLevel::O2.into());
+    let compiled = windlass::compile(&module, &Target::host().unwrap(), &options).unwrap();
+    assert_eq!(
+        symbols.map(|symbol| compiled.code(symbol).map(|code| code.relocs.len())),
+        [Some(0), None, Some(0)]
+    );
+    let jit = Jit::builder().options(options).build(&module).unwrap();
+    // SAFETY: the functions only return numbers, and `jit` is still alive.
+    let call = |symbol| unsafe { jit.function::<unsafe extern "C" fn() -> i32>(symbol).unwrap()() };
+    assert_eq!(symbols.map(call), [1, 2, 3]);
 }

@@ -15,14 +15,18 @@
 
 mod egraph;
 mod flow;
+mod inline;
 mod observer;
 mod pipeline;
 mod printers;
 mod simplify_cfg;
 mod slots;
+mod whole;
 
+pub use inline::graph::CallGraph;
 pub use observer::{Observer, Rule, Step};
 pub use pipeline::{Optimiser, Pipeline};
+pub use whole::ModuleOptimiser;
 
 /// The text of the rule files, from which fuzzers draw patterns.
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use windlass_ir::{Function, Table, Value};
+use windlass_ir::{Function, Symbol, Table, Value};
 
 use crate::egraph::RULE_NAMES;
 
@@ -55,6 +55,9 @@ impl fmt::Display for Step {
 
 /// Is told what the optimiser does.
 pub trait Observer {
+    /// A [`ModuleOptimiser`](crate::ModuleOptimiser) is starting on a function.
+    fn start(&mut self, _symbol: Symbol, _body: &Function) {}
+
     /// Whether to take a step.
     fn allow(&mut self, step: Step) -> bool;
 

@@ -8,8 +8,8 @@ use std::path::Path;
 use libtest_mimic::{Arguments, Failed, Trial};
 use windlass_ir::interp::{Interpreter, StopKind, Val};
 use windlass_ir::text::{Expected, run_lines};
-use windlass_ir::{Module, PassTimes};
-use windlass_mid::{Optimiser, Pipeline};
+use windlass_ir::{Function, Module, PassTimes};
+use windlass_mid::{ModuleOptimiser, Optimiser, Pipeline};
 
 fn main() {
     let paths = std::fs::read_dir("tests/files").unwrap().map(|entry| entry.unwrap().path());
@@ -26,9 +26,13 @@ fn check(path: &Path) -> Result<(), Failed> {
     let passes = text.lines().find_map(|line| line.strip_prefix("; passes:"));
     let pipeline = passes.map_or(Ok(Pipeline::standard()), Pipeline::parse)?;
     let mut optimiser = Optimiser::default();
-    for symbol in module.symbols() {
-        let Some(mut function) = module.body(symbol).cloned() else { continue };
-        optimiser.run(&pipeline, &module, &mut function, &mut PassTimes::default())?;
+    let whole = ModuleOptimiser::new(&module, pipeline);
+    let optimise = |symbol| {
+        let mut function = Function::default();
+        whole.optimise(symbol, (&mut optimiser, &mut function), &mut PassTimes::default(), None);
+        (symbol, function)
+    };
+    for (symbol, function) in whole.order().into_iter().map(optimise).collect::<Vec<_>>() {
         module.set_body(symbol, function)?;
     }
     check_run_lines(&text, &module)?;

@@ -1,10 +1,11 @@
 //! Computes keys.
 //!
 //! Handles differ from module to module, so none is hashed. A symbol or a signature is hashed as a
-//! digest of what it means, and an alias class by the order in which the function first mentions it.
+//! digest of what it means, and an alias class by its path from the root.
 //!
 //! The optimiser reads constant data, and follows the addresses in it to any depth. So constants that
-//! point to one another form a group, and each member's digest covers the whole group.
+//! point to one another form a group, and each member's digest covers the whole group. A function's key
+//! covers the keys of those that it may inline.
 
 use std::hash::{Hash, Hasher};
 
@@ -12,6 +13,8 @@ use rustc_hash::FxHashMap;
 use windlass_ir::{
     AliasClass, Data, Definition, Function, ImmKind, Mem, Module, Opcode, SigId, Symbol, SymbolInfo, Table,
 };
+
+use windlass_mid::CallGraph;
 
 use super::CacheKey;
 use crate::target::with_isa;
@@ -55,10 +58,18 @@ pub(crate) struct Digests {
     settings: Digest,
     signatures: Table<SigId, Digest>,
     symbols: Table<Symbol, Digest>,
+    classes: Table<AliasClass, Digest>,
+    /// The keys of the functions that others may inline.
+    inlined: Table<Symbol, Digest>,
 }
 
 impl Digests {
-    pub(crate) fn new(module: &Module, target: &Target, options: &Options) -> Self {
+    pub(crate) fn new(
+        module: &Module,
+        graph: Option<&CallGraph>,
+        target: &Target,
+        options: &Options,
+    ) -> Self {
         // The rest don't change the code, or keep the cache from being used.
         let Options {
             level,
@@ -82,11 +93,24 @@ impl Digests {
         if level.pipeline().is_some() {
             add_contents(module, &mut symbols);
         }
-        Self { settings, signatures, symbols }
+        let mut digests =
+            Self { settings, signatures, symbols, classes: classes(module), inlined: Table::default() };
+        if let Some(graph) = graph {
+            digests.inlined.reset(module.symbols().len(), Digest::default());
+            for &symbol in graph.bottom_up().iter().filter(|&&symbol| graph.is_candidate(symbol)) {
+                let key = module.body(symbol).map(|body| *digests.key(Some(graph), symbol, body).as_bytes());
+                digests.inlined[symbol] = digest((key, digests.symbols[symbol], graph.has_one_use(symbol)));
+            }
+        }
+        digests
     }
 
-    pub(crate) fn key(&self, module: &Module, function: &Function) -> CacheKey {
-        let (out, mut classes) = (&mut Transcript::default(), Classes::default());
+    pub(crate) fn key(&self, graph: Option<&CallGraph>, symbol: Symbol, function: &Function) -> CacheKey {
+        let out = &mut Transcript::default();
+        if let Some(graph) = graph {
+            (graph.is_recursive(symbol), graph.candidates(symbol).len()).hash(out);
+            graph.candidates(symbol).iter().for_each(|&callee| self.inlined[callee].hash(out));
+        }
         (self.settings, self.signatures[function.signature], function.value_count()).hash(out);
         for value in function.values() {
             let inst = &function[value];
@@ -99,8 +123,7 @@ impl Digests {
                 ImmKind::SigId => self.signatures.lookup(inst.imm()).hash(out),
                 ImmKind::Mem => {
                     let mem: Mem = inst.imm();
-                    mem.in_class(AliasClass::ANY).hash(out);
-                    classes.hash(module, mem.class(), out);
+                    (mem.in_class(AliasClass::ANY), self.classes.lookup(mem.class())).hash(out);
                 }
                 _ => inst.imm::<u32>().hash(out),
             }
@@ -118,24 +141,16 @@ impl Digests {
     }
 }
 
-/// The alias classes that have been hashed, with their numbers.
-#[derive(Default)]
-struct Classes(FxHashMap<AliasClass, u32>);
-
-impl Classes {
-    /// Hashes the number of a class, and if it is new then its parent's in the same way.
-    fn hash(&mut self, module: &Module, mut class: AliasClass, out: &mut Transcript) {
-        while let Some((parent, _)) = module.alias_class(class) {
-            let fresh = self.0.len() as u32;
-            let number = *self.0.entry(class).or_insert(fresh);
-            number.hash(out);
-            if number != fresh {
-                return;
-            }
-            class = parent;
-        }
-        u32::MAX.hash(out);
+/// Classes with one parent and one name are told apart by their order.
+fn classes(module: &Module) -> Table<AliasClass, Digest> {
+    let (mut classes, mut namesakes) = (Table::default(), FxHashMap::default());
+    classes.push(Digest::default());
+    while let Some((parent, name)) = module.alias_class(AliasClass::from_u32(classes.len() as u32)) {
+        let earlier = *namesakes.entry((parent, name)).and_modify(|count| *count += 1).or_insert(0_u32);
+        let own = digest((classes[parent], name, earlier));
+        classes.push(own);
     }
+    classes
 }
 
 fn declaration(module: &Module, symbol: Symbol, signatures: &Table<SigId, Digest>) -> Digest {

@@ -10,7 +10,7 @@ pub(crate) use entry::{read, write};
 pub(crate) use key::Digests;
 
 /// A hash of all that a function's code depends on: its IR, what is declared about the symbols that it
-/// names, the constant data that it can reach, the target, the options and Windlass's version.
+/// names, the constant data that it can reach, the functions that it may inline, the target, the options and Windlass's version.
 ///
 /// It is the same on every machine, and whatever else the module has in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -44,7 +44,8 @@ impl JitBuilder {
             None => &Target::host()?,
             Some(target) => check_runnable(target).map(|()| target)?,
         };
-        self.link(&crate::compile(module, target, &self.options)?)
+        // The host can call a local function too, so none is left out.
+        self.link(&crate::compile_only(module, target, &self.options, |_| true)?)
     }
 
     /// Loads a module that is compiled already, so that only the symbols given here matter.

@@ -31,7 +31,13 @@ const QUICK_PROGRAMS: u32 = 3000;
 const INPUTS: usize = 4;
 
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.
-const PIPELINES: [&str; 4] = ["slots-to-ssa", "simplify-cfg", "egraph", "slots-to-ssa,egraph,compact,egraph"];
+const PIPELINES: [&str; 5] = [
+    "inline,slots-to-ssa,egraph",
+    "slots-to-ssa",
+    "simplify-cfg",
+    "egraph",
+    "slots-to-ssa,egraph,compact,egraph",
+];
 
 fn program(kind: Kind, choices: &mut Choices<'_>) -> Case {
     let Program { mut module, makes_poison } = programs::generate(kind, &mut choices.fork());

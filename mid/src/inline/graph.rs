@@ -1,0 +1,160 @@
+//! Which functions each one may inline, judged from the module as it was built.
+//!
+//! Cycles are found by Tarjan's algorithm, over the functions that a body mentions in any way.
+
+use windlass_ir::{Definition, Function, FunctionAttrs, Groups, Linkage, Module, Symbol, Table};
+
+/// A callee with more instructions than this, before it is optimised, isn't considered: usually, and if it has one use.
+const GREATEST: (usize, usize) = (600, 12_000);
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    /// How many operands name it.
+    uses: u32,
+    /// Whether anything but this module's code can refer to it.
+    is_pinned: bool,
+    /// Its number in the search, the least that it reaches, and the root of its cycle once that is closed.
+    number: u32,
+    least: u32,
+    root: Option<Symbol>,
+    is_recursive: bool,
+    is_wanted: bool,
+}
+
+/// The part of a module's call graph that inlining depends on.
+pub struct CallGraph {
+    nodes: Table<Symbol, Node>,
+    candidates: Groups<Symbol, Symbol>,
+    order: Vec<Symbol>,
+}
+
+fn mentions(body: &Function) -> impl Iterator<Item = Symbol> {
+    body.values().filter_map(|value| body.as_symbol(value))
+}
+
+impl CallGraph {
+    pub(crate) fn new(module: &Module) -> Self {
+        let mut graph = Self { nodes: Table::default(), candidates: Groups::default(), order: Vec::new() };
+        graph.nodes.reset(module.symbols().len(), Node::default());
+        graph.count_uses(module);
+        let mut edges = Vec::new();
+        for (symbol, body) in module.functions() {
+            edges.extend(
+                mentions(body).filter(|&callee| module.body(callee).is_some()).map(|callee| (symbol, callee)),
+            );
+        }
+        graph.candidates.rebuild(graph.nodes.len(), edges.iter().copied());
+        module.functions().for_each(|(symbol, _)| graph.search(symbol));
+
+        let mut can_inline = Table::default();
+        can_inline.extend(module.symbols().map(|symbol| graph.can_inline(module, symbol)));
+        edges.retain(|&(caller, callee)| {
+            let in_cycle = graph.nodes[caller].root == graph.nodes[callee].root;
+            graph.nodes[caller].is_recursive |= in_cycle;
+            graph.nodes[callee].is_wanted |= !in_cycle && can_inline[callee];
+            !in_cycle && can_inline[callee]
+        });
+        graph.candidates.rebuild(graph.nodes.len(), edges.iter().copied());
+        graph
+    }
+
+    /// The functions that one may inline, in the order in which its body first mentions them.
+    pub fn candidates(&self, function: Symbol) -> &[Symbol] {
+        &self.candidates[function]
+    }
+
+    /// Whether any function may inline this one.
+    pub fn is_candidate(&self, function: Symbol) -> bool {
+        self.nodes[function].is_wanted
+    }
+
+    /// Whether a function matters only while some code refers to it.
+    pub fn is_disposable(&self, function: Symbol) -> bool {
+        !self.nodes[function].is_pinned
+    }
+
+    /// Whether a disposable function is named by just one operand.
+    pub fn has_one_use(&self, function: Symbol) -> bool {
+        self.is_disposable(function) && self.nodes[function].uses == 1
+    }
+
+    /// Whether a function mentions itself, at once or through others.
+    pub fn is_recursive(&self, function: Symbol) -> bool {
+        self.nodes[function].is_recursive
+    }
+
+    /// Every function with a body, after its candidates.
+    pub fn bottom_up(&self) -> &[Symbol] {
+        &self.order
+    }
+
+    fn count_uses(&mut self, module: &Module) {
+        for symbol in module.symbols() {
+            self.nodes[symbol].is_pinned |=
+                module[symbol].linkage != Linkage::Local || module[symbol].section.is_some();
+            match module.definition(symbol) {
+                Definition::Function(body) => {
+                    let operands =
+                        body.blocks().flat_map(|block| body.insts(block)).map(|&value| body.operands(value));
+                    let args =
+                        body.blocks().flat_map(|block| body.edges(block)).map(|edge| body.list(edge.args));
+                    let named = operands.chain(args).flatten().filter_map(|&value| body.as_symbol(value));
+                    named.for_each(|named| self.nodes[named].uses = self.nodes[named].uses.saturating_add(1));
+                }
+                Definition::Data(data) => {
+                    data.relocs.iter().for_each(|reloc| self.nodes[reloc.symbol].is_pinned = true)
+                }
+                Definition::Alias { target, .. } => self.nodes[*target].is_pinned = true,
+                _ => {}
+            }
+        }
+        module
+            .constructors()
+            .iter()
+            .chain(module.destructors())
+            .for_each(|entry| self.nodes[entry.1].is_pinned = true);
+    }
+
+    /// Only a body that every call is sure to reach, or one that means the same, can stand for the call.
+    fn can_inline(&self, module: &Module, symbol: Symbol) -> bool {
+        let Some(body) = module.body(symbol) else { return false };
+        let signature = &module[body.signature];
+        let greatest = match self.has_one_use(symbol) {
+            _ if signature.attrs.contains(FunctionAttrs::ALWAYSINLINE) => usize::MAX,
+            true => GREATEST.1,
+            false => GREATEST.0,
+        };
+        (module.is_final(symbol) || matches!(module[symbol].linkage, Linkage::Shared | Linkage::Available))
+            && !signature.attrs.intersects(FunctionAttrs::NOINLINE | FunctionAttrs::RETURNS_TWICE)
+            && signature.named_params.is_none()
+            && body.inst_count() <= greatest
+    }
+
+    fn search(&mut self, start: Symbol) {
+        if self.nodes[start].number != 0 {
+            return;
+        }
+        let (mut path, mut open) = (vec![(start, 0)], Vec::new());
+        while let Some((symbol, next)) = path.pop() {
+            if next == 0 {
+                open.push(symbol);
+                let number = (self.order.len() + open.len()) as u32;
+                (self.nodes[symbol].number, self.nodes[symbol].least) = (number, number);
+            }
+            // Each callee is looked at once it has been searched.
+            if let Some(&done) =
+                self.candidates[symbol][..next].last().filter(|&&done| self.nodes[done].root.is_none())
+            {
+                self.nodes[symbol].least = self.nodes[symbol].least.min(self.nodes[done].least);
+            }
+            if let Some(&callee) = self.candidates[symbol].get(next) {
+                path.push((symbol, next + 1));
+                path.extend((self.nodes[callee].number == 0).then_some((callee, 0)));
+            } else if self.nodes[symbol].least == self.nodes[symbol].number {
+                let first = open.iter().rposition(|&member| member == symbol).unwrap_or(0);
+                open[first..].iter().for_each(|&member| self.nodes[member].root = Some(symbol));
+                self.order.extend(open.drain(first..));
+            }
+        }
+    }
+}
