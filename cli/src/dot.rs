@@ -57,8 +57,11 @@ fn block_texts(module: &Module, body: &Function) -> Vec<Vec<String>> {
 
 /// A string that Graphviz shows as it is. It would read an ampersand as the start of an entity.
 fn quoted(text: &str) -> String {
-    format!(
-        "\"{}\"",
+    // Graphviz refuses a string of over 16 KiB, but not a sum of shorter ones.
+    let letters: Vec<char> = text.chars().collect();
+    let piece = |letters: &[char]| {
+        let text = String::from_iter(letters);
         text.replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;").replace('\n', r"\n")
-    )
+    };
+    format!("\"{}\"", letters.chunks(2000).map(piece).collect::<Vec<_>>().join("\" + \""))
 }

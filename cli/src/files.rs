@@ -24,6 +24,17 @@ pub fn describe(path: &Path, error: &Error) -> Failure {
     format!("{}:{}{error}", path.display(), if error.position().is_some() { "" } else { " " })
 }
 
+/// The length of the quoted name that printed text starts with, quotes included.
+pub fn quoted_length(text: &str) -> usize {
+    let mut is_escaped = false;
+    let closes = |byte: u8| {
+        let closes = !is_escaped && byte == b'"';
+        is_escaped = !is_escaped && byte == b'\\';
+        closes
+    };
+    text.bytes().skip(1).position(closes).map_or(text.len(), |end| end + 2)
+}
+
 pub fn is_module(path: &Path) -> bool {
     has_extension(path, "wir") || has_extension(path, "ll")
 }

@@ -87,8 +87,9 @@ impl<'m> Compiler<'m> {
 
     /// Compiles a function, unless [`Options::cache`] has it.
     pub fn compile(&self, function: Symbol, context: &mut Context) -> Result<CompiledFunction> {
-        let Options { listing, fuel, .. } = self.options;
-        let Some(cache) = self.options.cache.as_ref().filter(|_| !listing && fuel.is_none()) else {
+        let Options { listing, fuel, self_check, .. } = self.options;
+        let Some(cache) = self.options.cache.as_ref().filter(|_| !listing && !self_check && fuel.is_none())
+        else {
             return self.compile_afresh(function, context);
         };
         let key = self.key(function)?;

@@ -57,7 +57,7 @@ pub struct Options {
     /// How many steps the mid-end may take over the whole module, each a pass or a rewrite; see [`bisect`](crate::bisect).
     /// With a limit, one thread compiles.
     pub fuel: Option<u64>,
-    /// Where to look for each function before compiling it, and to keep it afterwards. It isn't used with a listing or with fuel.
+    /// Where to look for each function before compiling it, and to keep it afterwards. It isn't used with a listing, fuel or `self_check`.
     pub cache: Option<Arc<dyn Cache>>,
 }
 

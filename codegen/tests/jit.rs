@@ -180,3 +180,11 @@ fn an_inlined_local_function_leaves_the_object_but_not_the_jit() {
     let call = |symbol| unsafe { jit.function::<unsafe extern "C" fn() -> i32>(symbol).unwrap()() };
     assert_eq!(symbols.map(call), [1, 2, 3]);
 }
+
+#[test]
+fn aarch64_refuses_f80_even_where_nothing_computes_with_it() {
+    let module = Module::parse("func @g() -> f80\nfunc @f() {\n %x = call @g()\n ret\n}").unwrap();
+    let target = Target::new("aarch64-linux-gnu", "baseline").unwrap();
+    let error = windlass::compile(&module, &target, &Options::default()).err().unwrap();
+    assert_eq!(error.cause(), "the target has no type f80");
+}

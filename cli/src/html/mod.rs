@@ -91,7 +91,7 @@ fn first_token(text: &str) -> (&str, bool) {
         [b'%', b'v' | b't' | b's', b'0'..=b'9', ..] => {
             (2 + bytes[2..].iter().take_while(|byte| byte.is_ascii_digit()).count(), true)
         }
-        [b'"', ..] => (text[1..].find('"').map_or(text.len(), |end| end + 2), false),
+        [b'"', ..] => (crate::files::quoted_length(text), false),
         _ => (
             bytes[1..].iter().position(|byte| b"%\"".contains(byte)).map_or(text.len(), |end| end + 1),
             false,

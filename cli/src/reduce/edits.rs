@@ -65,7 +65,7 @@ fn mentions(item: &str) -> impl Iterator<Item = &str> {
     item.match_indices(['@', '!']).map(|(start, _)| {
         let name = &item[start + 1..];
         let end = match name.strip_prefix('"') {
-            Some(quoted) => quoted.find('"').map(|end| end + 2),
+            Some(_) => Some(crate::files::quoted_length(name)),
             None => name.find(|letter: char| letter.is_whitespace() || "(),[]+=:".contains(letter)),
         };
         &item[start..start + 1 + end.unwrap_or(name.len())]

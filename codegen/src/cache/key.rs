@@ -193,7 +193,10 @@ fn add_contents(module: &Module, symbols: &mut Table<Symbol, Digest>) {
     }
     let mut groups: Table<Symbol, Digest> = Table::default();
     groups.reset(symbols.len(), Digest::default());
-    for (symbol, data) in constants() {
+    // The order of declaration mustn't matter.
+    let mut by_name: Vec<_> = constants().collect();
+    by_name.sort_unstable_by_key(|&(symbol, _)| &module[symbol].name);
+    for (symbol, data) in by_name {
         let relocs: Vec<_> = data
             .relocs
             .iter()

@@ -22,7 +22,7 @@ const JUMP_BONUS: f32 = 1.05;
 const HOT: f32 = 2.0;
 const LOOP_ALIGNMENT: (u8, u8) = (16, 10);
 /// A jump through a table is copied into the blocks that would jump to it, if it takes no more records than this.
-const DISPATCH_RECORDS: usize = 8;
+const DISPATCH_RECORDS: usize = 14;
 
 /// A function's records in their final order, ready to encode.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 //! A rule is run symbolically, through the ISLE helpers that it calls, at each choice of types, conditions and
 //! helpers' rules. That splits it into *cases*, in which only bits are unknown. The smallest cases are evaluated at
 //! every point and the others on boundary and random values, all by the IR's own [`eval`](windlass_ir::eval). Those
-//! at 32 and 64 bits can also be proved by z3. Only a helper that is written in Rust needs a [`Model`].
+//! at 32 and 64 bits can also be proved by z3, as can any on integers whose guards no value met. Only a helper that is written in Rust needs a [`Model`].
 //!
 //! ```
 //! use windlass_isle::RuleSet;
@@ -200,9 +200,10 @@ impl Checker {
 
     fn judge(&self, cases: &[Case]) -> Verdict {
         let mut verdict = Verdict { cases: cases.len(), ..Verdict::default() };
-        verdict.fault = evaluate(cases, 1, &mut verdict).err();
+        let unmet =
+            evaluate(cases, 1, &mut verdict).map_err(|fault| verdict.fault = Some(fault)).unwrap_or_default();
         if verdict.fault.is_none() && self.uses_solver {
-            verdict.fault = prove(cases, &mut verdict).err();
+            verdict.fault = prove(cases, &unmet, &mut verdict).err();
         }
         if verdict.fault.is_none() && verdict.is_undecided {
             verdict.fault = evaluate(cases, UNDECIDED_EFFORT, &mut verdict).err();
@@ -240,8 +241,9 @@ fn cases_of(program: &Program, rule: &Rule, law: Law) -> BTreeMap<String, Result
     if found.is_empty() { [(program.label(rule), Ok(Vec::new()))].into() } else { found }
 }
 
-/// Evaluates cases, the smallest first so that a counterexample is small.
-fn evaluate(cases: &[Case], effort: usize, verdict: &mut Verdict) -> Result<(), String> {
+/// Evaluates cases, the smallest first so that a counterexample is small. Gives those whose guards no sample met.
+fn evaluate<'c>(cases: &'c [Case], effort: usize, verdict: &mut Verdict) -> Result<Vec<&'c Case>, String> {
+    let mut unmet = Vec::new();
     let mut searches: Vec<_> = cases.iter().map(|case| (Search::new(case), case)).collect();
     searches.sort_by_cached_key(|(search, _)| search.size() as u128);
     let (mut spare, mut rng) = (SPARE_POINTS * effort as f64, fastrand::Rng::with_seed(effort as u64));
@@ -253,7 +255,9 @@ fn evaluate(cases: &[Case], effort: usize, verdict: &mut Verdict) -> Result<(), 
             verdict.exhausted += 1;
             search.exhaust()
         } else {
-            search.sample(DRAWS.1.max(DRAWS.0 / cases.len()) * effort, &mut rng)
+            let point = search.sample(DRAWS.1.max(DRAWS.0 / cases.len()) * effort, &mut rng);
+            unmet.extend((!search.has_applied).then_some(*case));
+            point
         };
         verdict.has_applied |= search.has_applied;
         if let Some(point) = point {
@@ -262,11 +266,11 @@ fn evaluate(cases: &[Case], effort: usize, verdict: &mut Verdict) -> Result<(), 
             );
         }
     }
-    Ok(())
+    Ok(unmet)
 }
 
-/// Proves the cases at 32 and 64 bits, up to the first that the solver can't decide.
-fn prove(cases: &[Case], verdict: &mut Verdict) -> Result<(), String> {
+/// Proves the cases at 32 and 64 bits, and the `unmet` ones on integers of any width, up to the first that the solver can't decide.
+fn prove<'c>(cases: &'c [Case], unmet: &[&'c Case], verdict: &mut Verdict) -> Result<(), String> {
     let is_usual = |ty: Type| matches!(ty.lane_bits(), 1 | 8 | 32 | 64);
     let mut wide: Vec<_> = cases
         .iter()
@@ -277,8 +281,14 @@ fn prove(cases: &[Case], verdict: &mut Verdict) -> Result<(), String> {
     if wide.iter().any(is_scalar) {
         wide.retain(is_scalar);
     }
+    let is_left = |case: &&Case| {
+        is_scalar(case)
+            && !case.types().any(Type::is_float)
+            && !wide.iter().any(|other| std::ptr::eq(*other, *case))
+    };
+    let left: Vec<_> = unmet.iter().copied().filter(is_left).collect();
     let mut solver = Solver::start()?;
-    for case in wide {
+    for case in wide.into_iter().chain(left) {
         match solver.prove(case)? {
             Answer::Proved => verdict.proved += 1,
             Answer::Refuted(fault) => return Err(fault),

@@ -87,7 +87,7 @@ impl Emitter {
             return Err(too_large());
         }
         relax::run(&mut self.sites, &self.points, &mut self.pending);
-        let mut bytes = self.compact::<I>(stream);
+        let mut bytes = self.compact::<I>(stream)?;
         if bytes.len() >= I::CODE_LIMIT {
             return Err(too_large());
         }
@@ -149,7 +149,7 @@ impl Emitter {
         }
     }
 
-    fn compact<I: Isa>(&mut self, stream: &Stream) -> Vec<u8> {
+    fn compact<I: Isa>(&mut self, stream: &Stream) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(relax::address(&self.sites, self.here()) as usize);
         let first = &self.encoded.bytes;
         let mut fixups = self.encoded.fixups.iter_mut().peekable();
@@ -165,12 +165,18 @@ impl Emitter {
                 Some((SiteKind::Branch { forms, inst }, size)) => {
                     let distance =
                         relax::address(&self.sites, self.points[forms.target]) as i32 - bytes.len() as i32;
+                    if size == forms.short && !(forms.reach.0..=forms.reach.1).contains(&distance) {
+                        return Err(Error::new(
+                            ErrorKind::Internal,
+                            "relaxation has left a branch out of reach",
+                        ));
+                    }
                     I::encode_branch(&stream.insts[inst as usize], size != forms.short, distance, &mut bytes);
                 }
                 None => {}
             }
         }
-        bytes
+        Ok(bytes)
     }
 
     fn resolve_fixups(&self, bytes: &mut [u8]) -> Vec<Reloc> {

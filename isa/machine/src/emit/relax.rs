@@ -74,14 +74,15 @@ pub(super) fn address(sites: &[Site], point: Point) -> u32 {
 /// Sizes every site. `grown` is only memory to work in.
 pub(super) fn run(sites: &mut [Site], labels: &Table<Label, Point>, grown: &mut Vec<u32>) {
     grow_until_all_reach(sites, labels, grown);
+    if !pad(sites) {
+        return;
+    }
     for _ in 0..EXACT_SWEEPS {
-        if !pad(sites) {
-            return;
-        }
         measure(sites, labels, grown);
         if grown.is_empty() {
             return;
         }
+        pad(sites);
     }
     for site in sites.iter_mut() {
         if let SiteKind::Padding { most, .. } = site.kind {
@@ -162,6 +163,52 @@ fn spread_growth(
         sites[index].distance += growth * (i32::from(grower < target) - i32::from(grower < index));
         if sites[index].grow_if_needed() {
             grown.push(index as u32);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const REACH: (i32, i32) = (-14, 17);
+
+    /// The sites for a list of gaps, each followed by padding or by a branch so many places on. A label follows each site.
+    fn relaxed(steps: &[(u32, Option<isize>)]) -> (Vec<Site>, Table<Label, Point>) {
+        let (mut sites, mut labels, mut offset) = (Vec::new(), Table::default(), 0);
+        for (index, &(gap, places)) in steps.iter().enumerate() {
+            offset += gap;
+            let kind = places.map_or(SiteKind::Padding { align: 8, most: 5 }, |places| {
+                let target = Label::from_u32(index.saturating_add_signed(places).min(steps.len() - 1) as u32);
+                SiteKind::Branch { forms: BranchForms { target, short: 2, long: 6, reach: REACH }, inst: 0 }
+            });
+            sites.push(Site::new(offset, kind));
+            labels.push(Point { offset, sites: index as u32 + 1 });
+        }
+        run(&mut sites, &labels, &mut Vec::new());
+        (sites, labels)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 20_000, failure_persistence: None, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn short_branches_reach_and_padding_aligns(steps in prop::collection::vec((0..5_u32, prop::option::weighted(0.8, -5..5_isize)), 1..24)) {
+            let (sites, labels) = relaxed(&steps);
+            let mut total = 0;
+            for site in &sites {
+                let start = site.offset + total;
+                total += u32::from(site.size);
+                prop_assert_eq!(site.total, total);
+                if let Some(forms) = site.short_branch() {
+                    let distance = address(&sites, labels[forms.target]) as i32 - start as i32;
+                    prop_assert!((REACH.0..=REACH.1).contains(&distance));
+                } else if site.long_branch().is_none() {
+                    prop_assert_eq!(u32::from(site.size), Some(start.wrapping_neg() % 8).filter(|&needed| needed <= 5).unwrap_or(0));
+                }
+            }
         }
     }
 }

@@ -107,8 +107,7 @@ pub(crate) fn run<I: Isa>(
     }
     // Constants, parameters and results come to no instruction that could be refused.
     let load = Inst::new(Opcode::Load, Type::F80, &[]).with_imm(windlass_ir::Mem::PLAIN);
-    if !is_plain
-        && !Isa::supports(isa, &load, Type::PTR)
+    if !Isa::supports(isa, &load, Type::PTR)
         && function.values().any(|value| function.ty(value).lane() == Type::F80)
     {
         return Err(Error::new(ErrorKind::Unsupported, "the target has no type f80"));
