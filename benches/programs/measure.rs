@@ -34,6 +34,7 @@ pub struct Contender {
 
 pub const WINDLASS_O0: Contender = Contender::plain(Compiler::Windlass(OptLevel::O0));
 pub const WINDLASS_O1: Contender = Contender::plain(Compiler::Windlass(OptLevel::O1));
+pub const WINDLASS_O2: Contender = Contender::plain(Compiler::Windlass(OptLevel::O2));
 pub const CRANELIFT_FASTEST: Contender = Contender::plain(Compiler::Cranelift(Setting::Fastest));
 pub const CRANELIFT_SPEED: Contender = Contender::plain(Compiler::Cranelift(Setting::Speed));
 pub const LLVM_O0: Contender = Contender::plain(Compiler::Llvm(0));
@@ -45,8 +46,8 @@ pub const CONTENDERS: [Contender; 8] = [
     LLVM_O0,
     WINDLASS_O1,
     CRANELIFT_SPEED,
+    WINDLASS_O2,
     LLVM_O2,
-    WINDLASS_O1.on_inlined(),
     CRANELIFT_SPEED.on_inlined(),
 ];
 
@@ -124,12 +125,15 @@ impl Input {
         &self,
         module: &'m Module,
         level: OptLevel,
-        wanted: impl Fn(Symbol) -> bool,
+        wanted: Option<&dyn Fn(Symbol) -> bool>,
     ) -> Result<Compiled<'m>> {
         let mut options = Options::from(level);
         options.threads = 1;
         let target = Target::new(self.bridge.machine.triple, self.bridge.machine.cpu)?;
-        Ok(windlass::compile_only(module, &target, &options, wanted)?)
+        Ok(match wanted {
+            Some(wanted) => windlass::compile_only(module, &target, &options, wanted)?,
+            None => windlass::compile(module, &target, &options)?,
+        })
     }
 
     /// Compiles once, and gives the paths of the objects, which are written only if it is to `keep` them.
@@ -143,11 +147,13 @@ impl Input {
         let mut objects = vec![stem.with_added_extension("o")];
         match compiler {
             Compiler::Windlass(level) => {
-                keep_least(
-                    &mut best.shared,
-                    cost(&self.windlass(&self.module, level, |symbol| self.is_shared(symbol))?),
-                );
-                let compiled = self.windlass(&self.module, level, |_| true)?;
+                // With inlining, no function's cost is its own.
+                if level < OptLevel::O2 {
+                    let shared =
+                        self.windlass(&self.module, level, Some(&|symbol| self.is_shared(symbol)))?;
+                    keep_least(&mut best.shared, cost(&shared));
+                }
+                let compiled = self.windlass(&self.module, level, None)?;
                 keep_least(&mut best.whole, cost(&compiled));
                 if keep {
                     fs::write(&objects[0], compiled.to_object()?)?;
@@ -158,8 +164,11 @@ impl Input {
                 keep_least(&mut best.shared, Cost { time, bytes: code_bytes });
                 if keep {
                     objects.push(stem.with_added_extension("rest.o"));
-                    let rest =
-                        self.windlass(&self.bridge.module, OptLevel::O1, |symbol| !self.is_shared(symbol))?;
+                    let rest = self.windlass(
+                        &self.bridge.module,
+                        OptLevel::O1,
+                        Some(&|symbol| !self.is_shared(symbol)),
+                    )?;
                     fs::write(&objects[0], object)?;
                     fs::write(&objects[1], rest.to_object()?)?;
                 }

@@ -2,14 +2,14 @@
 
 use crate::measure::{
     CRANELIFT_FASTEST, CRANELIFT_SPEED, Contender, Cost, LLVM_O0, LLVM_O2, Measurement, Row, WINDLASS_O0,
-    WINDLASS_O1,
+    WINDLASS_O1, WINDLASS_O2,
 };
 
 /// Each pair is one of Windlass's columns and a peer's.
 const COMPARISONS: [(Contender, Contender); 7] = [
     (WINDLASS_O1, CRANELIFT_SPEED),
-    (WINDLASS_O1, CRANELIFT_SPEED.on_inlined()),
-    (WINDLASS_O1.on_inlined(), CRANELIFT_SPEED.on_inlined()),
+    (WINDLASS_O2, LLVM_O2),
+    (WINDLASS_O2, CRANELIFT_SPEED.on_inlined()),
     (WINDLASS_O1, LLVM_O0),
     (WINDLASS_O1, LLVM_O2),
     (WINDLASS_O0, CRANELIFT_FASTEST),
@@ -53,7 +53,7 @@ pub fn print(contenders: &[Contender], rows: &[Row]) {
         "Functions that Cranelift can't compile are linked in from Windlass. They are left out of the compile"
     );
     println!(
-        "times and code sizes of both, but not out of LLVM's or of the ratios to LLVM. Only LLVM -O2 inlines."
+        "times and code sizes of both, but not out of LLVM's or of the ratios to LLVM. Only the O2 columns inline."
     );
 }
 

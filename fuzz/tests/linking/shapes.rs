@@ -28,7 +28,7 @@ fn instructions(text: &str, triple: &str, options: &Options) -> Vec<String> {
     listing(&module, &compile(&module, triple, options)).into_iter().map(|line| line.0).collect()
 }
 
-/// Each is one instruction, of three bytes on x86-64.
+/// Each is one instruction, of three bytes on x86-64, or of four at `O0`, where the pointer is in a higher register.
 fn filler(count: usize) -> String {
     "store i8 0, %p, volatile\n".repeat(count)
 }
@@ -113,9 +113,9 @@ fn long_jumps(level: OptLevel, text: &str) -> Vec<bool> {
 fn chain(links: usize, tail: usize) -> String {
     let mut text = "func @f(%p: ptr, %n: i32) {\njump b0\n".to_owned();
     for link in 0..links {
-        let (next, count) = (link + 1, if link + 1 == links { tail } else { 39 });
-        writeln!(text, "b{link}:\n%c{link} = icmp eq %n, {next}").unwrap();
-        writeln!(text, "br %c{link}, over{next} weight 1, over{link} weight 3").unwrap();
+        let (next, count) = (link + 1, if link + 1 == links { tail } else { 29 });
+        writeln!(text, "b{link}:\n%c{link} = icmp ne %n, {next}").unwrap();
+        writeln!(text, "br %c{link}, over{link}, over{next}").unwrap();
         writeln!(text, "over{link}:\n{} jump b{next}", filler(count)).unwrap();
     }
     text + &format!("b{links}:\njump over{links}\nover{links}:\nstore i8 1, %p, volatile\nret\n}}")
@@ -144,8 +144,8 @@ fn jumps_within_each_others_span_stay_short() {
                 jump top
             top:
                 %byte = load.i8 %p, volatile
-                %stop = icmp eq %byte, 1
-                br %stop, done weight 1, body weight 3
+                %go = icmp ne %byte, 1
+                br %go, body, done
             body:
                 {} %again = icmp ne %n, 0
                 br %again, top weight 1, after weight 3
@@ -160,7 +160,7 @@ fn jumps_within_each_others_span_stay_short() {
             ),
         )
     };
-    let outcomes: Vec<_> = (36..44).map(crossed).collect();
+    let outcomes: Vec<_> = (26..34).map(crossed).collect();
     assert_eq!((&outcomes[0][..], &outcomes[7][..]), (&[false; 2][..], &[true; 2][..]));
 }
 
