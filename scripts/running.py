@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 HOST, EMULATED = "x86_64-linux-gnu", "aarch64-linux-gnu"
-LEVELS = ("-O0", "-O1")
+LEVELS = ("-O0", "-O1", "-O2")
 
 
 class Failed(Exception):

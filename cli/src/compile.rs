@@ -9,7 +9,7 @@ use serde_json::json;
 use windlass::{Module, Report, Symbol, Target};
 
 use crate::files::{self, Input, Outputs};
-use crate::{Failure, Settings, dot, html};
+use crate::{Failure, Settings, dot, html, remarks};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Emit {
@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Also write times and sizes, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Say on standard error what the passes did, or why they didn't
+    #[arg(long)]
+    remarks: bool,
     /// Also write a page that shows each function after each pass
     #[arg(long, value_name = "FILE")]
     dump_html: Option<PathBuf>,
@@ -55,6 +58,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     let target = arguments.settings.target_for(&input, path, arguments.target.as_deref())?;
     let mut options = arguments.settings.options();
     (options.time_passes, options.count_rewrites) = (arguments.report.is_some(), arguments.report.is_some());
+    options.remarks = arguments.remarks;
     options.listing = arguments.emit == Emit::Asm;
     let describe = |error| files::describe(path, &error);
     let makes_code = matches!(arguments.emit, Emit::Obj | Emit::Asm);
@@ -69,6 +73,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
         .transpose()?;
     let (bytes, report) = if makes_code {
         let compiled = windlass::compile(&input.module, &target, &options).map_err(describe)?;
+        eprint!("{}", remarks(&input.module, compiled.report()));
         let started = Instant::now();
         (
             if options.listing {
@@ -79,9 +84,8 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
             Some((compiled.report().clone(), started)),
         )
     } else {
-        if let Some(pipeline) = options.level.pipeline() {
-            windlass::optimise_with_fuel(&mut input.module, &pipeline, options.fuel).map_err(describe)?;
-        }
+        let (_, report) = windlass::optimise_with(&mut input.module, &options).map_err(describe)?;
+        eprint!("{}", remarks(&input.module, &report));
         let text = if arguments.emit == Emit::Dot {
             dot::graph(&input.module, &shown)
         } else {

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-use windlass::{OptLevel, Options, Pipeline, Target};
+use windlass::{Module, OptLevel, Options, Outcome, Pipeline, Remark, Report, Target};
 
 use files::Input;
 
@@ -53,8 +53,11 @@ enum Command {
         /// A .wir or .ll file
         input: PathBuf,
         /// The passes, such as 'simplify-cfg,egraph,print<stats>' [default: those of -O1]
+        #[arg(long, value_name = "LIST", value_parser = Pipeline::parse)]
+        passes: Option<Pipeline>,
+        /// Say on standard error what the passes did, or why they didn't
         #[arg(long)]
-        passes: Option<String>,
+        remarks: bool,
     },
     /// Check the `; run:` lines of files, in the interpreter and as native code
     Test {
@@ -79,6 +82,9 @@ struct Settings {
     /// The optimisation level
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
     level: u8,
+    /// The passes of the mid-end, in place of the level's
+    #[arg(long, value_name = "LIST", value_parser = Pipeline::parse)]
+    passes: Option<Pipeline>,
     /// The CPU: baseline, native, or a level such as x86-64-v3 or armv8.1-a [default: baseline for objects, else native]
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
@@ -106,6 +112,7 @@ impl Settings {
     fn options(&self) -> Options {
         let mut options =
             Options::from([OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3][usize::from(self.level)]);
+        options.passes = self.passes.clone();
         options.threads = self.threads.map_or(0, usize::from);
         (options.frame_pointer, options.no_red_zone) = (self.frame_pointer, self.no_red_zone);
         (options.self_check, options.fuel) = (self.self_check, self.fuel);
@@ -127,14 +134,24 @@ impl Settings {
     }
 }
 
-fn opt(path: &Path, passes: Option<&str>) -> Result<(), Failure> {
-    let pipeline = passes
-        .map_or_else(|| Ok(Pipeline::standard()), Pipeline::parse)
-        .map_err(|error| error.to_string())?;
-    let mut input = Input::read(path)?;
-    let said =
-        windlass::optimise(&mut input.module, &pipeline).map_err(|error| files::describe(path, &error))?;
+fn opt(path: &Path, passes: Option<Pipeline>, wants_remarks: bool) -> Result<(), Failure> {
+    let (mut input, mut options) = (Input::read(path)?, Options::default());
+    (options.passes, options.remarks) = (passes, wants_remarks);
+    let (said, report) = windlass::optimise_with(&mut input.module, &options)
+        .map_err(|error| files::describe(path, &error))?;
+    eprint!("{}", remarks(&input.module, &report));
     files::print(format!("{}{said}", input.module).as_bytes())
+}
+
+/// A line for each remark.
+fn remarks(module: &Module, report: &Report) -> String {
+    let line = |remark: &Remark| {
+        let place = if remark.loc.0 == 0 { String::new() } else { format!(" at {}", remark.loc.0) };
+        let outcome = if remark.outcome == Outcome::Done { "done" } else { "missed" };
+        let function = module.display_symbol(remark.function);
+        format!("{function}{place}: {}: {outcome}: {}\n", remark.pass, remark.message)
+    };
+    report.remarks.iter().map(line).collect()
 }
 
 fn main() -> ExitCode {
@@ -149,7 +166,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Compile(arguments) => compile::compile(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Run { input, settings, interpret, args } => run::run(&input, &settings, interpret, args),
-        Command::Opt { input, passes } => opt(&input, passes.as_deref()).map(|()| ExitCode::SUCCESS),
+        Command::Opt { input, passes, remarks } => opt(&input, passes, remarks).map(|()| ExitCode::SUCCESS),
         Command::Test { paths, settings, target } => test::test(&paths, &settings, target.as_deref()),
         Command::Reduce(arguments) => reduce::reduce(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Bisect(arguments) => bisect::bisect(&arguments).map(|()| ExitCode::SUCCESS),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use windlass::ir::interp::Interpreter;
-use windlass::{Jit, Module, Symbol, Type};
+use windlass::{Jit, Linkage, Module, Symbol, Type};
 
 use crate::files::{self, Input};
 use crate::{Failure, Settings};
@@ -26,7 +26,12 @@ pub fn run(
     if interpret {
         return run_in_interpreter(path, &input.module, &args);
     }
-    let jit = Jit::builder().options(settings.options()).target(target).build(&input.module);
+    // Nothing but `main` is called from here, so the other local symbols can be the optimiser's.
+    let jit = match input.module[main].linkage {
+        Linkage::Local => Jit::builder().options(settings.options()).target(target).build(&input.module),
+        _ => windlass::compile(&input.module, &target, &settings.options())
+            .and_then(|code| Jit::builder().load(&code)),
+    };
     let jit = jit.map_err(|error| files::describe(path, &error))?;
     let has_status = input.module[main].signature.is_some_and(|id| !input.module[id].results.is_empty());
     drop(input);

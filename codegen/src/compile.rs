@@ -2,7 +2,7 @@
 
 use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table};
 use windlass_machine::{MachineCode, RelocTarget};
-use windlass_mid::{ModuleOptimiser, Optimiser, Pipeline};
+use windlass_mid::{Locals, ModuleOptimiser, Optimiser, Pipeline};
 
 use crate::inspect::{Album, Inspector, Snapshot};
 use crate::threads::{Threads, with_context};
@@ -17,6 +17,8 @@ pub struct Compiled<'m> {
     pub(crate) has_data: bool,
     /// Whether nothing that the module defines has been left out.
     pub(crate) is_complete: bool,
+    /// Whether local symbols have been optimised for what the module itself does with them.
+    pub(crate) hides_locals: bool,
     pub(crate) report: Report,
 }
 
@@ -42,9 +44,12 @@ impl Compiled<'_> {
     }
 }
 
-/// Compiles a module. From `O2`, a local function that nothing refers to any more is left out.
+/// Compiles a module.
+///
+/// From `O2`, local symbols are the module's own affair. A function may be fitted to its calls or left
+/// out, so a [`Jit`](crate::Jit) that loads the result gives the address of none of them.
 pub fn compile<'m>(module: &'m Module, target: &Target, options: &Options) -> Result<Compiled<'m>> {
-    let compiler = Compiler::new(module, target, options);
+    let compiler = Compiler::with_locals(module, target, options, Locals::Private);
     let Some(graph) = compiler.graph().filter(|_| options.fuel.is_none()) else {
         return compile_picked(&compiler, &|_| true, None);
     };
@@ -92,7 +97,7 @@ pub fn trace(
     // Every function uses fuel, so then none can be left out.
     let is_compiled = |symbol| options.fuel.is_some() || wanted(symbol);
     compile_picked(
-        &Compiler::new(module, target, &options),
+        &Compiler::with_locals(module, target, &options, Locals::Private),
         &is_compiled,
         Some(Album { wanted: &wanted, snapshots }),
     )
@@ -122,30 +127,31 @@ fn compile_picked<'m>(
 
 /// Runs passes of the mid-end on every function of a module, and gives what the printers among them say.
 /// After an error, the module is as it was.
+///
+/// The pass `infer` takes the module to be finished, and its local symbols to be used by nothing else.
 pub fn optimise(module: &mut Module, pipeline: &Pipeline) -> Result<String> {
-    optimise_with_fuel(module, pipeline, None)
+    Ok(optimise_with(module, &Options { passes: Some(pipeline.clone()), ..Options::default() })?.0)
 }
 
-/// The same, taking the steps that a compilation with this [fuel](Options::fuel) would take.
-pub fn optimise_with_fuel(module: &mut Module, pipeline: &Pipeline, fuel: Option<u64>) -> Result<String> {
-    let (mut optimiser, mut bodies) = (Optimiser::default(), Vec::new());
-    let mut inspector = Inspector::new(module, &Options { fuel, ..Options::default() }, None);
-    let mid_end = ModuleOptimiser::new(module, pipeline.clone());
+/// The same, with the passes and the [fuel](Options::fuel) that a compilation with these options would
+/// have. The report has only the rewrites and the remarks that they ask for.
+pub fn optimise_with(module: &mut Module, options: &Options) -> Result<(String, Report)> {
+    let (mut optimiser, mut bodies, mut report) = (Optimiser::default(), Vec::new(), Report::default());
+    let mut inspector = Inspector::new(module, options, None);
+    let mid_end = ModuleOptimiser::new(module, options.pipeline().unwrap_or_default(), Locals::Private);
     let mut order = mid_end.order();
     // A compilation gets to a function that isn't emitted only by inlining it.
-    order.sort_by_key(|&symbol| fuel.is_some() && !module.is_emitted(symbol));
+    order.sort_by_key(|&symbol| options.fuel.is_some() && !module.is_emitted(symbol));
     for symbol in order {
         let (mut body, observer) =
             (Function::default(), inspector.as_mut().filter(|_| module.is_emitted(symbol)));
-        mid_end.optimise(
-            symbol,
-            (&mut optimiser, &mut body),
-            &mut PassTimes::default(),
-            observer.map(|inspector| inspector as _),
-        );
+        let observer = observer.map(|inspector| inspector as _);
+        mid_end.optimise(symbol, (&mut optimiser, &mut body), &mut PassTimes::default(), observer)?;
+        inspector.as_ref().map_or(Ok(()), Inspector::verdict)?;
         bodies.push((symbol, body));
     }
+    inspector.into_iter().for_each(|inspector| inspector.finish(&mut report));
     drop(mid_end);
     bodies.into_iter().try_for_each(|(symbol, body)| module.set_body(symbol, body))?;
-    Ok(optimiser.take_output())
+    Ok((optimiser.take_output(), report))
 }

@@ -4,12 +4,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol, Verifier};
+use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol};
 use windlass_machine::{Backend, MachineCode, Settings};
-use windlass_mid::{CallGraph, ModuleOptimiser, Observer, Optimiser};
+use windlass_mid::{CallGraph, Locals, ModuleOptimiser, Observer, Optimiser, Pipeline};
 
 use crate::cache::{self, Digests};
-use crate::inspect::{Inspector, Rewrites};
+use crate::inspect::{Findings, Inspector};
 use crate::target::with_isa;
 use crate::{CacheKey, Compiled, OptLevel, Options, Report, Target};
 
@@ -30,8 +30,9 @@ pub struct CompiledFunction {
     symbol: Symbol,
     code: MachineCode,
     is_cached: bool,
+    instructions: usize,
     times: PassTimes,
-    rewrites: Rewrites,
+    findings: Findings,
 }
 
 impl CompiledFunction {
@@ -67,12 +68,22 @@ pub struct Compiler<'m> {
     target: Target,
     pub(crate) options: Options,
     pub(crate) mid_end: Option<ModuleOptimiser<'m>>,
+    locals: Locals,
     digests: OnceLock<Digests>,
 }
 
 impl<'m> Compiler<'m> {
     /// Prepares to compile. [`Options::threads`] means nothing here, and each function has all the [fuel](Options::fuel).
     pub fn new(module: &'m Module, target: &Target, options: &Options) -> Self {
+        Self::with_locals(module, target, options, Locals::Reachable)
+    }
+
+    pub(crate) fn with_locals(
+        module: &'m Module,
+        target: &Target,
+        options: &Options,
+        locals: Locals,
+    ) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         Self {
             id: COUNT.fetch_add(1, Ordering::Relaxed),
@@ -80,16 +91,15 @@ impl<'m> Compiler<'m> {
             module,
             target: target.clone(),
             options: options.clone(),
-            mid_end: options.level.pipeline().map(|pipeline| ModuleOptimiser::new(module, pipeline)),
+            mid_end: options.pipeline().map(|pipeline| ModuleOptimiser::new(module, pipeline, locals)),
+            locals,
             digests: OnceLock::new(),
         }
     }
 
     /// Compiles a function, unless [`Options::cache`] has it.
     pub fn compile(&self, function: Symbol, context: &mut Context) -> Result<CompiledFunction> {
-        let Options { listing, fuel, self_check, .. } = self.options;
-        let Some(cache) = self.options.cache.as_ref().filter(|_| !listing && !self_check && fuel.is_none())
-        else {
+        let Some(cache) = self.options.cache.as_ref().filter(|_| self.may_use_cache()) else {
             return self.compile_afresh(function, context);
         };
         let key = self.key(function)?;
@@ -106,9 +116,10 @@ impl<'m> Compiler<'m> {
 
     /// The key that a function's code is kept under.
     pub fn key(&self, function: Symbol) -> Result<CacheKey> {
-        let digests =
-            self.digests.get_or_init(|| Digests::new(self.module, self.graph(), &self.target, &self.options));
-        Ok(digests.key(self.graph(), function, self.body(function)?))
+        let digests = self
+            .digests
+            .get_or_init(|| Digests::new(self.module, self.mid_end.as_ref(), &self.target, &self.options));
+        Ok(digests.key(self.mid_end.as_ref(), function, self.body(function)?))
     }
 
     /// A function's code as bytes, without its listing, which any compiler that gives it the same key can read.
@@ -136,13 +147,14 @@ impl<'m> Compiler<'m> {
         let mut code = Vec::with_capacity(functions.size_hint().0);
         for function in functions {
             self.check_own(&function)?;
-            report.instructions += self.body(function.symbol)?.inst_count();
+            report.instructions += function.instructions;
             report.code_bytes += function.code.bytes.len();
             report.cached += usize::from(function.is_cached);
             function.times.totals().iter().for_each(|&(pass, time)| report.passes.add(pass, time));
-            report.rewrites.add(&function.rewrites);
+            function.findings.add_to(&mut report);
             code.push((function.symbol, function.code));
         }
+        report.remarks.sort_by_key(|remark| remark.function);
         code.sort_unstable_by_key(|function| function.0);
         if let Some(twice) = code.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(Error::invalid("its code is given twice").in_symbol(&module[twice[0].0].name));
@@ -156,8 +168,19 @@ impl<'m> Compiler<'m> {
             functions: code,
             has_data: true,
             is_complete,
+            hides_locals: self.locals == Locals::Private && self.graph().is_some(),
             report,
         })
+    }
+
+    /// An entry holds only code, and no key covers what a user's pass does.
+    fn may_use_cache(&self) -> bool {
+        let Options { listing, fuel, self_check, remarks, ref passes, .. } = self.options;
+        !(listing
+            || self_check
+            || remarks
+            || fuel.is_some()
+            || passes.as_ref().is_some_and(Pipeline::has_own_passes))
     }
 
     pub(crate) fn graph(&self) -> Option<&CallGraph> {
@@ -177,15 +200,16 @@ impl<'m> Compiler<'m> {
     }
 
     fn wrap(&self, symbol: Symbol, code: MachineCode) -> CompiledFunction {
-        let (times, rewrites) = Default::default();
-        CompiledFunction { compiler: self.id, symbol, code, is_cached: false, times, rewrites }
+        let (times, findings) = Default::default();
+        let instructions = self.module.body(symbol).map_or(0, Function::inst_count);
+        CompiledFunction { compiler: self.id, symbol, code, is_cached: false, instructions, times, findings }
     }
 
     fn compile_afresh(&self, function: Symbol, context: &mut Context) -> Result<CompiledFunction> {
         let mut inspector = Inspector::new(self.module, &self.options, None);
         let compiled = self.compile_inspected(function, context, inspector.as_mut())?;
         Ok(CompiledFunction {
-            rewrites: inspector.map(Inspector::into_rewrites).unwrap_or_default(),
+            findings: inspector.map(Inspector::into_findings).unwrap_or_default(),
             ..compiled
         })
     }
@@ -209,7 +233,7 @@ impl<'m> Compiler<'m> {
         (symbol, body): (Symbol, &Function),
         context: &mut Context,
         times: &mut PassTimes,
-        inspector: Option<&mut Inspector>,
+        mut inspector: Option<&mut Inspector>,
     ) -> Result<()> {
         let Context { function, optimiser, .. } = context;
         let Some(mid_end) = &self.mid_end else {
@@ -217,14 +241,9 @@ impl<'m> Compiler<'m> {
             function.clone_from(body);
             return Ok(());
         };
-        mid_end.optimise(symbol, (optimiser, function), times, inspector.map(|inspector| inspector as _));
-        if !self.options.self_check {
-            return Ok(());
-        }
-        let verdict = Verifier::default().verify(self.module, symbol, function);
-        verdict.map_err(|error| {
-            Error::new(ErrorKind::Internal, format!("the mid-end made ill-formed IR: {error}"))
-        })
+        let observer = inspector.as_deref_mut().map(|inspector| inspector as _);
+        mid_end.optimise(symbol, (optimiser, function), times, observer)?;
+        inspector.map_or(Ok(()), |inspector| inspector.verdict())
     }
 
     fn run_back_end(

@@ -1,10 +1,10 @@
 //! Looking into a compilation: which rewrites fire, which step is at fault, and what each stage makes of a function.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
-use windlass_ir::{Error, Function, Module, Result, Symbol, Table, Value};
+use windlass_ir::{Error, ErrorKind, Function, Module, Result, SourceLoc, Symbol, Table, Value, Verifier};
 use windlass_machine::{Backend, Isa, Line, MachineCode, Operand, OperandKind};
-use windlass_mid::{Observer, Rule, Step};
+use windlass_mid::{Observer, Outcome, Rule, Step};
 
 use crate::{Options, Report, Target};
 
@@ -32,12 +32,42 @@ impl Rewrites {
         self.counts[rule.index()] += times;
     }
 
-    pub(crate) fn add(&mut self, other: &Self) {
+    fn add(&mut self, other: &Self) {
         Rule::all()
             .zip(&other.counts)
             .filter(|fired| *fired.1 > 0)
             .for_each(|(rule, &times)| self.count(rule, times));
         self.budget_exhausted += other.budget_exhausted;
+    }
+}
+
+/// What a pass says that it did, or why it didn't.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The function that it was working on.
+    pub function: Symbol,
+    /// The name of the pass.
+    pub pass: &'static str,
+    /// Which of the two this is.
+    pub outcome: Outcome,
+    /// Where the instruction that it is about came from, if it is about one.
+    pub loc: SourceLoc,
+    /// The words, which are for people and may change.
+    pub message: String,
+}
+
+/// What has been asked for besides the code.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Findings {
+    rewrites: Rewrites,
+    remarks: Vec<Remark>,
+}
+
+impl Findings {
+    pub(crate) fn add_to(self, report: &mut Report) {
+        report.rewrites.add(&self.rewrites);
+        report.remarks.extend(self.remarks);
     }
 }
 
@@ -122,26 +152,51 @@ pub(crate) struct Inspector<'a> {
     fuel: u64,
     steps: u64,
     refused: Option<Refusal>,
-    rewrites: Rewrites,
+    pass: &'static str,
+    wants_remarks: bool,
+    /// It checks the result of each pass, until one is ill formed.
+    verifier: Option<Verifier>,
+    verdict: Result<()>,
+    findings: Findings,
     album: Option<Album<'a>>,
 }
 
 impl<'a> Inspector<'a> {
     /// There is none unless something asks for it, so that a usual compilation pays nothing.
     pub(crate) fn new(module: &'a Module, options: &Options, album: Option<Album<'a>>) -> Option<Self> {
-        let (function, fuel, rewrites) =
-            (Symbol::default(), options.fuel.unwrap_or(u64::MAX), Rewrites::default());
-        let is_wanted = options.fuel.is_some() || options.count_rewrites || album.is_some();
-        is_wanted.then_some(Self { module, function, fuel, steps: 0, refused: None, rewrites, album })
+        let is_wanted = options.fuel.is_some()
+            || options.count_rewrites
+            || options.remarks
+            || options.self_check
+            || album.is_some();
+        is_wanted.then(|| Self {
+            module,
+            function: Symbol::default(),
+            fuel: options.fuel.unwrap_or(u64::MAX),
+            steps: 0,
+            refused: None,
+            pass: "",
+            wants_remarks: options.remarks,
+            verifier: options.self_check.then(Verifier::default),
+            verdict: Ok(()),
+            findings: Findings::default(),
+            album,
+        })
     }
 
-    pub(crate) fn into_rewrites(self) -> Rewrites {
-        self.rewrites
+    /// Whether all that the mid-end has made was well formed, if that is being checked.
+    pub(crate) fn verdict(&self) -> Result<()> {
+        self.verdict.clone()
+    }
+
+    pub(crate) fn into_findings(self) -> Findings {
+        self.findings
     }
 
     pub(crate) fn finish(self, report: &mut Report) {
         report.refused = self.refused;
-        report.rewrites.add(&self.rewrites);
+        self.findings.add_to(report);
+        report.remarks.sort_by_key(|remark| remark.function);
     }
 
     pub(crate) fn is_recording(&self) -> bool {
@@ -161,7 +216,7 @@ impl<'a> Inspector<'a> {
         function: &Function,
         code: &MachineCode,
     ) {
-        self.after_pass("legalise", function, None);
+        self.record("legalise", function.display(self.module).to_string(), None);
         let module = self.module;
         let names = |operand: Operand| match operand.kind() {
             OperandKind::Symbol(symbol) | OperandKind::Got(symbol) => module[symbol].name.clone(),
@@ -190,23 +245,35 @@ impl<'a> Inspector<'a> {
 impl Observer for Inspector<'_> {
     fn start(&mut self, symbol: Symbol, body: &Function) {
         self.function = symbol;
-        self.after_pass("input", body, None);
+        if self.is_recording() {
+            self.record("input", body.display(self.module).to_string(), None);
+        }
     }
 
     fn allow(&mut self, step: Step) -> bool {
-        if self.steps == self.fuel {
+        if self.verdict.is_err() {
+            return false;
+        } else if self.steps == self.fuel {
             self.refused.get_or_insert(Refusal { fuel: self.fuel + 1, step, function: self.function });
             return false;
         }
         self.steps += 1;
-        if let Step::Rewrite(rule) = step {
-            self.rewrites.count(rule, 1);
+        match step {
+            Step::Rewrite(rule) => self.findings.rewrites.count(rule, 1),
+            Step::Pass(name) => self.pass = name,
+            _ => {}
         }
         true
     }
 
     fn budget_exhausted(&mut self) {
-        self.rewrites.budget_exhausted += 1;
+        self.findings.rewrites.budget_exhausted += 1;
+    }
+
+    fn remark(&mut self, outcome: Outcome, loc: SourceLoc, message: fmt::Arguments<'_>) {
+        let (function, pass) = (self.function, self.pass);
+        let remark = || Remark { function, pass, outcome, loc, message: message.to_string() };
+        self.findings.remarks.extend(self.wants_remarks.then(remark));
     }
 
     fn after_pass(
@@ -215,6 +282,14 @@ impl Observer for Inspector<'_> {
         function: &Function,
         renumbered: Option<&Table<Value, Value>>,
     ) {
+        if let Some(Err(error)) =
+            self.verifier.as_mut().map(|verifier| verifier.verify(self.module, self.function, function))
+        {
+            self.verdict = Err(Error::new(
+                ErrorKind::Internal,
+                format!("the pass `{name}` made ill-formed IR: {error}"),
+            ));
+        }
         if self.is_recording() {
             let pairs = |table: &Table<Value, Value>| {
                 (0..)

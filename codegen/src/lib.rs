@@ -41,9 +41,9 @@ mod target;
 mod threads;
 
 pub use cache::{Cache, CacheKey};
-pub use compile::{Compiled, compile, compile_only, optimise, optimise_with_fuel, trace};
+pub use compile::{Compiled, compile, compile_only, optimise, optimise_with, trace};
 pub use compiler::{CompiledFunction, Compiler, Context};
-pub use inspect::{Refusal, Rewrites, Snapshot, bisect};
+pub use inspect::{Refusal, Remark, Rewrites, Snapshot, bisect};
 pub use jit::{EntryPoint, Jit, JitBuilder, Scalar};
 pub use options::{OptLevel, Options, Report};
 pub use target::Target;
@@ -54,4 +54,4 @@ pub use windlass_ir::{
     Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature, SourceLoc, Symbol, SymbolInfo,
     TrapCode, Type, Value, Visibility,
 };
-pub use windlass_mid::{Pipeline, Rule, Step};
+pub use windlass_mid::{Analyses, Outcome, Pass, Pipeline, Preserved, Rule, Step};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use windlass_ir::PassTimes;
 use windlass_mid::Pipeline;
 
-use crate::{Cache, Refusal, Rewrites};
+use crate::{Cache, Refusal, Remark, Rewrites};
 
 /// How hard to work on the code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,7 +16,7 @@ pub enum OptLevel {
     /// Stack slots to SSA, control flow simplified, and one pass of the e-graph.
     #[default]
     O1,
-    /// That, inlining, and that again.
+    /// Inlining, inference over the module, and the whole scalar optimiser.
     O2,
     /// The same as `O2`.
     O3,
@@ -39,6 +39,8 @@ impl OptLevel {
 pub struct Options {
     /// How hard to work on the code.
     pub level: OptLevel,
+    /// The passes that the mid-end runs, in place of the level's.
+    pub passes: Option<Pipeline>,
     /// Whether every function keeps a frame pointer, for profilers that walk the stack by it.
     pub frame_pointer: bool,
     /// Whether to leave the bytes below the stack pointer alone, as kernel code must.
@@ -49,16 +51,26 @@ pub struct Options {
     pub threads: usize,
     /// Whether the [`Report`] has the time of each pass.
     pub time_passes: bool,
-    /// Whether Windlass checks its own work: the mid-end's with the verifier, and the allocator's
+    /// Whether Windlass checks its own work: each pass of the mid-end with the verifier, and the allocator's
     /// with a symbolic checker. That is many times slower.
     pub self_check: bool,
     /// Whether the [`Report`] counts the mid-end's rewrites.
     pub count_rewrites: bool,
+    /// Whether the [`Report`] has what the passes say that they did, or why they didn't.
+    pub remarks: bool,
     /// How many steps the mid-end may take over the whole module, each a pass or a rewrite; see [`bisect`](crate::bisect).
     /// With a limit, one thread compiles.
     pub fuel: Option<u64>,
-    /// Where to look for each function before compiling it, and to keep it afterwards. It isn't used with a listing, fuel or `self_check`.
+    /// Where to look for each function before compiling it, and to keep it afterwards. It isn't used with
+    /// a listing, remarks, fuel, `self_check`, or a pass of your own.
     pub cache: Option<Arc<dyn Cache>>,
+}
+
+impl Options {
+    /// The passes of the mid-end that these options run, if they run any.
+    pub fn pipeline(&self) -> Option<Pipeline> {
+        self.passes.clone().or_else(|| self.level.pipeline())
+    }
 }
 
 impl From<OptLevel> for Options {
@@ -85,6 +97,8 @@ pub struct Report {
     pub passes: PassTimes,
     /// The rules that fired, if [`Options::count_rewrites`] asked for them.
     pub rewrites: Rewrites,
+    /// The passes' remarks in the order of their functions, if [`Options::remarks`] asked for them.
+    pub remarks: Vec<Remark>,
     /// The first step that was left out, if [`Options::fuel`] ran out.
     pub refused: Option<Refusal>,
 }

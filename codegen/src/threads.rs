@@ -28,8 +28,9 @@ pub(crate) enum Threads {
     Own(rayon::ThreadPool),
 }
 
+/// A little more than its instructions, and quicker to find.
 fn size(module: &Module, function: Symbol) -> usize {
-    module.body(function).map_or(0, Function::inst_count)
+    module.body(function).map_or(0, Function::value_count)
 }
 
 impl Threads {

@@ -121,6 +121,8 @@ bitflags::bitflags! {
         const ARCP = 1 << 13;
         /// The divisor isn't 0, and a signed division isn't of the least integer by -1.
         const NOTRAP = 1 << 14;
+        /// No promise, and so never dropped: a load reads each byte that is poison as arbitrary bits.
+        const FROZEN = 1 << 15;
         /// Every promise about floats.
         const FAST = 0x3f << 8;
     }

@@ -428,7 +428,7 @@ opcodes! {
         InsertLane insert_lane(vector: Vector, lane: Lane, index: Index) -> First, Pure;
 
         /// Reads memory.
-        Load load<ty>(address: Address; mem: Mem) -> Any, Reads;
+        Load load<ty>(address: Address; mem: Mem) -> Any, Reads, [FROZEN];
         /// Writes memory.
         Store store(value: Any, address: Address; mem: Mem) -> Void, Writes;
         /// Atomically replaces the value in memory, and gives the old one.
@@ -512,6 +512,8 @@ opcodes! {
         ThreadLocalAddr thread_local_addr(; symbol: Symbol) -> Address, Pure;
         /// Calls a routine of the C library or the compiler's run-time library.
         CallRoutine call_routine<ty>([args]; routine: Routine) -> Any, Writes;
+        /// The address of read-only memory that holds these `i32` constants.
+        ConstantTable constant_table([words]) -> Address, Pure;
         /// Follows the edge whose number is the `i32` constant at `index`, which is in range.
         JumpTable jump_table(index: Size [edges]) -> Void, Ends;
     }

@@ -1,34 +1,99 @@
-//! The control-flow analyses that passes share the memory of.
+//! The analyses of control flow, computed when a pass asks for them and kept until one changes the graph.
 
 use windlass_ir::analysis::{Cfg, Dominators, Frequencies, Loops};
 use windlass_ir::{Block, Function, Module};
 
-/// Each pass computes what it needs before reading it.
+/// What a pass has left as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Preserved {
+    /// Nothing that an analysis could rely on.
+    Nothing,
+    /// The blocks, and the number and the target of every edge.
+    ControlFlow,
+    /// The whole function.
+    All,
+}
+
+impl Preserved {
+    /// This if the pass has `changed` anything, and otherwise all.
+    pub(crate) fn if_changed(self, changed: bool) -> Self {
+        if changed { self } else { Self::All }
+    }
+}
+
+/// Each analysis needs those before it.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum Level {
+    #[default]
+    Nothing,
+    Cfg,
+    Dominators,
+    Loops,
+    Frequencies,
+}
+
+/// A pass says what it needs before reading it.
 #[derive(Default)]
 pub(crate) struct Flow {
+    valid: Level,
     pub(crate) cfg: Cfg,
     pub(crate) dominators: Dominators,
     pub(crate) loops: Loops,
-    /// Computed only for a function that has a loop.
     pub(crate) frequencies: Frequencies,
 }
 
 impl Flow {
-    pub(crate) fn compute_dominators(&mut self, function: &Function) {
-        self.cfg.compute(function);
-        self.dominators.compute(function, &self.cfg);
+    pub(crate) fn invalidate(&mut self) {
+        self.valid = Level::Nothing;
     }
 
-    pub(crate) fn compute_all(&mut self, module: &Module, function: &Function) {
-        self.compute_dominators(function);
-        self.loops.compute(function, &self.cfg, &self.dominators);
-        if self.has_loops() {
+    /// Says whether the analysis at a level has yet to be computed, which the caller then does.
+    fn reach(&mut self, level: Level) -> bool {
+        let is_missing = self.valid < level;
+        if is_missing {
+            self.valid = level;
+        }
+        is_missing
+    }
+
+    pub(crate) fn need_cfg(&mut self, function: &Function) {
+        if self.reach(Level::Cfg) {
+            self.cfg.compute(function);
+        }
+    }
+
+    pub(crate) fn need_dominators(&mut self, function: &Function) {
+        self.need_cfg(function);
+        if self.reach(Level::Dominators) {
+            self.dominators.compute(function, &self.cfg);
+        }
+    }
+
+    pub(crate) fn need_loops(&mut self, function: &Function) {
+        self.need_dominators(function);
+        if self.reach(Level::Loops) {
+            self.loops.compute(function, &self.cfg, &self.dominators);
+        }
+    }
+
+    pub(crate) fn need_frequencies(&mut self, module: &Module, function: &Function) {
+        self.need_loops(function);
+        if self.reach(Level::Frequencies) {
             self.frequencies.compute(module, function, &self.loops);
         }
     }
 
     pub(crate) fn has_loops(&self) -> bool {
         self.loops.count() > 1
+    }
+
+    /// Whether there is a cycle, with any number of entries. This needs only the graph.
+    pub(crate) fn has_cycles(&self) -> bool {
+        let cfg = &self.cfg;
+        let is_reentered = |&block: &Block| {
+            cfg.preds(block).last().is_some_and(|pred| cfg.position(pred.block) >= cfg.position(block))
+        };
+        cfg.order().iter().any(is_reentered)
     }
 
     /// The place of a block in the dominator tree's preorder.

@@ -13,20 +13,32 @@
 //! # Ok::<(), windlass_ir::Error>(())
 //! ```
 
+mod aggregates;
+mod alias;
+mod branches;
+mod carry;
+mod dead_stores;
 mod egraph;
 mod flow;
+mod infer;
 mod inline;
 mod observer;
 mod pipeline;
 mod printers;
+mod program;
+mod reassociate;
+mod sccp;
 mod simplify_cfg;
 mod slots;
+mod tail_recursion;
 mod whole;
 
-pub use inline::graph::CallGraph;
-pub use observer::{Observer, Rule, Step};
-pub use pipeline::{Optimiser, Pipeline};
-pub use whole::ModuleOptimiser;
+pub use flow::Preserved;
+pub use observer::{Observer, Outcome, Rule, Step};
+pub use pipeline::{Analyses, Optimiser, Pass, Pipeline};
+pub use program::graph::CallGraph;
+pub use program::{Argument, Inferred};
+pub use whole::{Locals, ModuleOptimiser};
 
 /// The text of the rule files, from which fuzzers draw patterns.
 #[doc(hidden)]

@@ -1,8 +1,9 @@
 //! Watching the optimiser, and holding it back.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use windlass_ir::{Function, Symbol, Table, Value};
+use windlass_ir::{Function, SourceLoc, Symbol, Table, Value};
 
 use crate::egraph::RULE_NAMES;
 
@@ -53,6 +54,15 @@ impl fmt::Display for Step {
     }
 }
 
+/// What a remark is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Something that a pass did.
+    Done,
+    /// Something that it didn't do, and why.
+    Missed,
+}
+
 /// Is told what the optimiser does.
 pub trait Observer {
     /// A [`ModuleOptimiser`](crate::ModuleOptimiser) is starting on a function.
@@ -63,6 +73,9 @@ pub trait Observer {
 
     /// Rules weren't tried on an instruction, because too many had fired in making it.
     fn budget_exhausted(&mut self) {}
+
+    /// The pass that was last allowed has something to say about a place in its function.
+    fn remark(&mut self, _outcome: Outcome, _loc: SourceLoc, _message: fmt::Arguments<'_>) {}
 
     /// A pass has run. If it has given the values new handles, `renumbered` has them, or `Value::NONE`.
     fn after_pass(
@@ -75,9 +88,49 @@ pub trait Observer {
 }
 
 /// An observer, if there is one. Without one, a step costs a test of this.
-pub(crate) type Watch<'a> = Option<&'a mut dyn Observer>;
+pub(crate) struct Watch<'a>(pub(crate) Option<&'a mut dyn Observer>);
 
-/// The same observer, for a shorter time.
-pub(crate) fn lend<'a>(watch: &'a mut Watch<'_>) -> Watch<'a> {
-    watch.as_mut().map(|observer| &mut **observer as _)
+impl Watch<'_> {
+    /// The same observer, for a shorter time.
+    pub(crate) fn lend(&mut self) -> Watch<'_> {
+        Watch(self.0.as_mut().map(|observer| &mut **observer as _))
+    }
+
+    pub(crate) fn allows(&mut self, step: Step) -> bool {
+        self.0.as_mut().is_none_or(|observer| observer.allow(step))
+    }
+
+    pub(crate) fn remark(&mut self, outcome: Outcome, loc: SourceLoc, message: fmt::Arguments<'_>) {
+        self.0.iter_mut().for_each(|observer| observer.remark(outcome, loc, message));
+    }
+}
+
+/// Counts the rules that fire, by their names.
+pub(crate) struct Counter<'a> {
+    pub(crate) inner: Watch<'a>,
+    pub(crate) counts: BTreeMap<&'static str, u64>,
+}
+
+impl<'a> Counter<'a> {
+    pub(crate) fn new(inner: Watch<'a>) -> Self {
+        Self { inner, counts: BTreeMap::new() }
+    }
+
+    pub(crate) fn watch(&mut self) -> Watch<'_> {
+        Watch(Some(self))
+    }
+}
+
+impl Observer for Counter<'_> {
+    fn allow(&mut self, step: Step) -> bool {
+        let is_allowed = self.inner.allows(step);
+        if let (true, Step::Rewrite(rule)) = (is_allowed, step) {
+            *self.counts.entry(rule.name()).or_default() += 1;
+        }
+        is_allowed
+    }
+
+    fn budget_exhausted(&mut self) {
+        self.inner.0.iter_mut().for_each(|observer| observer.budget_exhausted());
+    }
 }

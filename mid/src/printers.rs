@@ -1,37 +1,85 @@
-//! What the printing passes say about a function.
+//! The lines that the printing passes give for a function. `docs/passes.md` has their formats.
 
-use windlass_ir::{Function, Module, Opcode};
+use std::collections::BTreeMap;
 
-use crate::flow::Flow;
+use windlass_ir::{Block, Table, Type};
 
-/// One line of counts.
-pub(crate) fn stats(module: &Module, function: &Function, flow: &mut Flow) -> String {
-    flow.compute_all(module, function);
-    let insts = function.blocks().flat_map(|block| function.insts(block));
-    let count = |op| insts.clone().filter(|&&value| function[value].op == op).count();
-    format!(
-        "{} blocks, {} loops, {} parameters, {} instructions, {} loads, {} stores, {} calls\n",
-        function.block_count(),
-        flow.loops.count() - 1,
-        function.blocks().skip(1).map(|block| function.params(block).len()).sum::<usize>(),
-        function.inst_count(),
-        count(Opcode::Load),
-        count(Opcode::Store),
-        count(Opcode::Call),
-    )
+use crate::pipeline::Job;
+use crate::reassociate::Ranks;
+
+/// Deeper levels are indented no further, so that the text stays linear in size.
+const MAX_INDENT: u32 = 32;
+
+fn indent(level: u32) -> String {
+    "  ".repeat(level.min(MAX_INDENT) as usize)
 }
 
-/// A line for each loop, indented by its depth.
-pub(crate) fn loops(module: &Module, function: &Function, flow: &mut Flow) -> String {
-    flow.compute_all(module, function);
-    let describe = |&header| {
-        let info = &flow.loops[flow.loops.innermost(header)];
-        let name = function.block_name(header).map_or_else(|| header.to_string(), str::to_owned);
-        format!(
-            "{}loop at {name}: {} blocks\n",
-            "  ".repeat(info.depth.min(32) as usize - 1),
-            info.blocks.len
-        )
+pub(crate) fn ir(job: &mut Job<'_, '_>) -> Vec<String> {
+    job.function.display(job.program.module).to_string().lines().map(str::to_owned).collect()
+}
+
+pub(crate) fn stats(job: &mut Job<'_, '_>) -> Vec<String> {
+    let function = &*job.function;
+    let edges = || function.blocks().map(|block| function.edges(block));
+    let mut incoming: Table<Block, u32> = Table::default();
+    incoming.reset(function.block_count(), 0);
+    edges().flatten().for_each(|edge| incoming[edge.target] += 1);
+    let critical = edges().filter(|edges| edges.len() > 1).flatten().filter(|edge| incoming[edge.target] > 1);
+    let mut histogram = BTreeMap::new();
+    for &value in function.blocks().flat_map(|block| function.insts(block)) {
+        *histogram.entry(function[value].op.name()).or_insert(0) += 1;
+    }
+    vec![
+        format!("blocks: {}", function.block_count()),
+        format!("edges: {}", edges().flatten().count()),
+        format!("critical-edges: {}", critical.count()),
+        format!("instructions: {}", function.inst_count()),
+        histogram.iter().fold("opcodes:".to_owned(), |line, (name, count)| format!("{line} {name}={count}")),
+    ]
+}
+
+pub(crate) fn dominator_tree(job: &mut Job<'_, '_>) -> Vec<String> {
+    job.flow.need_dominators(job.function);
+    let (tree, text) = (&job.flow.dominators, job.function.display(job.program.module));
+    let describe = |&block: &Block| {
+        let parent = tree.idom(block).map(|idom| format!(", below {}", text.label(idom)));
+        let depth = tree.depth(block);
+        format!("{}{}: depth {depth}{}", indent(depth), text.label(block), parent.unwrap_or_default())
     };
-    flow.loops.order().iter().filter(|&&block| flow.loops.is_header(block)).map(describe).collect()
+    tree.preorder().iter().map(describe).collect()
+}
+
+pub(crate) fn loops(job: &mut Job<'_, '_>) -> Vec<String> {
+    job.flow.need_loops(job.function);
+    let (loops, text) = (&job.flow.loops, job.function.display(job.program.module));
+    let describe = |&header: &Block| {
+        let info = &loops[loops.innermost(header)];
+        format!("{}loop at {}: {} blocks", indent(info.depth - 1), text.label(header), info.blocks.len)
+    };
+    loops.order().iter().filter(|&&block| loops.is_header(block)).map(describe).collect()
+}
+
+pub(crate) fn probabilities(job: &mut Job<'_, '_>) -> Vec<String> {
+    job.flow.need_frequencies(job.program.module, job.function);
+    let (function, flow, text) = (&*job.function, &*job.flow, &job.function.display(job.program.module));
+    let describe = |&block: &Block| {
+        let flows = function.edge_span(block).range().map(|number| flow.frequencies.edge(number as u32));
+        let total: f32 = flows.clone().sum();
+        function.edges(block).iter().zip(flows).map(move |(edge, share)| {
+            format!("{} -> {}: {:.2}%", text.label(block), text.label(edge.target), 100.0 * share / total)
+        })
+    };
+    flow.cfg.order().iter().flat_map(describe).collect()
+}
+
+pub(crate) fn ranks(job: &mut Job<'_, '_>) -> Vec<String> {
+    job.flow.need_cfg(job.function);
+    let (function, mut ranks) = (&*job.function, Ranks::default());
+    ranks.compute(function, &job.flow.cfg);
+    let blocks = job.flow.cfg.order().iter();
+    let values = blocks.flat_map(|&block| function.params(block).iter().chain(function.insts(block)));
+    let results = values.filter(|&&value| function.ty(value) != Type::VOID);
+    results
+        .map(|&value| format!("%{value}: {} has rank {}", function[value].op.name(), ranks[value].rank))
+        .collect()
 }

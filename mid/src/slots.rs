@@ -13,10 +13,12 @@ use windlass_ir::{
     Block, Function, FunctionAttrs, Inst, Mem, Module, Opcode, Slot, Table, Type, Value, Variable,
 };
 
+use crate::Preserved;
 use crate::flow::Flow;
+use crate::pipeline::Job;
 
 /// The most fields that a promoted slot has.
-const MAX_FIELDS: usize = 16;
+pub(crate) const MAX_FIELDS: usize = 16;
 /// The most `ptradd`s between a promoted slot and an access.
 const MAX_OFFSETS: usize = 4;
 /// The block arguments that may be added to any function, and how many more for each instruction.
@@ -25,6 +27,7 @@ const BUDGET: (usize, usize) = (1 << 20, 16);
 #[derive(Clone, Copy, Default)]
 struct Usage {
     escapes: bool,
+    is_used: bool,
     latest: Option<Variable>,
 }
 
@@ -48,7 +51,7 @@ pub(crate) struct SlotsToSsa {
 
 /// The slot that `address` is a constant offset into, and that offset.
 #[inline]
-fn place_of(function: &Function, mut address: Value) -> Option<(Slot, u64)> {
+pub(crate) fn place_of(function: &Function, mut address: Value) -> Option<(Slot, u64)> {
     let mut offset = 0u64;
     for _ in 0..=MAX_OFFSETS {
         let inst = &function[address];
@@ -72,11 +75,12 @@ pub(crate) fn is_reinterpretable(a: Type, b: Type) -> bool {
 }
 
 impl SlotsToSsa {
-    pub(crate) fn run(&mut self, module: &Module, function: &mut Function, flow: &mut Flow) {
-        if function.slots.is_empty() || !self.classify(module, function) {
-            return;
+    pub(crate) fn run(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        let (function, flow) = (&mut *job.function, &mut *job.flow);
+        if function.slots.is_empty() || !self.classify(job.program.module, function) {
+            return Preserved::All;
         }
-        flow.compute_dominators(function);
+        flow.need_dominators(function);
         if self.fields.len() * function.edge_count() > BUDGET.0 {
             self.keep_to_budget(function, flow);
         }
@@ -90,6 +94,7 @@ impl SlotsToSsa {
         }
         self.ssa.resolve(function, &flow.cfg, &flow.dominators, &mut self.substitution);
         self.substitution.apply(function);
+        Preserved::ControlFlow
     }
 
     fn start_log(&mut self) {
@@ -128,8 +133,12 @@ impl SlotsToSsa {
             for &value in function.insts(block) {
                 let inst = &function[value];
                 match inst.op {
-                    Opcode::LifetimeStart | Opcode::LifetimeEnd => {}
+                    Opcode::LifetimeStart | Opcode::LifetimeEnd => {
+                        self.usage[function[inst.arg(0)].imm()].is_used = true
+                    }
                     Opcode::Ptradd if place_of(function, value).is_some() => {}
+                    // A frozen load is left for `split-slots`.
+                    Opcode::Load if !inst.flags().is_empty() => self.escape(function, inst.args()),
                     Opcode::Load => self.access(function, inst.arg(0), inst.ty, inst.imm()),
                     Opcode::Store => {
                         self.escape(function, &[inst.arg(0)]);
@@ -146,7 +155,7 @@ impl SlotsToSsa {
             }
             function.edges(block).iter().for_each(|edge| self.escape(function, function.list(edge.args)));
         }
-        self.usage.iter().any(|usage| !usage.escapes)
+        self.usage.iter().any(|usage| !usage.escapes && usage.is_used)
     }
 
     #[inline]
@@ -161,6 +170,7 @@ impl SlotsToSsa {
     fn access(&mut self, function: &Function, address: Value, ty: Type, mem: Mem) {
         if let Some((slot, offset)) = place_of(function, address).filter(|place| !self.usage[place.0].escapes)
         {
+            self.usage[slot].is_used = true;
             let is_inside = offset.saturating_add(ty.bytes().into()) <= function.slots[slot].size.into();
             self.usage[slot].escapes = !(mem.is_plain() && is_inside && self.claim_field(slot, offset, ty));
         }

@@ -5,34 +5,69 @@
 
 use std::sync::OnceLock;
 
-use windlass_ir::{Function, Module, PassTimes, Symbol, Table};
+use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table};
 
-use crate::inline::graph::CallGraph;
-use crate::inline::{Callee, Measures, Surroundings};
-use crate::observer::{Watch, lend};
-use crate::pipeline::Input;
-use crate::{Observer, Optimiser, Pipeline};
+use crate::inline::{Callee, Measures};
+use crate::observer::Watch;
+use crate::{CallGraph, Inferred, Observer, Optimiser, Pipeline};
+
+/// Who can reach a module's local symbols.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locals {
+    /// Only the module's own code, so what that does with them is all that happens to them.
+    Private,
+    /// A host too, as when it asks a JIT for their addresses.
+    Reachable,
+}
+
+/// What the passes can learn of the rest of the module.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Surroundings<'a> {
+    /// The function in hand.
+    pub(crate) symbol: Option<Symbol>,
+    pub(crate) graph: Option<&'a CallGraph>,
+    pub(crate) inferred: Option<&'a Inferred>,
+    /// Those that it may inline, in order.
+    pub(crate) callees: &'a [(Symbol, Callee<'a>)],
+}
+
+type Kept = Box<(Function, Measures)>;
 
 /// Optimises the functions of a module, in any order and on any threads.
 pub struct ModuleOptimiser<'m> {
     module: &'m Module,
     pipeline: Pipeline,
     graph: Option<CallGraph>,
+    inferred: Option<Inferred>,
     /// The optimised bodies of the functions that others may inline.
-    kept: Table<Symbol, OnceLock<Box<(Function, Measures)>>>,
+    kept: Table<Symbol, OnceLock<Result<Kept>>>,
 }
 
 impl<'m> ModuleOptimiser<'m> {
     /// Prepares to run a pipeline.
-    pub fn new(module: &'m Module, pipeline: Pipeline) -> Self {
-        let (graph, mut kept) = (pipeline.inlines().then(|| CallGraph::new(module)), Table::default());
+    pub fn new(module: &'m Module, pipeline: Pipeline, locals: Locals) -> Self {
+        // What holds of the bodies as they were built may not hold after a user's pass.
+        let infers = pipeline.has("infer") && !pipeline.has_own_passes();
+        let graph = (infers || pipeline.has("inline")).then(|| CallGraph::new(module));
+        let inferred = graph.as_ref().filter(|_| infers).map(|graph| Inferred::new(module, graph, locals));
+        let mut kept = Table::default();
         kept.resize_with(if graph.is_some() { module.symbols().len() } else { 0 }, OnceLock::new);
-        Self { module, pipeline, graph, kept }
+        Self { module, pipeline, graph, inferred, kept }
     }
 
-    /// The call graph, if the pipeline inlines.
+    /// The passes that it runs.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// The call graph, if the pipeline inlines or infers.
     pub fn graph(&self) -> Option<&CallGraph> {
         self.graph.as_ref()
+    }
+
+    /// What the pipeline infers, if it does.
+    pub fn inferred(&self) -> Option<&Inferred> {
+        self.inferred.as_ref()
     }
 
     /// Every function with a body, in an order in which none makes another be optimised before its turn.
@@ -41,17 +76,16 @@ impl<'m> ModuleOptimiser<'m> {
         self.graph().map_or_else(declared, |graph| graph.bottom_up().to_vec())
     }
 
-    /// Makes `function` the optimised body of `symbol`, which must have a body.
+    /// Makes `function` the optimised body of `symbol`, which must have a body. Only a user's own pass can fail.
     pub fn optimise(
         &self,
         symbol: Symbol,
         (optimiser, function): (&mut Optimiser, &mut Function),
         times: &mut PassTimes,
-        mut observer: Option<&mut dyn Observer>,
-    ) {
-        let Some(graph) = self.graph() else {
-            return self.run(symbol, (optimiser, function), times, observer);
-        };
+        observer: Option<&mut dyn Observer>,
+    ) -> Result<()> {
+        let mut watch = Watch(observer);
+        let Some(graph) = self.graph() else { return self.run(symbol, (optimiser, function), times, watch) };
         let mut path = vec![(symbol, graph.candidates(symbol))];
         while let Some((next, callees)) = path.pop() {
             if let Some((&callee, others)) = callees.split_first() {
@@ -60,17 +94,15 @@ impl<'m> ModuleOptimiser<'m> {
             } else if graph.is_candidate(next) {
                 // Its callees are ready, so whoever this waits for waits for nobody.
                 self.kept[next].get_or_init(|| {
-                    self.run(next, (optimiser, function), times, lend(&mut observer));
-                    Box::new((
-                        function.clone(),
-                        Measures::of(self.module, function, optimiser.inlined_depth()),
-                    ))
+                    self.run(next, (optimiser, function), times, watch.lend())?;
+                    let measures = Measures::of(self.module, function, optimiser.inlined_depth());
+                    Ok(Box::new((function.clone(), measures)))
                 });
             }
         }
         match self.kept[symbol].get() {
-            Some(kept) => function.clone_from(&kept.0),
-            None => self.run(symbol, (optimiser, function), times, observer),
+            Some(kept) => kept.as_ref().map(|kept| function.clone_from(&kept.0)).map_err(Clone::clone),
+            None => self.run(symbol, (optimiser, function), times, watch),
         }
     }
 
@@ -79,29 +111,27 @@ impl<'m> ModuleOptimiser<'m> {
         symbol: Symbol,
         (optimiser, function): (&mut Optimiser, &mut Function),
         times: &mut PassTimes,
-        mut observer: Watch<'_>,
-    ) {
+        mut watch: Watch<'_>,
+    ) -> Result<()> {
         function.clone_from(self.module.body(symbol).expect("only a function with a body is optimised"));
-        observer.iter_mut().for_each(|observer| observer.start(symbol, function));
-        // Others may be ready by chance, and the result mustn't depend on that.
-        let mut candidates = self.graph().map_or(Vec::new(), |graph| graph.candidates(symbol).to_vec());
-        candidates.sort_unstable();
-        let callee = |callee: Symbol| {
-            let (body, measures) =
-                &**candidates.binary_search(&callee).ok().and_then(|_| self.kept[callee].get())?;
-            let has_one_use = self.graph()?.has_one_use(callee);
-            (!measures.needs_own_frame).then_some(Callee { body, measures: *measures, has_one_use })
-        };
-        let around = Surroundings {
-            callee: &callee,
-            is_recursive: self.graph().is_some_and(|graph| graph.is_recursive(symbol)),
-        };
-        optimiser.run_passes(
-            &self.pipeline,
-            Input { module: self.module, around },
-            function,
-            times,
-            observer,
-        );
+        watch.0.iter_mut().for_each(|observer| observer.start(symbol, function));
+        let callees = &self.callees(symbol)?;
+        let around =
+            Surroundings { symbol: Some(symbol), graph: self.graph(), inferred: self.inferred(), callees };
+        optimiser
+            .run_passes(&self.pipeline, (self.module, around), function, times, watch)
+            .map_err(|error| error.in_symbol(&self.module[symbol].name))
+    }
+
+    /// Others may be ready by chance, and the result mustn't depend on that.
+    fn callees(&self, caller: Symbol) -> Result<Vec<(Symbol, Callee<'_>)>> {
+        let (Some(graph), mut callees) = (self.graph(), Vec::new()) else { return Ok(Vec::new()) };
+        for &symbol in graph.candidates(caller) {
+            let (body, measures) = &**self.kept[symbol].wait().as_ref().map_err(Clone::clone)?;
+            callees
+                .push((symbol, Callee { body, measures: *measures, has_one_use: graph.has_one_use(symbol) }));
+        }
+        callees.sort_unstable_by_key(|callee| callee.0);
+        Ok(callees)
     }
 }

@@ -9,7 +9,7 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use windlass_ir::interp::{Interpreter, StopKind, Val};
 use windlass_ir::text::{Expected, run_lines};
 use windlass_ir::{Function, Module, PassTimes};
-use windlass_mid::{ModuleOptimiser, Optimiser, Pipeline};
+use windlass_mid::{Locals, ModuleOptimiser, Optimiser, Pipeline};
 
 fn main() {
     let paths = std::fs::read_dir("tests/files").unwrap().map(|entry| entry.unwrap().path());
@@ -26,10 +26,10 @@ fn check(path: &Path) -> Result<(), Failed> {
     let passes = text.lines().find_map(|line| line.strip_prefix("; passes:"));
     let pipeline = passes.map_or(Ok(Pipeline::standard()), Pipeline::parse)?;
     let mut optimiser = Optimiser::default();
-    let whole = ModuleOptimiser::new(&module, pipeline);
+    let whole = ModuleOptimiser::new(&module, pipeline, Locals::Private);
     let optimise = |symbol| {
         let mut function = Function::default();
-        whole.optimise(symbol, (&mut optimiser, &mut function), &mut PassTimes::default(), None);
+        whole.optimise(symbol, (&mut optimiser, &mut function), &mut PassTimes::default(), None).unwrap();
         (symbol, function)
     };
     for (symbol, function) in whole.order().into_iter().map(optimise).collect::<Vec<_>>() {

@@ -5,16 +5,16 @@
 //!
 //! The optimiser reads constant data, and follows the addresses in it to any depth. So constants that
 //! point to one another form a group, and each member's digest covers the whole group. A function's key
-//! covers the keys of those that it may inline.
+//! covers the keys of those that it may inline. What has been inferred of a symbol is part of its digest.
 
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 use windlass_ir::{
-    AliasClass, Data, Definition, Function, ImmKind, Mem, Module, Opcode, SigId, Symbol, SymbolInfo, Table,
+    AliasClass, Definition, Function, ImmKind, Mem, Module, Opcode, SigId, Symbol, SymbolInfo, Table,
 };
 
-use windlass_mid::CallGraph;
+use windlass_mid::{Argument, Inferred, ModuleOptimiser};
 
 use super::CacheKey;
 use crate::target::with_isa;
@@ -66,13 +66,15 @@ pub(crate) struct Digests {
 impl Digests {
     pub(crate) fn new(
         module: &Module,
-        graph: Option<&CallGraph>,
+        mid_end: Option<&ModuleOptimiser<'_>>,
         target: &Target,
         options: &Options,
     ) -> Self {
         // The rest don't change the code, or keep the cache from being used.
         let Options {
             level,
+            passes: _,
+            remarks: _,
             frame_pointer,
             no_red_zone,
             listing: _,
@@ -84,33 +86,58 @@ impl Digests {
             cache: _,
         } = *options;
         let machine = (target.triple().to_string(), with_isa!(target, isa => isa.features().bits()));
-        let settings =
-            digest((env!("CARGO_PKG_VERSION"), machine, level as u8, frame_pointer, no_red_zone, fuel));
+        let passes = mid_end.map(|mid_end| mid_end.pipeline().to_string());
+        let settings = digest((
+            env!("CARGO_PKG_VERSION"),
+            machine,
+            level as u8,
+            passes,
+            frame_pointer,
+            no_red_zone,
+            fuel,
+        ));
         let (mut signatures, mut symbols) = (Table::default(), Table::default());
         signatures
             .extend((0..module.signature_count() as u32).map(|id| digest(&module[SigId::from_u32(id)])));
-        symbols.extend(module.symbols().map(|symbol| declaration(module, symbol, &signatures)));
-        if level.pipeline().is_some() {
-            add_contents(module, &mut symbols);
+        let inferred = mid_end.and_then(ModuleOptimiser::inferred);
+        symbols.extend(module.symbols().map(|symbol| declaration(module, inferred, symbol, &signatures)));
+        if mid_end.is_some() {
+            add_contents(module, inferred, &mut symbols);
         }
         let mut digests =
             Self { settings, signatures, symbols, classes: classes(module), inlined: Table::default() };
-        if let Some(graph) = graph {
+        if let Some(graph) = mid_end.and_then(ModuleOptimiser::graph) {
             digests.inlined.reset(module.symbols().len(), Digest::default());
             for &symbol in graph.bottom_up().iter().filter(|&&symbol| graph.is_candidate(symbol)) {
-                let key = module.body(symbol).map(|body| *digests.key(Some(graph), symbol, body).as_bytes());
+                let key = module.body(symbol).map(|body| *digests.key(mid_end, symbol, body).as_bytes());
                 digests.inlined[symbol] = digest((key, digests.symbols[symbol], graph.has_one_use(symbol)));
             }
         }
         digests
     }
 
-    pub(crate) fn key(&self, graph: Option<&CallGraph>, symbol: Symbol, function: &Function) -> CacheKey {
+    pub(crate) fn key(
+        &self,
+        mid_end: Option<&ModuleOptimiser<'_>>,
+        symbol: Symbol,
+        function: &Function,
+    ) -> CacheKey {
         let out = &mut Transcript::default();
-        if let Some(graph) = graph {
+        for argument in
+            mid_end.and_then(ModuleOptimiser::inferred).map_or(&[][..], |known| known.arguments(symbol))
+        {
+            match *argument {
+                Argument::Bits(bits) => (1_u8, bits).hash(out),
+                Argument::Address(symbol) => (2_u8, self.symbols[symbol]).hash(out),
+                Argument::Absent | Argument::Varies => 0_u8.hash(out),
+            }
+        }
+        if let Some(graph) = mid_end.and_then(ModuleOptimiser::graph) {
             (graph.is_recursive(symbol), graph.candidates(symbol).len()).hash(out);
             graph.candidates(symbol).iter().for_each(|&callee| self.inlined[callee].hash(out));
         }
+        // Two functions with one body differ in which of them it calls.
+        function.values().position(|value| function.as_symbol(value) == Some(symbol)).hash(out);
         (self.settings, self.signatures[function.signature], function.value_count()).hash(out);
         for value in function.values() {
             let inst = &function[value];
@@ -153,7 +180,12 @@ fn classes(module: &Module) -> Table<AliasClass, Digest> {
     classes
 }
 
-fn declaration(module: &Module, symbol: Symbol, signatures: &Table<SigId, Digest>) -> Digest {
+fn declaration(
+    module: &Module,
+    inferred: Option<&Inferred>,
+    symbol: Symbol,
+    signatures: &Table<SigId, Digest>,
+) -> Digest {
     let SymbolInfo { name, signature, linkage, visibility, preemptible, thread_local, code_align, .. } =
         &module[symbol];
     let definition = match module.definition(symbol) {
@@ -171,22 +203,24 @@ fn declaration(module: &Module, symbol: Symbol, signatures: &Table<SigId, Digest
         thread_local,
         code_align,
         definition,
+        inferred.map(|inferred| inferred.facts(symbol)),
     ))
 }
 
-fn constant(module: &Module, symbol: Symbol) -> Option<&Data> {
-    match module.definition(symbol) {
-        Definition::Data(data) if !data.writable => Some(data),
+fn add_contents(module: &Module, inferred: Option<&Inferred>, symbols: &mut Table<Symbol, Digest>) {
+    let constant = |symbol| match module.definition(symbol) {
+        Definition::Data(data)
+            if !data.writable || inferred.is_some_and(|known| known.is_read_only(symbol)) =>
+        {
+            Some(data)
+        }
         _ => None,
-    }
-}
-
-fn add_contents(module: &Module, symbols: &mut Table<Symbol, Digest>) {
-    let constants = || module.symbols().filter_map(|symbol| Some((symbol, constant(module, symbol)?)));
+    };
+    let constants = || module.symbols().filter_map(|symbol| Some((symbol, constant(symbol)?)));
     let mut leaders = Table::default();
     leaders.extend(module.symbols());
     for (symbol, data) in constants() {
-        for reloc in data.relocs.iter().filter(|reloc| constant(module, reloc.symbol).is_some()) {
+        for reloc in data.relocs.iter().filter(|reloc| constant(reloc.symbol).is_some()) {
             let [one, other] = [symbol, reloc.symbol].map(|member| leader(&mut leaders, member));
             leaders[one] = other;
         }

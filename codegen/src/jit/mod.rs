@@ -5,7 +5,7 @@ mod host;
 mod link;
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Error, ErrorKind, Module, Result, Signature, Symbol, Table};
+use windlass_ir::{Error, ErrorKind, Linkage, Module, Result, Signature, Symbol, Table};
 
 use crate::{Compiled, Options, Report, Target};
 
@@ -65,7 +65,8 @@ impl JitBuilder {
         let mut definitions = Table::default();
         definitions.extend(module.symbols().map(|symbol| {
             let info = &module[symbol];
-            let address = image.addresses[symbol].filter(|_| module.is_emitted(symbol))?;
+            let is_hidden = compiled.hides_locals && info.linkage == Linkage::Local;
+            let address = image.addresses[symbol].filter(|_| module.is_emitted(symbol) && !is_hidden)?;
             Some(Loaded {
                 address,
                 name: info.name.clone(),
@@ -135,7 +136,9 @@ impl Jit {
     /// Calling it is unsafe: the `Jit` must be alive, and the function must have no undefined behaviour.
     pub fn function<F: EntryPoint>(&self, symbol: Symbol) -> Result<F> {
         let loaded = self.definitions.lookup(symbol).and_then(Option::as_ref);
-        let loaded = loaded.ok_or_else(|| Error::invalid(format!("the module doesn't define {symbol}")))?;
+        let missing =
+            || format!("the module doesn't define {symbol}, or it is local and `compile` has hidden it");
+        let loaded = loaded.ok_or_else(|| Error::invalid(missing()))?;
         entry::cast(loaded.address, loaded.signature.as_ref()).map_err(|error| error.in_symbol(&loaded.name))
     }
 

@@ -31,12 +31,15 @@ const QUICK_PROGRAMS: u32 = 3000;
 const INPUTS: usize = 4;
 
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.
-const PIPELINES: [&str; 5] = [
+const PIPELINES: [&str; 8] = [
     "inline,slots-to-ssa,egraph",
-    "slots-to-ssa",
-    "simplify-cfg",
+    "slots-to-ssa,carry-loads,dead-stores",
+    "simplify-cfg,merge-branches,tail-recursion",
     "egraph",
-    "slots-to-ssa,egraph,compact,egraph",
+    "slots-to-ssa,egraph,compact,egraph<escapes>,carry-loads",
+    "split-slots,dead-stores",
+    "slots-to-ssa,sccp,reassociate",
+    "infer,split-slots,slots-to-ssa,simplify-cfg,compact,tail-recursion",
 ];
 
 fn program(kind: Kind, choices: &mut Choices<'_>) -> Case {
@@ -51,9 +54,9 @@ fn program(kind: Kind, choices: &mut Choices<'_>) -> Case {
 
 /// Every oracle but Cranelift. Gives how many cases ran on every machine.
 fn check_everywhere(cases: &[Case], turn: usize) -> Result<usize, Fault> {
-    let other = PIPELINES.get(turn % (2 * PIPELINES.len())).map(|passes| Pipeline::parse(passes).unwrap());
+    let other = PIPELINES.map(|passes| Pipeline::parse(passes).unwrap());
     for (index, case) in cases.iter().enumerate() {
-        for pipeline in [Pipeline::standard()].iter().chain(&other) {
+        for pipeline in [&Pipeline::standard(), &Pipeline::thorough(), &other[(turn + index) % other.len()]] {
             caught(|| oracle::optimised(case, pipeline)).map_err(|cause| Fault { index, cause })?;
         }
     }

@@ -1,8 +1,8 @@
 //! The checks that need no machine code: the text form, the verifier, and the interpreter after passes.
 
-use windlass::Pipeline;
 use windlass::ir::Module;
 use windlass::ir::interp::Interpreter;
+use windlass::{Options, Pipeline};
 
 use crate::case::{Case, observe};
 
@@ -13,13 +13,12 @@ pub fn round_trip(module: &Module) -> Result<Module, String> {
     if copy.to_string() == text { Ok(copy) } else { Err(format!("its text reads back as\n{copy}")) }
 }
 
-/// Runs the passes one at a time, with the verifier after each, and gives the result if it refines the case.
+/// Runs the passes with the verifier after each, and gives the result if it refines the case.
 pub fn optimised(case: &Case, pipeline: &Pipeline) -> Result<Module, String> {
     let mut module = round_trip(&case.module)?;
-    for pass in pipeline.to_string().split(',') {
-        let alone = Pipeline::parse(pass).unwrap();
-        windlass::optimise(&mut module, &alone).map_err(|error| format!("after {pass}: {error}"))?;
-    }
+    let mut options = Options::default();
+    (options.passes, options.self_check) = (Some(pipeline.clone()), true);
+    windlass::optimise_with(&mut module, &options).map_err(|error| error.to_string())?;
     let mut interpreter = Interpreter::new(&module).unwrap();
     let verdict =
         case.runs.iter().try_for_each(|run| run.judge(&observe(&mut interpreter, &module, &run.input)));

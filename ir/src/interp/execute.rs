@@ -327,9 +327,14 @@ impl<'m> Interpreter<'m> {
         operands: &[Value],
     ) -> Result<(), Stop> {
         let (first, address) = (self.get(r, operands[0]), self.get(r, operands[operands.len() - 1]));
+        let is_frozen = r.plan.function[value].flags().contains(Flags::FROZEN);
+        let loaded = |lane: Lane| Lane { poison: lane.poison && !is_frozen, ..lane };
         match (op, ty.is_vector()) {
-            (Opcode::Load, false) => self.set(r, value, self.memory.load_scalar(ty, address)?),
-            (Opcode::Load, true) => self.set_lanes(r, value, &self.memory.load_lanes(ty, address)?),
+            (Opcode::Load, false) => self.set(r, value, loaded(self.memory.load_scalar(ty, address)?)),
+            (Opcode::Load, true) => {
+                let lanes: Lanes = self.memory.load_lanes(ty, address)?.into_iter().map(loaded).collect();
+                self.set_lanes(r, value, &lanes)
+            }
             (Opcode::Store, false) => self.memory.store_scalar(ty, address, first)?,
             (Opcode::Store, true) => {
                 let lanes: Lanes = self.lanes(r, operands[0]).collect();

@@ -70,6 +70,11 @@ impl<'a> FunctionDisplay<'a> {
         f.write_str("}")
     }
 
+    /// The label that a block has in this text.
+    pub fn label(&self, block: Block) -> impl Display {
+        self.blocks.label(block.0)
+    }
+
     pub(crate) fn block_header(&self, block: Block) -> impl Display {
         from_fn(move |f| {
             self.blocks.definition(block.0).fmt(f)?;

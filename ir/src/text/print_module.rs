@@ -26,6 +26,13 @@ pub(super) fn flag_names(flags: impl bitflags::Flags) -> impl Display {
     from_fn(move |f| flags.iter_names().try_for_each(|(name, _)| write!(f, " {}", name.to_ascii_lowercase())))
 }
 
+impl Module {
+    /// Displays a symbol as the text form spells it.
+    pub fn display_symbol(&self, symbol: Symbol) -> impl Display {
+        symbol_name(self, symbol)
+    }
+}
+
 pub(super) fn symbol_name(module: &Module, symbol: Symbol) -> impl Display {
     from_fn(move |f| match module.symbol(symbol) {
         Ok(info) if is_plain_name(&info.name) => write!(f, "@{}", info.name),

@@ -106,6 +106,8 @@ pub(crate) struct Code {
     pub constants: Vec<Constant>,
 
     pub tables: Vec<JumpTable>,
+    /// Tables of constants, whose words are among the entries too.
+    pub data: Vec<(Label, Span)>,
     pub table_entries: Vec<u32>,
     pub traps: Vec<(Label, TrapCode)>,
     pub label_count: u32,
@@ -126,6 +128,7 @@ impl Code {
         self.pinned.clear();
         self.constants.clear();
         self.tables.clear();
+        self.data.clear();
         self.table_entries.clear();
         self.traps.clear();
         (self.label_count, self.widest_register) = (0, 8);

@@ -8,14 +8,12 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 use windlass_ir::analysis::Loop;
-use windlass_ir::{
-    AliasClass, Block, Effect, Function, FunctionAttrs, Mem, MemoryEffects, Module, Opcode, Ordering, Span,
-    Value,
-};
+use windlass_ir::{AliasClass, Block, Function, Opcode, Span, Value};
 
-use super::alias::Location;
 use super::cache::Cache;
+use crate::alias::{Location, for_each_write};
 use crate::flow::Flow;
+use crate::program::Program;
 
 /// How many versions and writes one search looks at.
 const BUDGET: u32 = 64;
@@ -36,19 +34,13 @@ struct Change {
     seen: u32,
 }
 
-/// What an instruction may write.
-pub(super) enum Writes {
-    Nothing,
-    At(Location),
-    Anything,
-}
-
 /// A value that was loaded or stored.
 #[derive(Clone, Copy)]
 pub(super) struct Contents {
     pub(super) place: (Value, u64),
     pub(super) value: Value,
     pub(super) was_stored: bool,
+    pub(super) class: AliasClass,
     pub(super) version: Version,
     pub(super) block: Block,
     pub(super) clock: u32,
@@ -74,40 +66,8 @@ pub(super) struct Memory {
     stack: Vec<Version>,
 }
 
-#[inline]
-pub(super) fn writes_of(module: &Module, function: &Function, value: Value) -> Writes {
-    use Opcode::*;
-    let inst = &function[value];
-    let at = |address, size, class| Writes::At(Location::new(function, address, size, class));
-    match inst.op {
-        Load | Store if inst.imm::<Mem>().ordering() != Ordering::Plain => Writes::Anything,
-        Store => at(inst.arg(1), Some(function.ty(inst.arg(0)).bytes()), inst.imm::<Mem>().class()),
-        Memcpy | Memmove | Memset => {
-            let operands = function.operands(value);
-            at(
-                operands[0],
-                function.const_bits(operands[2]).and_then(|size| size.try_into().ok()),
-                AliasClass::ANY,
-            )
-        }
-        LifetimeStart => at(inst.arg(0), None, AliasClass::ANY),
-        Call => {
-            let (attrs, memory) = module.call_promises(function, value);
-            let writes = memory.intersects(MemoryEffects::WRITE_ARGS | MemoryEffects::WRITE_OTHER);
-            if writes || attrs.contains(FunctionAttrs::RETURNS_TWICE) {
-                Writes::Anything
-            } else {
-                Writes::Nothing
-            }
-        }
-        Prefetch | TrapIf | Opaque | StackSave | FrameAddress | ReturnAddress => Writes::Nothing,
-        op if op.effect() == Effect::Writes => Writes::Anything,
-        _ => Writes::Nothing,
-    }
-}
-
 impl Memory {
-    pub(super) fn reset(&mut self, module: &Module, function: &Function, flow: &Flow) {
+    pub(super) fn reset(&mut self, program: Program<'_>, function: &Function, flow: &Flow) {
         self.changes.clear();
         self.changes.push(Change::default());
         self.parents.clear();
@@ -116,11 +76,11 @@ impl Memory {
         self.by_place.reset(function.inst_count() / 2);
         self.searches = 0;
         if flow.has_loops() {
-            self.summarise_loops(module, function, flow);
+            self.summarise_loops(program, function, flow);
         }
     }
 
-    fn summarise_loops(&mut self, module: &Module, function: &Function, flow: &Flow) {
+    fn summarise_loops(&mut self, program: Program<'_>, function: &Function, flow: &Flow) {
         let mut totals = Totals::default();
         self.totals.clear();
         self.totals.push(totals);
@@ -132,11 +92,9 @@ impl Memory {
                     totals.calls +=
                         u32::from(flow.frequencies.block(block) * RARE > flow.frequencies.block(header));
                 }
-                match writes_of(module, function, value) {
-                    Writes::Nothing => {}
-                    Writes::At(location) => self.writes.push(location),
-                    Writes::Anything => totals.clobbers += 1,
-                }
+                let is_known =
+                    for_each_write(program, function, value, |location| self.writes.push(location));
+                totals.clobbers += u32::from(!is_known);
             }
             totals.writes = self.writes.len() as u32;
             self.totals.push(totals);

@@ -10,9 +10,9 @@
 //! dominates all its uses, and the schedule lists every node after its operands. Folding a branch
 //! only adds to dominance, so the tree computed at the start stays safe to ask.
 
-mod alias;
 mod bits;
 mod cache;
+mod calls;
 mod conditions;
 mod control;
 mod cost;
@@ -27,13 +27,15 @@ mod rules;
 pub(crate) use nodes::fold;
 pub(crate) use rules::NAMES as RULE_NAMES;
 
-use windlass_ir::{
-    Block, Effect, Function, FunctionAttrs, MemoryEffects, Module, Opcode, SourceLoc, Table, Type, Value,
-};
+use windlass_ir::{Block, Effect, Function, FunctionAttrs, Module, Opcode, SourceLoc, Table, Type, Value};
 
+use crate::Observer;
+use crate::alias::{Aliases, Escapes};
 use crate::flow::Flow;
-use crate::observer::{Watch, lend};
+use crate::observer::Watch;
+use crate::program::Program;
 use cache::Cache;
+use calls::Calls;
 use conditions::Conditions;
 use control::{Arrival, BlockState};
 use elaborate::Elaborator;
@@ -53,6 +55,8 @@ pub(crate) struct Egraph {
     arrivals: Vec<Arrival>,
     conditions: Conditions,
     memory: Memory,
+    escapes: Escapes,
+    calls: Calls,
     stack: Vec<Value>,
     elaborator: Elaborator,
 }
@@ -60,6 +64,7 @@ pub(crate) struct Egraph {
 /// The walk over one function.
 struct Walk<'a> {
     module: &'a Module,
+    aliases: Aliases<'a>,
     function: &'a mut Function,
     flow: &'a Flow,
     graph: &'a mut Egraph,
@@ -74,18 +79,24 @@ struct Walk<'a> {
     source: Value,
     /// How many more rules may fire for `source`.
     budget: u32,
-    watch: Watch<'a>,
+    watch: Option<&'a mut dyn Observer>,
 }
 
 impl Egraph {
+    /// Finding which addresses escape tells more accesses apart, and takes a scan.
     pub(crate) fn run(
         &mut self,
-        module: &Module,
+        program: Program<'_>,
         function: &mut Function,
         flow: &mut Flow,
         mut watch: Watch<'_>,
+        finds_escapes: bool,
     ) {
-        flow.compute_all(module, function);
+        let (module, mut escapes) = (program.module, std::mem::take(&mut self.escapes));
+        flow.need_loops(function);
+        if flow.has_loops() {
+            flow.need_frequencies(module, function);
+        }
         self.nodes.reset(function.value_count(), Node::CONSTANT);
         self.schedule.clear();
         self.effects.clear();
@@ -93,10 +104,16 @@ impl Egraph {
         self.blocks.reset(function.block_count(), BlockState::default());
         self.arrivals.clear();
         self.conditions.clear();
-        self.memory.reset(module, function, flow);
+        self.memory.reset(program, function, flow);
+        self.calls.clear();
         let mut walk = Walk {
             strict_floats: module[function.signature].attrs.contains(FunctionAttrs::STRICTFP),
             module,
+            aliases: if finds_escapes {
+                escapes.compute(program, function)
+            } else {
+                escapes.assume_all(program)
+            },
             function,
             flow,
             graph: self,
@@ -105,7 +122,7 @@ impl Egraph {
             here: BlockState::default(),
             source: Value::NONE,
             budget: 0,
-            watch: lend(&mut watch),
+            watch: watch.lend().0,
         };
         flow.dominators.preorder().iter().for_each(|&block| walk.visit_block(block));
         let may_sink = !walk.irreducible && !walk.strict_floats;
@@ -113,6 +130,7 @@ impl Egraph {
             self.drop_unreachable(function);
         }
         self.elaborate(function, flow, may_sink);
+        self.escapes = escapes;
     }
 }
 
@@ -167,7 +185,9 @@ impl Walk<'_> {
             (Effect::Pure, _) if inst.op.is_pooled() => self.keep(value, false),
             (Effect::Pure | Effect::Partial, _) => return self.add_node(value),
             (_, Opcode::Load) => return self.visit_load(value),
-            (_, Opcode::Call) => self.visit_call(value),
+            (_, Opcode::Store) => self.visit_store(value),
+            (_, Opcode::Memcpy | Opcode::Memmove | Opcode::Memset) if self.expand_small(value) => {}
+            (_, Opcode::Call) => return self.visit_call(value),
             (_, Opcode::Assume) => self.learn(inst.arg(0), true),
             (_, Opcode::TrapIf) if self.function.const_bits(inst.arg(0)) == Some(0) => {}
             (_, Opcode::TrapIf) => {
@@ -184,16 +204,6 @@ impl Walk<'_> {
 
     fn touches_floats(&self, value: Value) -> bool {
         self.function.operands(value).iter().chain([&value]).any(|&value| self.function.ty(value).is_float())
-    }
-
-    fn visit_call(&mut self, call: Value) {
-        let (attrs, memory) = self.module.call_promises(self.function, call);
-        let only_computes = attrs.contains(FunctionAttrs::WILLRETURN | FunctionAttrs::NOUNWIND)
-            && !attrs.intersects(FunctionAttrs::RETURNS_TWICE | FunctionAttrs::STRICTFP)
-            && !memory.intersects(MemoryEffects::WRITE_ARGS | MemoryEffects::WRITE_OTHER);
-        self.keep(call, !only_computes);
-        self.note_writes(call);
-        self.here.clock = self.here.clock.saturating_add(cost::CALL_TICKS);
     }
 
     /// Leaves an instruction where it is. Unless it is `needed`, it stays only if its result is used.

@@ -6,9 +6,9 @@ use super::Callee;
 
 /// What a call costs besides its arguments, with the callee's prologue and the registers that it overwrites.
 const CALL: u32 = 5;
-/// How much one call may add: usually, and if the callee has a hint. In a loop, it may add twice that.
+/// How much one call may add: usually, and how much more if the callee has a hint. In a loop, it may add twice that.
 const ALLOWANCE: u32 = 45;
-const HINTED_ALLOWANCE: u32 = 70;
+const HINT: u32 = 25;
 /// What is likely to fold away for an argument that is a constant or the address of a slot.
 const KNOWN_ARGUMENT: u32 = 10;
 /// A call is cold or hot if it is made less or more often than this, for each call of its function.
@@ -67,29 +67,32 @@ fn growth(function: &Function, call: Value, callee: &Callee<'_>) -> u32 {
     callee.measures.size.saturating_sub(CALL + function.operands(call).len() as u32 - 1)
 }
 
-/// What a call adds for each time that it is saved, unless it isn't worth inlining.
+/// What a call adds for each time that it is saved, or why it isn't worth inlining.
 pub(super) fn price(
     module: &Module,
     function: &Function,
     call: Value,
     callee: &Callee<'_>,
     frequency: f32,
-) -> Option<f32> {
+    allowance: Option<u32>,
+) -> Result<f32, &'static str> {
     let (attrs, growth) = (module.call_attrs(function, call), growth(function, call, callee));
     let is_known = |arg: &&Value| function[**arg].is_constant();
     let known = function.operands(call)[1..].iter().filter(is_known).count() as u32;
-    let usual = if attrs.contains(FunctionAttrs::INLINEHINT) { HINTED_ALLOWANCE } else { ALLOWANCE };
+    let hinted = if attrs.contains(FunctionAttrs::INLINEHINT) { HINT } else { 0 };
+    let usual = allowance.unwrap_or(ALLOWANCE).min(GREATEST.0) + hinted;
     let allowance = match frequency {
-        _ if attrs.contains(FunctionAttrs::NOINLINE) => return None,
-        _ if attrs.contains(FunctionAttrs::ALWAYSINLINE) => return Some(0.0),
+        _ if attrs.contains(FunctionAttrs::NOINLINE) => return Err("the call is `noinline`"),
+        _ if attrs.contains(FunctionAttrs::ALWAYSINLINE) => return Ok(0.0),
         // The hint that this path is cold would go with the call.
-        _ if attrs.intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN) => return None,
+        _ if attrs.intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN) => return Err("it is cold"),
         ..COLD => 0,
         _ if callee.has_one_use && callee.measures.depth < ONE_USE_DEPTH => ONE_USE_SIZE,
         HOT.. => 2 * usual + known * KNOWN_ARGUMENT,
         _ => usual + known * KNOWN_ARGUMENT,
     };
-    (growth <= allowance).then_some(growth as f32 / frequency)
+    let excuse = if frequency < COLD { "the call is on a cold path" } else { "it is too large" };
+    (growth <= allowance).then_some(growth as f32 / frequency).ok_or(excuse)
 }
 
 /// What one caller has left.

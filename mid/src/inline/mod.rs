@@ -9,12 +9,13 @@
 //! duration of one call, which nothing marks afterwards.
 
 mod cost;
-pub(crate) mod graph;
 mod splice;
 
-use windlass_ir::{Block, Function, FunctionAttrs, Module, Opcode, SigId, Signature, Symbol, Table, Value};
+use windlass_ir::{Block, Function, FunctionAttrs, Opcode, SigId, Symbol, Table, Value};
 
-use crate::flow::Flow;
+use crate::pipeline::Job;
+use crate::program::direct_callee;
+use crate::{Outcome, Preserved};
 use cost::Budget;
 pub(crate) use cost::Measures;
 
@@ -25,14 +26,6 @@ pub(crate) struct Callee<'a> {
     pub(crate) measures: Measures,
     /// Whether nothing else refers to it, so that inlining it leaves it dead.
     pub(crate) has_one_use: bool,
-}
-
-/// What the pass knows of the rest of the module.
-#[derive(Clone, Copy)]
-pub(crate) struct Surroundings<'a> {
-    pub(crate) callee: &'a dyn Fn(Symbol) -> Option<Callee<'a>>,
-    /// Whether the function can call itself, so that its frame may be on the stack many times.
-    pub(crate) is_recursive: bool,
 }
 
 struct Site<'a> {
@@ -52,22 +45,23 @@ pub(crate) struct Inliner {
 }
 
 impl Inliner {
-    pub(crate) fn run(
-        &mut self,
-        module: &Module,
-        function: &mut Function,
-        around: Surroundings<'_>,
-        flow: &mut Flow,
-    ) {
-        let can_inline = |value| function.as_symbol(value).and_then(around.callee).is_some();
-        if !function.values().any(can_inline) {
-            return;
+    /// An `allowance` takes the place of the usual one.
+    pub(crate) fn run(&mut self, job: &mut Job<'_, '_>, allowance: Option<u32>) -> Preserved {
+        if job.around.callees.is_empty() && job.watch.0.is_none() {
+            return Preserved::All;
         }
-        let mut sites = find_sites(module, function, around, flow);
+        let (module, mut sites) = (job.program.module, find_sites(job, allowance));
         sites.sort_by(|a, b| a.price.total_cmp(&b.price));
-        let mut budget = Budget::new(module, function, around.is_recursive);
-        sites.retain(|site| budget.spend(module, function, site.call, &site.callee));
+        let is_recursive =
+            job.around.graph.zip(job.around.symbol).is_some_and(|(graph, own)| graph.is_recursive(own));
+        let mut budget = Budget::new(module, job.function, is_recursive);
+        sites.retain(|site| {
+            let fits = budget.spend(module, job.function, site.call, &site.callee);
+            remark(job, site.call, (!fits).then_some("the caller has grown enough"));
+            fits
+        });
 
+        let function = &mut *job.function;
         self.chosen.reset(function.value_count(), None);
         for (index, site) in (0..).zip(&sites) {
             self.chosen[site.call] = Some(index);
@@ -80,48 +74,64 @@ impl Inliner {
             let body = |call: Value| self.chosen[call].map(|index| sites[index as usize].callee.body);
             self.splicer.splice_block(module, function, block, body);
         }
+        Preserved::Nothing.if_changed(!sites.is_empty())
     }
 }
 
-fn find_sites<'a>(
-    module: &Module,
-    function: &Function,
-    around: Surroundings<'a>,
-    flow: &mut Flow,
-) -> Vec<Site<'a>> {
-    flow.compute_all(module, function);
-    if !flow.has_loops() {
-        flow.frequencies.compute(module, function, &flow.loops);
-    }
-    let site = |block: Block, call: Value| {
-        let callee = (around.callee)(function.as_symbol(function.operands(call)[0])?)?;
-        let [caller, made, expected] =
-            [function.signature, function[call].imm::<SigId>(), callee.body.signature].map(|id| &module[id]);
-        let is_strict = |signature: &Signature| signature.attrs.contains(FunctionAttrs::STRICTFP);
-        let can = crosses_alike(made, expected) && is_strict(caller) == is_strict(expected);
-        let price =
-            cost::price(module, function, call, &callee, flow.frequencies.block(block)).filter(|_| can)?;
-        Some(Site { block, call, callee, price })
+fn find_sites<'m>(job: &mut Job<'_, 'm>, allowance: Option<u32>) -> Vec<Site<'m>> {
+    job.flow.need_frequencies(job.program.module, job.function);
+    let (function, module) = (&*job.function, job.program.module);
+    let is_defined = |call: Value| {
+        function[call].op == Opcode::Call
+            && named(function, call).is_some_and(|name| module.body(name).is_some())
     };
-    let placed = flow
-        .cfg
-        .order()
-        .iter()
-        .flat_map(|&block| function.insts(block).iter().map(move |&value| (block, value)));
-    placed
-        .filter(|&(_, value)| function[value].op == Opcode::Call)
-        .filter_map(|(block, call)| site(block, call))
-        .collect()
+    let blocks = job.flow.cfg.order().iter();
+    let placed = blocks.flat_map(|&block| function.insts(block).iter().map(move |&value| (block, value)));
+    let calls: Vec<_> = placed.filter(|placed| is_defined(placed.1)).collect();
+    let each =
+        |(block, call)| site(job, block, call, allowance).map_err(|why| remark(job, call, Some(why))).ok();
+    calls.into_iter().filter_map(each).collect()
 }
 
-/// A call under another signature than the callee's may still work, but only through the real convention.
-fn crosses_alike(made: &Signature, expected: &Signature) -> bool {
-    let places = |signature: &'_ Signature| {
-        (signature.params.len(), signature.results.len(), signature.named_params, signature.conv)
-    };
-    let mut pairs =
-        made.params.iter().zip(&expected.params).chain(made.results.iter().zip(&expected.results));
-    places(made) == places(expected)
-        && made.layouts == expected.layouts
-        && pairs.all(|(a, b)| (a.ty, a.passing) == (b.ty, b.passing))
+fn named(function: &Function, call: Value) -> Option<Symbol> {
+    function.as_symbol(function.operands(call)[0])
+}
+
+/// Prices a call, or says why it stays.
+fn site<'m>(
+    job: &Job<'_, 'm>,
+    block: Block,
+    call: Value,
+    allowance: Option<u32>,
+) -> Result<Site<'m>, &'static str> {
+    let (function, module, callees) = (&*job.function, job.program.module, job.around.callees);
+    let symbol = direct_callee(module, function, call).ok_or("the call passes things in another way")?;
+    let found = callees.binary_search_by_key(&symbol, |callee| callee.0).map_err(|_| {
+        let obstacle = job
+            .around
+            .graph
+            .filter(|_| job.watch.0.is_some())
+            .and_then(|graph| graph.obstacle(module, symbol));
+        obstacle.unwrap_or("it is in the caller's cycle, or wasn't named there at first")
+    });
+    let callee = callees[found?].1;
+    let is_strict = |id: SigId| module[id].attrs.contains(FunctionAttrs::STRICTFP);
+    if callee.measures.needs_own_frame {
+        return Err("it needs a frame of its own");
+    } else if is_strict(function.signature) != is_strict(callee.body.signature) {
+        return Err("only one of the two is `strictfp`");
+    }
+    let price = cost::price(module, function, call, &callee, job.flow.frequencies.block(block), allowance)?;
+    Ok(Site { block, call, callee, price })
+}
+
+fn remark(job: &mut Job<'_, '_>, call: Value, obstacle: Option<&str>) {
+    let Some(callee) = named(job.function, call) else { return };
+    let (callee, loc) = (job.program.module.display_symbol(callee), job.function.loc(call));
+    match obstacle {
+        Some(obstacle) => {
+            job.watch.remark(Outcome::Missed, loc, format_args!("{callee} isn't inlined, as {obstacle}"))
+        }
+        None => job.watch.remark(Outcome::Done, loc, format_args!("{callee} is inlined")),
+    }
 }

@@ -14,6 +14,7 @@ use windlass_ir::analysis::Cfg;
 use windlass_ir::ssa::Substitution;
 use windlass_ir::{Block, Edge, Function, Opcode, Table, Value};
 
+use crate::Preserved;
 use crate::flow::Flow;
 use thread::Threader;
 
@@ -34,26 +35,32 @@ pub(crate) struct SimplifyCfg {
 
 /// The edge that a branch takes when its operand has these bits.
 pub(crate) fn edge_taken(function: &Function, block: Block, bits: u128) -> Edge {
+    function.edges(block)[edge_index(function, block, bits)]
+}
+
+/// The place of that edge among the block's.
+pub(crate) fn edge_index(function: &Function, block: Block, bits: u128) -> usize {
     let terminator = function.terminator(block);
-    let index = match function[terminator].op {
+    match function[terminator].op {
         Opcode::Br => usize::from(bits == 0),
         _ => {
             let mut cases = function.operands(terminator)[1..].iter();
             cases.position(|&case| function.const_bits(case) == Some(bits)).map_or(0, |case| case + 1)
         }
-    };
-    function.edges(block)[index]
+    }
 }
 
 impl SimplifyCfg {
-    pub(crate) fn run(&mut self, function: &mut Function, flow: &mut Flow) {
+    pub(crate) fn run(&mut self, function: &mut Function, flow: &mut Flow) -> Preserved {
         if function.block_count() == 1 {
-            return;
+            return Preserved::All;
         }
-        flow.cfg.compute(function);
+        flow.need_cfg(function);
         if self.threader.run(function, &flow.cfg) {
-            flow.cfg.compute(function);
+            flow.invalidate();
+            flow.need_cfg(function);
         }
+        let count = function.block_count();
         self.substitution.clear();
         let repaired = self.threader.repair.finish(function, flow, &mut self.substitution);
         let cfg = &flow.cfg;
@@ -69,6 +76,7 @@ impl SimplifyCfg {
             function.retain_params(|param| !self.substitution.is_replaced(param));
             self.substitution.apply(function);
         }
+        if function.block_count() == count { Preserved::ControlFlow } else { Preserved::Nothing }
     }
 
     fn find_trivial_params(&mut self, function: &Function, cfg: &Cfg) -> bool {

@@ -102,7 +102,7 @@ impl Repair {
         if self.bypassed.is_empty() {
             return false;
         }
-        flow.dominators.compute(function, &flow.cfg);
+        flow.need_dominators(function);
         for (number, &value) in (0..).zip(&self.bypassed) {
             self.ssa.set(self.definitions[value].block, Variable::from_u32(number), value);
         }

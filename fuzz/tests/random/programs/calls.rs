@@ -1,6 +1,8 @@
 //! Signatures and calls. A function calls only those that were made before it.
 
-use windlass::ir::{CallConv, Layout, Linkage, Mem, Module, Param, Passing, Signature, Symbol, Type, Value};
+use windlass::ir::{
+    CallConv, IntCond, Layout, Linkage, Mem, Module, Opcode, Param, Passing, Signature, Symbol, Type, Value,
+};
 
 use super::{ARRAY_BYTES, Features, Generator, INTEGER_VARIABLES};
 use crate::choices::Choices;
@@ -114,6 +116,24 @@ impl Generator<'_, '_> {
         self.b.call_indirect(signature, address, &args).into_iter().for_each(|result| self.mix(result));
     }
 
+    /// Calls a new function that calls itself, and then perhaps combines the result with something.
+    pub(super) fn recurse(&mut self) {
+        let steps = ["add", "mul", "xor", "and", "or", "sub"];
+        let [first, second] = [(); 2].map(|()| (self.choices.pick(&steps), self.choices.below(3)));
+        let name = format!("recurse{}", self.b.module().symbols().len());
+        let symbol = define_recursive(self.b.module(), &name, [first, second], self.choices.one_in(2));
+        let ((address, _), mask) = (self.address(true), self.b.iconst(Type::I32, 7));
+        let [depth, seed] = [(); 2].map(|()| self.expression(Type::I32, 0));
+        let depth = self.b.and(depth, mask);
+        for _ in 0..=self.choices.below(2) {
+            let result = self.b.call(symbol, &[depth, seed, address])[0];
+            self.mix(result);
+            if self.choices.one_in(2) {
+                self.store();
+            }
+        }
+    }
+
     /// Calls one of the functions that [`define_small`] defines.
     pub(super) fn call_small(&mut self, name: &str) -> Value {
         let (address, _) = self.address(true);
@@ -143,6 +163,37 @@ fn define_small(module: &mut Module, name: &str) -> Symbol {
         b.store(old, shared, Mem::PLAIN);
     }
     b.ret(&[old]);
+    b.finish().unwrap();
+    symbol
+}
+
+/// Odd and even depths each have a call, and a step that is given by an opcode and which operand the result is.
+fn define_recursive(module: &mut Module, name: &str, steps: [(&str, usize); 2], writes: bool) -> Symbol {
+    let signature = Signature::new([Type::I32, Type::I32, Type::PTR], [Type::I32]);
+    let symbol = module.declare_function(name, &signature, Linkage::Local).unwrap();
+    let mut b = module.define_function(symbol).unwrap();
+    let ([depth, seed, address], [base, deeper, odd, even]) =
+        ([0, 1, 2].map(|index| b.param(index)), [(); 4].map(|()| b.block()));
+    let [zero, one] = [0, 1].map(|number| b.iconst(Type::I32, number));
+    let is_done = b.icmp(depth, zero, IntCond::Eq);
+    b.br(is_done, base, &[], deeper, &[]);
+    b.switch_to(base);
+    b.ret(&[seed]);
+    b.switch_to(deeper);
+    let (held, less, is_odd) =
+        (b.load(Type::I32, address, Mem::PLAIN), b.sub(depth, one), b.trunc(Type::I1, depth));
+    let next = b.add(seed, held);
+    if writes {
+        b.store(next, address, Mem::PLAIN);
+    }
+    b.br(is_odd, odd, &[], even, &[]);
+    for (block, (step, place)) in [odd, even].into_iter().zip(steps) {
+        b.switch_to(block);
+        let (inner, op) = (b.call(symbol, &[less, next, address])[0], Opcode::from_name(step).unwrap());
+        let operands = [[inner, held], [held, inner]];
+        let result = operands.get(place).map_or(inner, |operands| b.instruction(op, None, operands, 0));
+        b.ret(&[result]);
+    }
     b.finish().unwrap();
     symbol
 }

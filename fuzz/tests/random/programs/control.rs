@@ -92,7 +92,7 @@ impl Generator<'_, '_> {
 
     fn statement(&mut self, depth: u32) {
         let features = self.features;
-        match self.choices.below(if depth == 0 { 20 } else { 30 }) {
+        match self.choices.below(if depth == 0 { 20 } else { 35 }) {
             0 => {}
             1 => self.rotate_variables(),
             2..=4 => self.store(),
@@ -121,11 +121,69 @@ impl Generator<'_, '_> {
             23 if self.choices.one_in(2) => self.early_exit(),
             24 if features.frames => self.with_local_array(depth - 1),
             25 => self.arms(4, depth - 1, Self::switch),
+            26 => self.with_structures(depth - 1),
+            27 => self.arms(3, depth - 1, Self::row_of_tests),
+            28 => self.pick_constant(),
+            29 => self.long_sum(),
+            30 => self.recurse(),
             _ => {
                 let cond = self.condition(1);
                 self.branch_on(cond, depth - 1);
             }
         }
+    }
+
+    /// Comparisons of one value with constants that lie close together, each in a block of its own.
+    fn row_of_tests(&mut self, targets: &[Block]) {
+        let ty = self.features.int_type(&mut self.choices);
+        let (value, start, mask) = (self.expression(ty, 1), self.choices.bits(ty), self.b.constant(ty, 7));
+        let (near, first) = (self.b.and(value, mask), self.b.constant(ty, start));
+        let (value, are_bounds) = (self.b.add(near, first), self.choices.one_in(2));
+        for _ in 0..2 + self.choices.below(4) {
+            let constant = self.b.constant(ty, start.wrapping_add(self.choices.below(9) as u128));
+            let cond = self.choices.pick(if are_bounds { &IntCond::ALL[2..] } else { &IntCond::ALL[..2] });
+            let (test, out, next) =
+                (self.b.icmp(value, constant, cond), self.choices.pick(&targets[1..]), self.b.block());
+            let goes_on_if_true = if are_bounds { self.choices.one_in(2) } else { cond == IntCond::Ne };
+            if goes_on_if_true {
+                self.br(test, next, out)
+            } else {
+                self.br(test, out, next)
+            }
+            self.b.switch_to(next);
+        }
+        self.b.jump(targets[0], &[]);
+    }
+
+    /// A `switch` whose arms only choose a constant.
+    fn pick_constant(&mut self) {
+        let (ty, after) = (self.features.int_type(&mut self.choices), self.b.block());
+        let (chosen, arms): (_, Vec<_>) = (self.b.variable(ty), (0..6).map(|_| self.b.block()).collect());
+        self.switch(&arms);
+        let mask = self.choices.pick(&[u128::MAX, 3, 0xff, 0xffff]);
+        for arm in arms {
+            self.b.switch_to(arm);
+            let constant = self.b.constant(ty, self.choices.bits(ty) & mask);
+            self.b.set(chosen, constant);
+            self.b.jump(after, &[]);
+        }
+        self.b.switch_to(after);
+        let chosen = self.b.get(chosen);
+        self.mix(chosen);
+    }
+
+    /// A tree of one associative operation.
+    fn long_sum(&mut self) {
+        use Opcode::*;
+        let ty = self.variables[self.choices.below(INTEGER_VARIABLES)].0;
+        let family = self.choices.pick(&[[Add, Sub], [Add; 2], [Mul; 2], [And; 2], [Or; 2], [Xor; 2]]);
+        let mut terms: Vec<_> = (0..3 + self.choices.below(4)).map(|_| self.expression(ty, 0)).collect();
+        while terms.len() > 1 {
+            let operands = [(); 2].map(|()| terms.swap_remove(self.choices.below(terms.len())));
+            let op = self.choices.pick(&family);
+            terms.push(self.promising(op, None, &operands, 0));
+        }
+        self.mix(terms[0]);
     }
 
     /// In a loop, this makes a cycle of moves.

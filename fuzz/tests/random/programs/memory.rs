@@ -1,6 +1,6 @@
 //! Pointers that alias, and what is done through them. Every access is inside its object.
 
-use windlass::ir::{AliasClass, Immediate, IntCond, Mem, Opcode, Ordering, Type, Value};
+use windlass::ir::{AliasClass, Flags, Immediate, IntCond, Mem, Opcode, Ordering, Type, Value};
 
 use super::values::COMMON;
 use super::{ARRAY_BYTES, Base, Generator, Repeated, Storage, VALUE_BYTES};
@@ -184,7 +184,8 @@ impl Generator<'_, '_> {
         // Most bits aren't an `f80`.
         let ty = if ty.lane() == Type::F80 { Type::F64 } else { ty };
         let (address, mem) = self.address(false);
-        self.b.load(ty, address, mem)
+        let is_frozen = self.features.rare_opcodes && !self.features.poison && self.choices.one_in(8);
+        self.b.promise(if is_frozen { Flags::FROZEN } else { Flags::empty() }).load(ty, address, mem)
     }
 
     pub(super) fn store(&mut self) {
@@ -228,6 +229,66 @@ impl Generator<'_, '_> {
                 self.b.memcpy(to, from, size, Mem::PLAIN.aligned(self.choices.pick(&[1, 8, 16])))
             }
         };
+    }
+
+    /// Structures that are filled, copied and accessed at constant offsets, and whose addresses go nowhere.
+    pub(super) fn with_structures(&mut self, depth: u32) {
+        let size = self.choices.pick(&[16, 24, 8, 40, 12, 64]);
+        let slots = [(); 2].map(|()| self.b.stack_slot(size as u32, 8));
+        for slot in slots {
+            let ((from, _), whole) = (self.address(false), self.b.iconst(Type::I64, size as i64));
+            let byte = self.expression(Type::I8, 0);
+            match self.choices.one_in(2) {
+                true => self.b.memcpy(slot, from, whole, Mem::PLAIN),
+                false => self.b.memset(slot, byte, whole, Mem::PLAIN),
+            };
+        }
+        for _ in 0..=self.choices.below(6) {
+            self.part(|this| match this.choices.below(if depth == 0 { 4 } else { 5 }) {
+                0 => this.copy_part(slots, size),
+                4 => {
+                    let (cond, arm, after) = (this.condition(0), this.b.block(), this.b.block());
+                    this.b.br(cond, arm, &[], after, &[]);
+                    this.b.switch_to(arm);
+                    this.access_field(slots, size);
+                    this.b.jump(after, &[]);
+                    this.b.switch_to(after);
+                }
+                _ => this.access_field(slots, size),
+            });
+        }
+        let ((to, _), whole) = (self.address(true), self.b.iconst(Type::I64, size as i64));
+        if !self.choices.one_in(3) {
+            self.b.memcpy(to, slots[0], whole, Mem::PLAIN);
+        }
+    }
+
+    fn field(&mut self, slots: [Value; 2], size: usize, len: usize) -> Value {
+        let stride = self.choices.pick(&[len.max(1), len.max(1), 4, 1]);
+        let (slot, offset) =
+            (self.choices.pick(&slots), self.choices.below((size - len) / stride + 1) * stride);
+        self.offset(slot, offset as i64)
+    }
+
+    fn copy_part(&mut self, slots: [Value; 2], size: usize) {
+        let any = self.choices.below(size);
+        let len = self.choices.pick(&[size, size / 2, any]);
+        let ([to, from], len) =
+            ([(); 2].map(|()| self.field(slots, size, len)), self.b.iconst(Type::I64, len as i64));
+        self.b.memmove(to, from, len, Mem::PLAIN);
+    }
+
+    fn access_field(&mut self, slots: [Value; 2], size: usize) {
+        let ty = Some(self.any_type()).filter(|ty| ty.bytes() as usize <= size && ty.lane() != Type::F80);
+        let ty = ty.unwrap_or(Type::I32);
+        let address = self.field(slots, size, ty.bytes() as usize);
+        if self.choices.one_in(2) {
+            let value = self.b.load(ty, address, Mem::PLAIN);
+            return self.mix(value);
+        }
+        let value = self.expression(ty, 1);
+        let value = self.without_nan(value);
+        self.b.store(value, address, Mem::PLAIN);
     }
 
     pub(super) fn atomic(&mut self) {

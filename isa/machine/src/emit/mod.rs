@@ -8,7 +8,7 @@
 mod fixup;
 mod relax;
 
-use windlass_ir::{Error, ErrorKind, Result, Table};
+use windlass_ir::{Error, ErrorKind, Result, Span, Table};
 
 pub use fixup::{Encoded, Fixup, FixupKind, Reloc, RelocTarget, ThreadLocalPart};
 
@@ -76,6 +76,12 @@ fn tables<'a>(code: &'a Code, stream: &'a Stream) -> impl Iterator<Item = (Label
         .filter_map(move |table| Some((table.label, targets.split_off(..table.entries.len as usize)?)))
 }
 
+/// Each table of constants, with its label.
+fn constant_tables(code: &Code) -> impl Iterator<Item = (Label, impl Iterator<Item = u8>)> {
+    let bytes = |words: Span| code.table_entries[words.range()].iter().flat_map(|word| word.to_le_bytes());
+    code.data.iter().map(move |&(label, words)| (label, bytes(words)))
+}
+
 impl Emitter {
     pub fn run<I: Isa>(&mut self, code: &Code, stream: &Stream, keep_records: bool) -> Result<MachineCode> {
         self.encode::<I>(stream);
@@ -140,12 +146,16 @@ impl Emitter {
     }
 
     fn add_tables(&mut self, code: &Code, stream: &Stream) {
-        if !code.tables.is_empty() {
+        if !code.table_entries.is_empty() {
             self.add_site(SiteKind::Padding { align: 4, most: 3 });
         }
         for (label, targets) in tables(code, stream) {
             self.points[label] = self.here();
             self.encoded.bytes.extend(std::iter::repeat_n(0, 4 * targets.len()));
+        }
+        for (label, bytes) in constant_tables(code) {
+            self.points[label] = self.here();
+            self.encoded.bytes.extend(bytes);
         }
     }
 
@@ -212,11 +222,15 @@ impl Emitter {
                 lines.push(Line::Inst(*inst, long.next_if_eq(&index).is_some()));
             }
         }
-        lines.extend(code.tables.first().map(|_| Line::Align { align: 4, most: 3 }));
+        lines.extend(code.table_entries.first().map(|_| Line::Align { align: 4, most: 3 }));
         for (table, targets) in tables(code, stream) {
             lines.push(Line::Label(table));
             lines.extend(targets.iter().map(|&target| Line::Distance(target, table)));
         }
+        lines.extend(
+            constant_tables(code)
+                .flat_map(|(label, bytes)| [Line::Label(label), Line::Bytes(bytes.collect())]),
+        );
         lines
     }
 }

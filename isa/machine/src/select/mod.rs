@@ -356,12 +356,21 @@ impl Selector<'_> {
 
     /// The address of the table of a `jump_table`: 32-bit offsets from that address to the targets.
     pub fn jump_table(&mut self, jump: Value) -> Operand {
-        let function = self.function;
-        let edges =
-            function.operands(jump)[1..].iter().map(|&edge| function.const_bits(edge).unwrap_or(0) as u32);
-        let entries = Span::append(&mut self.code.table_entries, edges);
+        let entries = self.add_entries(&self.function.operands(jump)[1..]);
         let table = JumpTable { label: self.new_label(), block: self.renamed(self.root.block), entries };
         self.code.tables.push(table);
         table.label.into()
+    }
+
+    /// The address of the words of a `constant_table`.
+    pub fn constant_table(&mut self, table: Value) -> Operand {
+        let (label, words) = (self.new_label(), self.add_entries(self.function.operands(table)));
+        self.code.data.push((label, words));
+        label.into()
+    }
+
+    fn add_entries(&mut self, constants: &[Value]) -> Span {
+        let words = constants.iter().map(|&word| self.function.const_bits(word).unwrap_or(0) as u32);
+        Span::append(&mut self.code.table_entries, words)
     }
 }

@@ -1,4 +1,4 @@
-//! Which functions each one may inline, judged from the module as it was built.
+//! The call graph of the module as it was built, and which functions each one may inline.
 //!
 //! Cycles are found by Tarjan's algorithm, over the functions that a body mentions in any way.
 
@@ -47,7 +47,7 @@ impl CallGraph {
         module.functions().for_each(|(symbol, _)| graph.search(symbol));
 
         let mut can_inline = Table::default();
-        can_inline.extend(module.symbols().map(|symbol| graph.can_inline(module, symbol)));
+        can_inline.extend(module.symbols().map(|symbol| graph.obstacle(module, symbol).is_none()));
         edges.retain(|&(caller, callee)| {
             let in_cycle = graph.nodes[caller].root == graph.nodes[callee].root;
             graph.nodes[caller].is_recursive |= in_cycle;
@@ -71,6 +71,11 @@ impl CallGraph {
     /// Whether a function matters only while some code refers to it.
     pub fn is_disposable(&self, function: Symbol) -> bool {
         !self.nodes[function].is_pinned
+    }
+
+    /// How many operands name a symbol.
+    pub(crate) fn uses(&self, symbol: Symbol) -> u32 {
+        self.nodes[symbol].uses
     }
 
     /// Whether a disposable function is named by just one operand.
@@ -115,19 +120,24 @@ impl CallGraph {
             .for_each(|entry| self.nodes[entry.1].is_pinned = true);
     }
 
-    /// Only a body that every call is sure to reach, or one that means the same, can stand for the call.
-    fn can_inline(&self, module: &Module, symbol: Symbol) -> bool {
-        let Some(body) = module.body(symbol) else { return false };
+    /// Why no call to a function is inlined, if none is.
+    pub(crate) fn obstacle(&self, module: &Module, symbol: Symbol) -> Option<&'static str> {
+        let Some(body) = module.body(symbol) else { return Some("it has no body here") };
         let signature = &module[body.signature];
         let greatest = match self.has_one_use(symbol) {
             _ if signature.attrs.contains(FunctionAttrs::ALWAYSINLINE) => usize::MAX,
             true => GREATEST.1,
             false => GREATEST.0,
         };
-        (module.is_final(symbol) || matches!(module[symbol].linkage, Linkage::Shared | Linkage::Available))
-            && !signature.attrs.intersects(FunctionAttrs::NOINLINE | FunctionAttrs::RETURNS_TWICE)
-            && signature.named_params.is_none()
-            && body.inst_count() <= greatest
+        let has_one_meaning = matches!(module[symbol].linkage, Linkage::Shared | Linkage::Available);
+        let obstacles = [
+            (!module.is_final(symbol) && !has_one_meaning, "another definition may replace it"),
+            (signature.attrs.contains(FunctionAttrs::NOINLINE), "it is `noinline`"),
+            (signature.attrs.contains(FunctionAttrs::RETURNS_TWICE), "it may return twice"),
+            (signature.named_params.is_some(), "it is variadic"),
+            (body.inst_count() > greatest, "it is too large to consider"),
+        ];
+        obstacles.iter().find(|obstacle| obstacle.0).map(|obstacle| obstacle.1)
     }
 
     fn search(&mut self, start: Symbol) {

@@ -1,8 +1,11 @@
-//! A `switch` becomes a search tree of compares, with jump tables where the cases are dense.
+//! A `switch` becomes a search tree of compares, with tables or tests of bits where the cases are close.
 //!
 //! Cases with one target and consecutive values are merged into ranges. From the lowest, ranges are
-//! gathered into a table while that stays dense. The tree splits the resulting clusters in half, and
-//! tests the last few one by one.
+//! gathered into a cluster while that stays dense, or fits a word and has few targets. The tree splits
+//! the clusters in half, and tests the last few one by one. Within a cluster, the way is found by a
+//! [look-up](lookup) of constants, by a mask for each target, or by a jump table.
+
+mod lookup;
 
 use rustc_hash::FxHashMap;
 use windlass_ir::{Block, Edge, IntCond, Opcode, Span, Type, Value};
@@ -12,6 +15,8 @@ use super::Legaliser;
 /// A table stands for at least this many ranges, and has at most this many entries for each.
 const TABLE_RANGES: usize = 4;
 const ENTRIES_PER_RANGE: u128 = 10;
+/// The most targets that are told apart by masks.
+const MAX_MASKS: usize = 3;
 /// This many clusters are tested one by one.
 const LINEAR_CLUSTERS: usize = 3;
 
@@ -34,15 +39,30 @@ fn weight(ranges: &[Range]) -> u64 {
     ranges.iter().map(|range| range.weight).sum()
 }
 
-/// Splits the ranges into tables and lone ranges.
+/// The edge and the mask of each target of some ranges, if testing those beats comparing.
+fn masks(ranges: &[Range]) -> Option<Vec<(Range, u128)>> {
+    let mut masks: Vec<(Range, u128)> = Vec::new();
+    for range in (extent(ranges) < 64).then_some(ranges)? {
+        let bits = (2 << (range.high - ranges[0].low)) - (1 << (range.low - ranges[0].low));
+        match masks.iter_mut().find(|mask| mask.0.edge == range.edge) {
+            Some((first, mask)) => (first.weight, *mask) = (first.weight + range.weight, *mask | bits),
+            None => masks.push((*range, bits)),
+        }
+    }
+    (masks.len() <= MAX_MASKS && ranges.len() > 2 * masks.len()).then_some(masks)
+}
+
+/// Splits the ranges into clusters, some of which are lone ranges.
 fn clusters(mut ranges: &[Range]) -> Vec<&[Range]> {
     // A gap can be made up for by later ranges, but looking only this far past the last success keeps it linear.
     const PATIENCE: usize = 16;
     let mut clusters = Vec::new();
     while !ranges.is_empty() {
-        let (mut length, mut tried) = (1, TABLE_RANGES);
+        let (mut length, mut tried) = (1, 3);
         while tried <= ranges.len().min(length + PATIENCE) {
-            if extent(&ranges[..tried]) < tried as u128 * ENTRIES_PER_RANGE {
+            let is_dense =
+                tried >= TABLE_RANGES && extent(&ranges[..tried]) < tried as u128 * ENTRIES_PER_RANGE;
+            if is_dense || masks(&ranges[..tried]).is_some() {
                 length = tried;
             }
             tried += 1;
@@ -180,25 +200,54 @@ impl Legaliser<'_> {
             let edge = self.edge(range.edge);
             return self.branch(Opcode::Jump, &[], &[edge]);
         }
-        let mut operands = vec![self.resize(Type::I64, offset)];
-        let (mut edges, mut numbers) = (Vec::<Edge>::new(), FxHashMap::default());
-        let mut extend_to = |this: &mut Self, last: u128, edge: usize, weight: u64| {
+        // For each value, the switch's edge. Where the default is never taken, any will do in its place.
+        let (index, mut entries) = (self.resize(Type::I64, offset), Vec::new());
+        for range in cluster {
+            let [first, last] = [range.low, range.high].map(|value| value.abs_diff(cluster[0].low) as usize);
+            entries.resize(first, if switch.exhaustive { range.edge } else { 0 });
+            entries.resize(last + 1, range.edge);
+        }
+        if !self.look_up(&entries, index) {
+            match masks(cluster) {
+                Some(masks) => self.test_masks(switch, &masks, entries.contains(&0), index),
+                None => self.jump_through_table(switch, cluster, &entries, index),
+            }
+        }
+    }
+
+    fn test_masks(&mut self, switch: &Switch, masks: &[(Range, u128)], has_gaps: bool, index: Value) {
+        let (tested, last) = if has_gaps { (masks, 0) } else { (&masks[1..], masks[0].0.edge) };
+        let mut later = switch.default_weight + masks.iter().map(|mask| mask.0.weight).sum::<u64>();
+        for &(Range { edge, weight, .. }, mask) in tested {
+            let mask = self.function.constant(Type::I64, mask);
+            let shifted = self.binary(Opcode::Lshr, mask, index);
+            let bit = self.binary_const(Opcode::And, shifted, 1);
+            let is_set = self.compare_const(IntCond::Ne, bit, 0);
+            later -= weight;
+            let scale = u64::from(switch.weighted);
+            let edges = [self.weighted_edge(edge, weight * scale), self.edge_to_new_block(later * scale)];
+            self.branch(Opcode::Br, &[is_set], &edges);
+            self.block = edges[1].target;
+        }
+        let edge = self.weighted_edge(last, 0);
+        self.branch(Opcode::Jump, &[], &[edge]);
+    }
+
+    fn jump_through_table(&mut self, switch: &Switch, cluster: &[Range], entries: &[usize], index: Value) {
+        let (mut operands, mut edges, mut numbers) = (vec![index], Vec::<Edge>::new(), FxHashMap::default());
+        for &edge in entries {
             let number = *numbers.entry(edge).or_insert_with(|| {
-                edges.push(this.weighted_edge(edge, 0));
+                edges.push(self.weighted_edge(edge, 0));
                 edges.len() - 1
             });
-            let weight = if switch.weighted { weight.try_into().unwrap_or(u32::MAX) } else { 0 };
-            edges[number].weight = edges[number].weight.saturating_add(weight);
-            operands.resize(last as usize + 2, this.function.constant(Type::I32, number as u128));
-        };
-        let mut next = 0;
-        for range in cluster {
-            let [first, last] = [range.low, range.high].map(|value| value.abs_diff(cluster[0].low));
-            if first > next {
-                extend_to(self, first - 1, 0, switch.default_weight / cluster.len() as u64);
+            operands.push(self.function.constant(Type::I32, number as u128));
+        }
+        let weights =
+            cluster.iter().map(|range| (range.edge, range.weight)).chain([(0, switch.default_weight)]);
+        for (edge, weight) in weights.filter(|_| switch.weighted) {
+            if let Some(edge) = numbers.get(&edge).map(|&number| &mut edges[number]) {
+                edge.weight = edge.weight.saturating_add(weight.try_into().unwrap_or(u32::MAX));
             }
-            extend_to(self, last, range.edge, range.weight);
-            next = last + 1;
         }
         self.branch(Opcode::JumpTable, &operands, &edges);
     }

@@ -1,0 +1,139 @@
+//! The table of passes and their parameters.
+
+use windlass_ir::{Error, Function, Result, Table, Value};
+
+use super::Job;
+use crate::aggregates::SplitSlots;
+use crate::branches::MergeBranches;
+use crate::carry::CarryLoads;
+use crate::dead_stores::DeadStores;
+use crate::egraph::Egraph;
+use crate::inline::Inliner;
+use crate::observer::Counter;
+use crate::reassociate::Reassociate;
+use crate::sccp::Sccp;
+use crate::simplify_cfg::SimplifyCfg;
+use crate::slots::SlotsToSsa;
+use crate::{Preserved, infer, printers, tail_recursion};
+
+/// A pass leaves a function that the verifier accepts, and that refines the one it was given.
+pub(super) struct Builtin {
+    pub(super) name: &'static str,
+    /// One that ends in `=N` takes a number.
+    parameters: &'static [&'static str],
+    pub(super) run: fn(&mut Memory, &mut Job<'_, '_>, &Settings) -> Preserved,
+}
+
+/// For each parameter of a pass, its number if it was given. One that takes none has 0.
+pub(super) type Settings = [Option<u32>; 2];
+
+/// What the passes keep from one function to the next.
+#[derive(Default)]
+pub(super) struct Memory {
+    split_slots: SplitSlots,
+    slots: SlotsToSsa,
+    simplify_cfg: SimplifyCfg,
+    merge_branches: MergeBranches,
+    sccp: Sccp,
+    egraph: Egraph,
+    carry_loads: CarryLoads,
+    dead_stores: DeadStores,
+    reassociate: Reassociate,
+    pub(super) inliner: Inliner,
+    spare: Function,
+    pub(super) renumbered: Table<Value, Value>,
+    pub(super) output: String,
+}
+
+const fn pass(name: &'static str, run: fn(&mut Memory, &mut Job<'_, '_>, &Settings) -> Preserved) -> Builtin {
+    Builtin { name, parameters: &[], run }
+}
+
+pub(super) const PASSES: &[Builtin] = &[
+    pass("infer", |_, job, _| infer::run(job)),
+    pass("split-slots", |memory, job, _| memory.split_slots.run(job)),
+    pass("slots-to-ssa", |memory, job, _| memory.slots.run(job)),
+    pass("simplify-cfg", |memory, job, _| memory.simplify_cfg.run(job.function, job.flow)),
+    pass("merge-branches", |memory, job, _| memory.merge_branches.run(job)),
+    pass("sccp", |memory, job, _| memory.sccp.run(job)),
+    pass("egraph", egraph).with(&["escapes", "stats"]),
+    pass("carry-loads", |memory, job, _| memory.carry_loads.run(job)),
+    pass("dead-stores", |memory, job, _| memory.dead_stores.run(job)),
+    pass("reassociate", |memory, job, _| memory.reassociate.run(job)),
+    pass("tail-recursion", |_, job, _| tail_recursion::run(job)),
+    pass("inline", |memory, job, &[allowance, _]| memory.inliner.run(job, allowance)).with(&["allowance=N"]),
+    pass("compact", compact),
+    pass("print<ir>", |memory, job, _| memory.print("ir", job, printers::ir)),
+    pass("print<stats>", |memory, job, _| memory.print("stats", job, printers::stats)),
+    pass("print<domtree>", |memory, job, _| memory.print("domtree", job, printers::dominator_tree)),
+    pass("print<loops>", |memory, job, _| memory.print("loops", job, printers::loops)),
+    pass("print<branch-prob>", |memory, job, _| memory.print("branch-prob", job, printers::probabilities)),
+    pass("print<ranks>", |memory, job, _| memory.print("ranks", job, printers::ranks)),
+];
+
+fn egraph(memory: &mut Memory, job: &mut Job<'_, '_>, &[escapes, stats]: &Settings) -> Preserved {
+    let Job { program, function, flow, watch, .. } = job;
+    let mut counter = Counter::new(watch.lend());
+    let watch = if stats.is_some() { counter.watch() } else { counter.inner.lend() };
+    memory.egraph.run(*program, function, flow, watch, escapes.is_some());
+    if stats.is_some() {
+        let lines: Vec<_> = counter.counts.iter().map(|(rule, count)| format!("{rule}: {count}")).collect();
+        memory.print("rewrites", job, |_| lines);
+    }
+    Preserved::Nothing
+}
+
+fn compact(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    job.function.compact(&mut memory.spare, &mut memory.renumbered);
+    Preserved::Nothing
+}
+
+impl Memory {
+    fn print(
+        &mut self,
+        title: &str,
+        job: &mut Job<'_, '_>,
+        lines: impl FnOnce(&mut Job<'_, '_>) -> Vec<String>,
+    ) -> Preserved {
+        let module = job.program.module;
+        let owner = job.around.symbol.map(|symbol| format!(" of {}", module.display_symbol(symbol)));
+        self.output += &format!("{title}{}\n", owner.unwrap_or_default());
+        self.output.extend(lines(job).iter().flat_map(|line| [line, "\n"]));
+        Preserved::All
+    }
+}
+
+impl Builtin {
+    const fn with(self, parameters: &'static [&'static str]) -> Self {
+        Self { parameters, ..self }
+    }
+
+    /// Reads parameters that are separated by semicolons.
+    pub(super) fn settings(&self, text: &str) -> Result<Settings> {
+        let mut settings = Settings::default();
+        for given in text.split(';').map(str::trim).filter(|given| !given.is_empty()) {
+            let number = |parameter: &str| match parameter.strip_suffix('N') {
+                Some(key) => given.strip_prefix(key)?.parse().ok(),
+                None => (given == parameter).then_some(0),
+            };
+            let mut found = self.parameters.iter().enumerate();
+            let found = found.find_map(|(index, parameter)| Some((index, number(parameter)?)));
+            let (index, number) = found.ok_or_else(|| self.unknown(given))?;
+            settings[index] = Some(number);
+        }
+        Ok(settings)
+    }
+
+    fn unknown(&self, given: &str) -> Error {
+        let known = if self.parameters.is_empty() { "none".to_owned() } else { self.parameters.join(", ") };
+        Error::invalid(format!("the pass `{}` has no parameter `{given}`; it takes {known}", self.name))
+    }
+
+    pub(super) fn spelling(&self, settings: &Settings) -> String {
+        let spell = |(parameter, number): (&&str, &Option<u32>)| {
+            Some(parameter.replace("=N", &format!("={}", (*number)?)))
+        };
+        let given: Vec<_> = self.parameters.iter().zip(settings).filter_map(spell).collect();
+        if given.is_empty() { self.name.to_owned() } else { format!("{}<{}>", self.name, given.join(";")) }
+    }
+}
