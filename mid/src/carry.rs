@@ -107,6 +107,7 @@ impl CarryLoads {
             }
         }
         self.escapes = escapes;
+        complete_unreachable_edges(function, flow);
         self.place_reloads(function);
         self.substitution.apply(function);
         Preserved::Nothing.if_changed(changed)
@@ -251,6 +252,18 @@ impl Search<'_> {
             }
         }
         Found::Nothing
+    }
+}
+
+/// Gives the edges that are never taken arguments for the new parameters too.
+fn complete_unreachable_edges(function: &mut Function, flow: &Flow) {
+    for block in function.blocks().filter(|&block| !flow.cfg.is_reachable(block)) {
+        for number in function.edge_span(block).range().map(|number| number as u32) {
+            let edge = *function.edge(number);
+            let added = function.params(edge.target)[edge.args.len as usize..].to_vec();
+            let zeros: Vec<_> = added.iter().map(|&param| function.constant(function.ty(param), 0)).collect();
+            function.extend_args(number, zeros);
+        }
     }
 }
 
