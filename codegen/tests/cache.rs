@@ -80,6 +80,33 @@ fn a_key_covers_the_functions_that_may_be_inlined() {
 }
 
 #[test]
+fn what_is_inferred_from_other_functions_is_never_stale() {
+    let text = |cell: i32, by: i32, store: &str| {
+        format!(
+            "data local @cell align 4 writable = [i32 {cell}]
+             func local @scale(%by: i32) -> i32 noinline {{\n %x = load.i32 @cell\n %y = mul %x, %by\n ret %y\n}}
+             func local @touch() noinline {{\n {store}\n ret\n}}
+             func @f() -> i32 {{\n call @touch()\n %y = call @scale({by})\n ret %y\n}}"
+        )
+    };
+    let mut options = Options::from(OptLevel::O2);
+    options.cache = Some(Arc::new(Entries::default()));
+    for (text, expected) in [
+        (text(5, 2, ""), 10),
+        (text(6, 2, ""), 12),
+        (text(6, 3, ""), 18),
+        (text(6, 3, "store i32 7, @cell"), 21),
+    ] {
+        let module = Module::parse(&text).unwrap();
+        let compiled = windlass::compile(&module, &Target::host().unwrap(), &options).unwrap();
+        let jit = Jit::builder().load(&compiled).unwrap();
+        let f: unsafe extern "C" fn() -> i32 = jit.function(module.lookup("f").unwrap()).unwrap();
+        // SAFETY: the function touches only its module's data, and `jit` is still alive.
+        assert_eq!(unsafe { f() }, expected);
+    }
+}
+
+#[test]
 fn a_key_covers_every_fact() {
     let (text, target, options) = (PROGRAM, Target::host_with_cpu("baseline").unwrap(), Options::default());
     let edits = [

@@ -117,8 +117,31 @@ fn printed_ir_runs_the_same() {
 fn opt_prints_the_ir_and_what_printers_say() {
     let folder = Folder::with("f.wir", "func @f(%x: i32) -> i32 {\n%y = add %x, 0\nret %y\n}");
     let (status, printed, _) = folder.windlass("opt f.wir --passes egraph,print<stats>");
-    assert!(status == 0 && printed.contains("ret %0") && printed.contains("1 instructions"), "{printed}");
+    assert!(
+        status == 0 && printed.contains("ret %0") && printed.contains("\ninstructions: 1\n"),
+        "{printed}"
+    );
     folder.refuses("opt f.wir --passes egrpah", &["egrpah", "egraph"]);
+}
+
+#[test]
+fn remarks_go_to_standard_error() {
+    let folder = Folder::with("f.wir", "func @g() {\nret\n}\nfunc @f() {\ncall @g() at 4\nret\n}");
+    for command in ["opt f.wir --passes inline --remarks", "compile f.wir -o f.o --passes inline --remarks"] {
+        assert_eq!(folder.windlass(command).2, "@f at 4: inline: done: @g is inlined\n");
+    }
+}
+
+/// The reader adds no block and no edge of its own.
+#[cfg(feature = "tool-tests")]
+#[test]
+fn stats_count_the_graph_that_clang_made() {
+    let source =
+        "int main(void) { int sum = 0; for (int i = 0; i < 9; i++) if (i & 1) sum += i; return sum; }";
+    let folder = Folder::with("sum.c", source);
+    assert_eq!(folder.run("clang-22", "-O0 -S -emit-llvm sum.c").0, 0);
+    let (_, printed, _) = folder.windlass("opt sum.ll --passes print<stats>");
+    assert!(printed.contains("stats of @main\nblocks: 7\nedges: 8\ncritical-edges: 1\n"), "{printed}");
 }
 
 #[test]
