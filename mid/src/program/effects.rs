@@ -51,7 +51,7 @@ impl Inferred {
                 if !is_exact {
                     break;
                 }
-                let summary = with_control_flow(summary, function, &mut flow);
+                let summary = without_cycles(summary, function, &mut flow);
                 if std::mem::replace(&mut self.summaries[symbol], summary) == summary || !calls_itself {
                     break;
                 }
@@ -61,10 +61,9 @@ impl Inferred {
 }
 
 /// Returning matters most for a function that writes nothing, so only that is searched for a cycle.
-fn with_control_flow(mut summary: Summary, function: &Function, flow: &mut Flow) -> Summary {
-    let returns = function.blocks().any(|block| function[function.terminator(block)].op == Opcode::Ret);
-    summary.attrs.set(FunctionAttrs::NORETURN, !returns);
-    let mut is_sure = returns && summary.attrs.contains(FunctionAttrs::WILLRETURN);
+fn without_cycles(mut summary: Summary, function: &Function, flow: &mut Flow) -> Summary {
+    let mut is_sure =
+        summary.attrs & (FunctionAttrs::WILLRETURN | FunctionAttrs::NORETURN) == FunctionAttrs::WILLRETURN;
     if is_sure && function.block_count() > 1 {
         flow.invalidate();
         is_sure = !summary.memory.intersects(WRITES) && {
@@ -80,6 +79,8 @@ struct Scan<'a> {
     program: Program<'a>,
     function: &'a Function,
     summary: Summary,
+    /// Whether the block in hand has made a call that never returns.
+    has_stopped: bool,
     touched: &'a mut Vec<(Symbol, Touch)>,
 }
 
@@ -100,12 +101,14 @@ impl<'a> Scan<'a> {
                 summary.memory |= MemoryEffects::WRITE_ARGS;
             }
         }
-        Self { program, function, summary, touched }
+        Self { program, function, summary, has_stopped: false, touched }
     }
 
     fn run(&mut self) {
         let (program, function) = (self.program, self.function);
+        let mut returns = false;
         for block in function.blocks() {
+            self.has_stopped = false;
             for &value in function.insts(block) {
                 let reach = self.note_effects(value);
                 program.touches(function, value, |pointer, touch| {
@@ -116,7 +119,9 @@ impl<'a> Scan<'a> {
             for &arg in function.edges(block).iter().flat_map(|edge| function.list(edge.args)) {
                 self.note_touch(arg, Touch::all(), MemoryEffects::empty());
             }
+            returns |= function[function.terminator(block)].op == Opcode::Ret && !self.has_stopped;
         }
+        self.summary.attrs.set(FunctionAttrs::NORETURN, !returns);
     }
 
     /// Notes what an instruction does apart from its pointers, and gives what it may do through those.
@@ -132,6 +137,7 @@ impl<'a> Scan<'a> {
                 if promises.attrs.intersects(FunctionAttrs::RETURNS_TWICE | FunctionAttrs::STRICTFP) {
                     *summary = Summary::UNKNOWN;
                 }
+                self.has_stopped |= promises.attrs.contains(FunctionAttrs::NORETURN);
                 summary.attrs &= promises.attrs;
                 summary.memory |= promises.memory - ARGS;
                 let through =
