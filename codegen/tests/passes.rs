@@ -112,7 +112,7 @@ fn a_faulty_own_pass_gives_an_error_that_names_it() {
         ),
         (
             |function, _| {
-                function.edges_mut(Block::ENTRY).reverse();
+                function.blocks().for_each(|block| function.edges_mut(block).reverse());
                 Ok(Preserved::All)
             },
             "the pass `own` changed the control flow",
