@@ -151,12 +151,15 @@ impl Frequencies {
 fn special_case_edge(function: &Function, block: Block) -> Option<usize> {
     let branch = &function[function.terminator(block)];
     let compare = &function[(branch.op == Opcode::Br).then(|| branch.arg(0))?];
-    let with_zero = || function.const_bits(compare.arg(1)) == Some(0);
+    let bound = || function.const_bits(compare.arg(1)).map(|bits| function.ty(compare.arg(1)).signed(bits));
     match (compare.op == Opcode::Icmp).then(|| compare.imm())? {
         IntCond::Eq => Some(0),
         IntCond::Ne => Some(1),
-        IntCond::Slt | IntCond::Sle if with_zero() => Some(0),
-        IntCond::Sge | IntCond::Sgt if with_zero() => Some(1),
+        IntCond::Slt | IntCond::Sle if bound() == Some(0) => Some(0),
+        IntCond::Sge | IntCond::Sgt if bound() == Some(0) => Some(1),
+        // The strict forms of `<= 0` and `>= 0`.
+        IntCond::Slt if bound() == Some(1) => Some(0),
+        IntCond::Sgt if bound() == Some(-1) => Some(1),
         _ => None,
     }
 }

@@ -116,6 +116,11 @@ impl generated::Context for Rules<'_, '_> {
     methods! {
         has(&mut self, features: Features) -> Option<()> = self.features.contains(features).then_some(());
         fits_imm12(&mut self, number: i32) -> Option<i32> = is_imm12(number).then_some(number);
+        fits_imm5(&mut self, number: i32) -> Option<i32> = (0..32).contains(&number).then_some(number);
+        is_out_of_reach(&mut self, ty: Type, bits: u128) -> Option<()> = {
+            let number = if ty.bits() < 32 { ty.signed(bits) } else { ty.signed(bits).saturating_abs() };
+            (!i32::try_from(number).is_ok_and(is_imm12)).then_some(())
+        };
         mask_of(&mut self, ty: Type, bits: u128) -> Option<i32> = encode_mask(bits as u64, self.size(ty));
         low_ones(&mut self, bits: u128) -> Option<u128> = bits.wrapping_add(1).is_power_of_two().then(|| bits.count_ones().into()).filter(|&ones| ones > 0);
         float_immediate(&mut self, ty: Type, bits: u128) -> Option<i32> = float_immediate(ty, bits);
