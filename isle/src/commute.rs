@@ -1,5 +1,7 @@
 //! Adds the forms of a rule in which operands of commutative opcodes are exchanged.
 
+use std::collections::HashSet;
+
 use cranelift_isle::ast::{Expr, Ident, Pattern, Rule};
 
 /// The rule itself, then each exchanged form that can match something more.
@@ -10,7 +12,14 @@ pub(crate) fn forms(rule: &Rule, constant_terms: &[String]) -> impl Iterator<Ite
         pattern_variables(&guard.pattern, &mut mentions);
         expression_variables(&guard.expr, &mut mentions);
     }
-    let patterns = Commuter { mentions, constant_terms }.forms(&rule.pattern);
+    let mut patterns = Commuter { mentions, constant_terms }.forms(&rule.pattern);
+    // Two exchanges may give an earlier form under other names, which only a guard could tell apart.
+    let mut shapes = HashSet::new();
+    patterns.retain(|pattern| {
+        let mut mentions = Vec::new();
+        pattern_variables(pattern, &mut mentions);
+        !rule.iflets.is_empty() || shapes.insert(Commuter { mentions, constant_terms }.shape(pattern))
+    });
     patterns.into_iter().enumerate().map(|(index, pattern)| {
         // The suffix also keeps a rule's name apart from the terms, which share its namespace.
         let name = rule.name.clone().map(|Ident(name, pos)| Ident(format!("{name}#{index}"), pos));
@@ -84,8 +93,8 @@ impl Commuter<'_> {
         let list =
             |patterns: &[Pattern]| patterns.iter().map(|part| self.shape(part)).collect::<Vec<_>>().join(" ");
         let variable = |Ident(name, _): &Ident| {
-            let constrained = self.mentions.iter().filter(|&mention| mention == name).count() > 1;
-            if constrained { name.clone() } else { "_".to_owned() }
+            let mut places = (0..self.mentions.len()).filter(|&place| self.mentions[place] == name);
+            places.next().zip(places.next()).map_or("_".to_owned(), |(first, _)| format!("%{first}"))
         };
         match pattern {
             Pattern::Var { var, .. } => variable(var),

@@ -8,7 +8,7 @@ use windlass_ir::{Effect, Flags, IntCond, Opcode, Type};
 
 use super::Law;
 use super::formula::{Kind, Operation, Term, UNDEFINED};
-use super::path::{Definition, Path, Value};
+use super::path::{Definition, Path, PoisonFact, Value};
 
 /// Flags that allow other results, and so can't be seen in one evaluation.
 const PERMISSIONS: Flags = Flags::NSZ.union(Flags::REASSOC).union(Flags::CONTRACT).union(Flags::ARCP);
@@ -100,6 +100,7 @@ impl Claim {
                 self.case.path.conditions.push(returns);
             }
         }
+        self.assume_poison_facts();
         let subjects: Vec<_> = self.case.path.facts.iter().map(|fact| self.case.path.find(fact.of)).collect();
         let Path { formula, facts, conditions, .. } = &mut self.case.path;
         for (fact, subject) in facts.iter().zip(subjects) {
@@ -111,6 +112,21 @@ impl Claim {
             }
         }
         conditions.retain(|&condition| formula.as_literal(condition) != Some(1));
+    }
+
+    fn assume_poison_facts(&mut self) {
+        for index in 0..self.case.path.poison_facts.len() {
+            let PoisonFact { of, cause, answer } = self.case.path.poison_facts[index];
+            let (lanes, causes) = (self.lanes(of), cause.map(|cause| self.lanes(cause)));
+            let Path { formula, conditions, .. } = &mut self.case.path;
+            for (index, term) in lanes.into_iter().enumerate() {
+                let is_poison = formula.is_poison(term);
+                let is_denied = formula.and(answer, is_poison);
+                let is_right = formula.not(is_denied);
+                let excuse = causes.as_ref().map(|causes| formula.is_poison(lane(causes, index)));
+                conditions.push(excuse.map_or(is_right, |excuse| formula.or(excuse, is_right)));
+            }
+        }
     }
 
     fn compare(&mut self, old: Value, new: Value) {
@@ -210,6 +226,7 @@ impl Claim {
         let matters = self.law == Law::Equal
             || path.node(value).flags.is_some()
             || path.facts.iter().any(|fact| path.contains(fact.of, value))
+            || !path.poison_facts.is_empty()
             || path.opcode(value).is_some_and(|op| op.effect() == Effect::Partial)
             || (0..path.nodes.len()).map(Value).any(is_reused);
         if matters && !(self.law == Law::RefinesWithoutFlags && value == old) {

@@ -84,7 +84,11 @@ impl Maker<'_> {
         let (path, index) =
             (&self.case.path, self.inputs.iter().take_while(|&&input| input != value).count());
         let facts = path.facts.iter().filter(|fact| path.find(fact.of) == value && path.ty(value).is_int());
-        facts.fold(self.builder.param(index), |input, fact| {
+        let mut param = self.builder.param(index);
+        if path.poison_facts.iter().any(|fact| path.find(fact.of) == value) {
+            param = self.builder.instruction(Opcode::Freeze, None, &[param], 0);
+        }
+        facts.fold(param, |input, fact| {
             let answer = self.builder.constant(path.ty(value), self.bits(fact.answer));
             self.builder.instruction(fact.bound, None, &[input, answer], 0)
         })

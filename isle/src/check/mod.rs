@@ -140,11 +140,13 @@ impl Checker {
 
         let (next, report) = (AtomicUsize::new(0), Mutex::new(report));
         let work = || {
+            let mut solver = None;
             while let Some(&(rule, law)) = jobs.get(next.fetch_add(1, Ordering::Relaxed)) {
                 for (label, cases) in
                     cases_of(&program, rule, law).into_iter().filter(|found| found.0.contains(filter))
                 {
-                    let verdict = cases.map_or_else(Verdict::unchecked, |cases| self.judge(&cases));
+                    let verdict =
+                        cases.map_or_else(Verdict::unchecked, |cases| self.judge(&cases, &mut solver));
                     report
                         .lock()
                         .expect("no worker has panicked")
@@ -198,12 +200,13 @@ impl Checker {
         rules
     }
 
-    fn judge(&self, cases: &[Case]) -> Verdict {
+    fn judge(&self, cases: &[Case], solver: &mut Option<Solver>) -> Verdict {
         let mut verdict = Verdict { cases: cases.len(), ..Verdict::default() };
         let unmet =
             evaluate(cases, 1, &mut verdict).map_err(|fault| verdict.fault = Some(fault)).unwrap_or_default();
         if verdict.fault.is_none() && self.uses_solver {
-            verdict.fault = prove(cases, &unmet, &mut verdict).err();
+            verdict.fault =
+                Solver::fresh(solver).and_then(|solver| prove(solver, cases, &unmet, &mut verdict)).err();
         }
         if verdict.fault.is_none() && verdict.is_undecided {
             verdict.fault = evaluate(cases, UNDECIDED_EFFORT, &mut verdict).err();
@@ -270,7 +273,12 @@ fn evaluate<'c>(cases: &'c [Case], effort: usize, verdict: &mut Verdict) -> Resu
 }
 
 /// Proves the cases at 32 and 64 bits, and the `unmet` ones on integers of any width, up to the first that the solver can't decide.
-fn prove<'c>(cases: &'c [Case], unmet: &[&'c Case], verdict: &mut Verdict) -> Result<(), String> {
+fn prove<'c>(
+    solver: &mut Solver,
+    cases: &'c [Case],
+    unmet: &[&'c Case],
+    verdict: &mut Verdict,
+) -> Result<(), String> {
     let is_usual = |ty: Type| matches!(ty.lane_bits(), 1 | 8 | 32 | 64);
     let mut wide: Vec<_> = cases
         .iter()
@@ -287,7 +295,6 @@ fn prove<'c>(cases: &'c [Case], unmet: &[&'c Case], verdict: &mut Verdict) -> Re
             && !wide.iter().any(|other| std::ptr::eq(*other, *case))
     };
     let left: Vec<_> = unmet.iter().copied().filter(is_left).collect();
-    let mut solver = Solver::start()?;
     for case in wide.into_iter().chain(left) {
         match solver.prove(case)? {
             Answer::Proved => verdict.proved += 1,

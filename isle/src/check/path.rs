@@ -92,6 +92,13 @@ pub(super) struct Fact {
     pub(super) bound: Opcode,
 }
 
+/// If `answer` holds, a lane of `of` is poison only where that of `cause` is.
+pub(super) struct PoisonFact {
+    pub(super) of: Value,
+    pub(super) cause: Option<Value>,
+    pub(super) answer: Term,
+}
+
 /// Why a path has no result to compare.
 pub(super) enum Halt {
     /// The choices contradict each other.
@@ -131,6 +138,7 @@ pub struct Path {
     /// Truth values that hold on this path.
     pub(super) conditions: Vec<Term>,
     pub(super) facts: Vec<Fact>,
+    pub(super) poison_facts: Vec<PoisonFact>,
     pub(super) halt: Option<Halt>,
     pub(super) trail: Trail,
 }
@@ -142,6 +150,7 @@ impl Path {
             nodes: Vec::new(),
             conditions: Vec::new(),
             facts: Vec::new(),
+            poison_facts: Vec::new(),
             halt: None,
             trail,
         }
@@ -210,6 +219,14 @@ impl Path {
         let unknown = self.formula.unknown(lane, lane.mask(), false);
         let answer = self.formula.resize(unknown, Type::I128);
         self.facts.push(Fact { analysis, of, answer, bound });
+        answer
+    }
+
+    /// The answer of an analysis of poison: a truth value that holds only if each lane of `value` isn't poison, or
+    /// that lane of `cause` is too.
+    pub fn analyse_poison(&mut self, value: Value, cause: Option<Value>) -> Term {
+        let answer = self.formula.unknown(Type::I1, 1, false);
+        self.poison_facts.push(PoisonFact { of: value, cause, answer });
         answer
     }
 

@@ -31,6 +31,9 @@ enum Attempt {
     InPieces,
 }
 
+const ATTEMPTS: [Attempt; 3] =
+    [Attempt::Whole(Style::Opaque), Attempt::InPieces, Attempt::Whole(Style::Exact)];
+
 /// A solver for the cases of one rule.
 pub(super) struct Solver {
     process: Child,
@@ -46,14 +49,18 @@ impl Solver {
         let spawned = Command::new("z3").arg("-in").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut process = spawned.map_err(|cause| format!("z3 can't be started: {cause}"))?;
         let replies = BufReader::new(process.stdout.take().expect("it is piped"));
-        let mut solver = Self {
-            process,
-            replies,
-            answers: FxHashMap::default(),
-            attempts: [Attempt::Whole(Style::Opaque), Attempt::InPieces, Attempt::Whole(Style::Exact)],
-        };
+        let mut solver = Self { process, replies, answers: FxHashMap::default(), attempts: ATTEMPTS };
         solver.ask("(push)")?;
         Ok(solver)
+    }
+
+    /// A solver that remembers nothing of other rules. Starting a process takes longer than most proofs, so one is `kept`.
+    pub(super) fn fresh(kept: &mut Option<Self>) -> Result<&mut Self, String> {
+        let Some(mut solver) = kept.take() else { return Ok(kept.insert(Self::start()?)) };
+        solver.ask("(reset)(push)")?;
+        solver.answers.clear();
+        solver.attempts = ATTEMPTS;
+        Ok(kept.insert(solver))
     }
 
     /// Sends commands, and gives all that they print.
