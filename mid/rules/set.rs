@@ -5,14 +5,18 @@ windlass_isle::RuleSet::new().building_ir().with_hooks().constant_terms(["zero"]
         "terms",
         "arithmetic",
         "bitwise",
+        "demand",
+        "fields",
         "shifts",
         "division",
         "extensions",
         "compares",
         "selects",
+        "overflow",
         "addresses",
         "floats",
         "alternatives",
+        "compare_alternatives",
     ]
     .map(|theme| format!("rules/{theme}.isle")),
 )

@@ -92,6 +92,15 @@ impl Walk<'_> {
         if inst.op == if truth { Opcode::And } else { Opcode::Or } && depth > 0 {
             inst.args().iter().for_each(|&part| self.learn_parts(part, truth, depth - 1));
         }
+        // A frozen comparison that promises nothing differs from the plain one only if an operand is poison,
+        // and then so is any comparison that the fact decides.
+        if inst.op == Opcode::Freeze
+            && let frozen = &self.function[inst.arg(0)]
+            && frozen.op == Opcode::Icmp
+            && frozen.flags().is_empty()
+        {
+            self.learn_parts(inst.arg(0), truth, 0);
+        }
         let (left, Relation { cond, right }) = self.as_relation(cond);
         self.learn_comparison(left, if truth { cond } else { cond.inverse() }, right);
     }

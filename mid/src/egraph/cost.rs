@@ -18,7 +18,8 @@ pub(super) fn latency(inst: &Inst) -> u32 {
         Trunc | Ptrtoint | Inttoptr | Freeze => 0,
         Udiv | Sdiv | Urem | Srem | Fdiv | Frem | Sqrt => 16,
         Mul | Umulh | Smulh | UmulOverflows | SmulOverflows | Clz | Ctz | Popcnt | Fshl | Fshr => 3,
-        Bitrev | UaddSat | SaddSat | UsubSat | SsubSat | Fptosi | Fptoui | FptosiSat | FptouiSat | Fcmp => 4,
+        UaddSat | UsubSat => 2,
+        Bitrev | SaddSat | SsubSat | Fptosi | Fptoui | FptosiSat | FptouiSat | Fcmp => 4,
         _ if inst.ty.is_float() => 4,
         _ => 1,
     };

@@ -43,8 +43,12 @@ impl Node {
 /// The constant that an instruction comes to, if its operands are constants and it doesn't trap.
 #[inline]
 pub(crate) fn fold(function: &mut Function, inst: &Inst) -> Option<Value> {
-    let is_known = |&operand: &Value| matches!(function[operand].op, Opcode::Const | Opcode::Poison);
-    if inst.args().iter().all(is_known) { evaluate(function, inst) } else { None }
+    if has_known_operands(function, inst) { evaluate(function, inst) } else { None }
+}
+
+#[inline]
+fn has_known_operands(function: &Function, inst: &Inst) -> bool {
+    inst.args().iter().all(|&operand| matches!(function[operand].op, Opcode::Const | Opcode::Poison))
 }
 
 fn evaluate(function: &mut Function, inst: &Inst) -> Option<Value> {
@@ -97,14 +101,18 @@ impl Walk<'_> {
     /// The best value for a pure or partial instruction with inline operands.
     pub(super) fn add_node(&mut self, value: Value) -> Value {
         let inst = self.function[value];
-        if let Some(constant) = fold(self.function, &inst) {
+        let is_known = has_known_operands(self.function, &inst);
+        if is_known && let Some(constant) = evaluate(self.function, &inst) {
             return self.adopt(constant);
         }
-        if let Some(better) = self.try_rules(rules::simplify, value) {
+        // A partial instruction that didn't fold traps or is undefined, which no rule may hide.
+        if (!is_known || inst.is_pure())
+            && let Some(better) = self.try_rules(rules::simplify, value)
+        {
             return better;
         }
         let possible = self.derive_bits(&inst);
-        if possible & inst.ty.mask() as u64 == 0 {
+        if possible & inst.ty.mask() as u64 == 0 && inst.is_pure() {
             return self.build_constant(inst.ty, 0);
         }
         self.graph.nodes[value].possible = possible;

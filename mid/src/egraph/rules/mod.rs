@@ -27,6 +27,11 @@ impl generated::Context for Walk<'_> {
     methods! {
         fire(&mut self, rule: u16) -> Option<()> = self.watch.as_mut().is_none_or(|watch| watch.allow(Step::Rewrite(Rule(rule)))).then_some(());
         possible_bits(&mut self, value: Value) -> u128 = self.may_be_set(value);
+        lower_bound(&mut self, value: Value) -> u128 = self.least(value);
+        upper_bound(&mut self, value: Value) -> u128 = self.greatest(value);
+        is_never_poison(&mut self, value: Value) -> bool = !self.may_be_poison(value, None);
+        is_poison_only_with(&mut self, value: Value, other: Value) -> bool = !self.may_be_poison(value, Some(other));
+        may_rewrite_floats(&mut self) -> Option<()> = (!self.strict_floats).then_some(());
         commutes(&mut self, op: &Opcode) -> bool = op.info().commutes;
         flags_and(&mut self, a: Flags, b: Flags) -> Flags = a & b;
         flags_or(&mut self, a: Flags, b: Flags) -> Flags = a | b;

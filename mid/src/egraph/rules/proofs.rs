@@ -7,8 +7,22 @@ use windlass_isle::check::{Checker, Datum, Example, Law};
 use crate::{Observer, Optimiser, Pipeline, Rule, Step};
 
 /// The rules that z3 can't decide at 32 and 64 bits, where they are only sampled.
-const UNDECIDED: &[&str] =
-    &["fdiv_power_of_two", "sdiv_constant", "sdiv_exact", "udiv_constant", "udiv_exact"];
+const UNDECIDED: &[&str] = &[
+    "factor_above_quotient",
+    "fdiv_power_of_two",
+    "inside_range",
+    "mul_above_power",
+    "mul_below_power",
+    "mul_negative_power",
+    "product_divides_back",
+    "sdiv_constant",
+    "sdiv_exact",
+    "sdiv_undoes_mul",
+    "udiv_constant",
+    "udiv_exact",
+    "udiv_small",
+    "urem_small",
+];
 
 fn checker() -> Checker {
     Checker::new(include!("../../../rules/set.rs"))
@@ -17,6 +31,17 @@ fn checker() -> Checker {
         .model("possible_bits", |path, args| {
             Some(path.analyse("possible_bits", args[0].value(), Opcode::And).into())
         })
+        .model("lower_bound", |path, args| {
+            Some(path.analyse("lower_bound", args[0].value(), Opcode::Umax).into())
+        })
+        .model("upper_bound", |path, args| {
+            Some(path.analyse("upper_bound", args[0].value(), Opcode::Umin).into())
+        })
+        .model("is_never_poison", |path, args| Some(path.analyse_poison(args[0].value(), None).into()))
+        .model("is_poison_only_with", |path, args| {
+            Some(path.analyse_poison(args[0].value(), Some(args[1].value())).into())
+        })
+        .model("may_rewrite_floats", |_, _| Some(Datum::UNIT))
         .model("commutes", |path, args| Some(path.formula.truth(args[0].opcode().info().commutes).into()))
         .model("has_flags", |path, args| {
             let flags = path.flags_of(args[0].value());
