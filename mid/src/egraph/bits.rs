@@ -26,7 +26,7 @@ fn bounded(limit: Option<u64>, low_zeros: u32) -> u64 {
 
 impl Walk<'_> {
     /// The bits that may be set in a lane of `value`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_be_set(&self, value: Value) -> u128 {
         let inst = &self.function[value];
         if inst.ty.lane_bits() > 64 {
@@ -42,7 +42,7 @@ impl Walk<'_> {
         let inst = &self.function[value];
         match inst.op {
             Opcode::Const => self.function.const_bits(value).unwrap_or(0) as u64,
-            Opcode::Call => self.promised_bits(value) as u64,
+            Opcode::Call if inst.ty.is_int() => self.promised_bits(value) as u64,
             _ => self.graph.nodes[value].possible & inst.ty.mask() as u64,
         }
     }

@@ -143,7 +143,7 @@ impl Walk<'_> {
                 let (same, possible) = args
                     .fold((true, 0), |(same, bits), arg| (same && arg == first, bits | self.may_be_set(arg)));
                 (node.replacement, node.possible) = (if same { first } else { Value::NONE }, possible as u64);
-            } else if self.block == Block::ENTRY {
+            } else if self.block == Block::ENTRY && self.function.ty(param).is_int() {
                 node.possible = self.promised_bits(param) as u64;
             }
             self.graph.nodes[param] = node;
