@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use windlass_ir::{DataRelocKind, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol, Table};
 use windlass_machine::{FixupKind, MachineCode, RelocTarget};
 
+use super::memory::{Memory, system_error};
 use crate::Compiled;
 
 /// Everything in a mapping must reach everything else by 32 bits.
@@ -22,16 +23,6 @@ const STUB: [u8; 8] = if cfg!(target_arch = "aarch64") {
     [0xff, 0x25, 0x02, 0x00, 0x00, 0x00, 0xcc, 0xcc]
 };
 const STUB_BYTES: u64 = 16;
-
-/// The mapping of a loaded module.
-pub(super) struct Memory {
-    _allocation: region::Allocation,
-}
-
-// SAFETY: the mapping belongs to no thread, and once it is loaded this handle only unmaps it.
-unsafe impl Send for Memory {}
-// SAFETY: a shared handle gives no access at all.
-unsafe impl Sync for Memory {}
 
 pub(super) struct Image {
     pub memory: Memory,
@@ -110,10 +101,6 @@ struct Linker<'a> {
     addresses: Table<Symbol, Option<usize>>,
 }
 
-fn system_error(cause: region::Error) -> Error {
-    Error::new(ErrorKind::System, format!("memory for the code can't be had: {cause}"))
-}
-
 /// `host` gives the address of an import.
 pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>) -> Result<Image> {
     compiled.check_linkable()?;
@@ -122,10 +109,9 @@ pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>
         return Err(Error::new(ErrorKind::Limit, "the module's code and data take more than 2 GiB"));
     }
     let slack = plan.align as usize - region::page::size();
-    let mut allocation =
-        region::alloc((plan.size as usize + slack).max(1), Protection::READ_WRITE).map_err(system_error)?;
-    // SAFETY: the mapping is new, zeroed, readable and writable, and nothing else refers to it.
-    let whole = unsafe { std::slice::from_raw_parts_mut(allocation.as_mut_ptr::<u8>(), allocation.len()) };
+    let (memory, whole) = Memory::new(plan.size as usize + slack)?;
+    // SAFETY: the memory is readable and writable, outlives this function, and nothing else refers to it.
+    let whole = unsafe { &mut *whole };
     let start = whole.as_ptr().align_offset(plan.align as usize);
     let bytes = &mut whole[start..];
     let base = bytes.as_mut_ptr().expose_provenance();
@@ -159,7 +145,7 @@ pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>
                 .map_err(system_error)?;
         }
     }
-    Ok(Image { addresses: linker.addresses, memory: Memory { _allocation: allocation } })
+    Ok(Image { addresses: linker.addresses, memory })
 }
 
 impl Linker<'_> {

@@ -3,6 +3,7 @@
 mod entry;
 mod host;
 mod link;
+mod memory;
 
 use rustc_hash::FxHashMap;
 use windlass_ir::{Error, ErrorKind, Linkage, Module, Result, Signature, Symbol, Table};
@@ -108,7 +109,7 @@ struct Loaded {
 /// No page is ever both writable and executable. Dropping the `Jit` frees the memory, so none of its
 /// code may be running then, or be called later.
 pub struct Jit {
-    _memory: link::Memory,
+    _memory: memory::Memory,
     definitions: Table<Symbol, Option<Loaded>>,
     constructors: Vec<usize>,
     destructors: Vec<usize>,

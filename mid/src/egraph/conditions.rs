@@ -3,7 +3,7 @@
 //! A fact compares one value with another, and belongs to the block from which it holds. It decides
 //! a condition only where that is used, so nothing that is true of one path reaches a shared node.
 
-use windlass_ir::{Block, IntCond, Opcode, Type, Value};
+use windlass_ir::{Block, Function, Inst, IntCond, Opcode, Type, Value};
 
 use super::Walk;
 
@@ -135,29 +135,44 @@ impl Walk<'_> {
     pub(super) fn decide(&mut self, cond: Value) -> Option<bool> {
         let (subject, asked) = self.as_relation(cond);
         let mut number = self.latest_fact(subject);
-        let (ty, denied) = (self.function.ty(subject), Relation { cond: asked.cond.inverse(), ..asked });
         for _ in 0..MAX_FACTS {
             let fact = self.graph.conditions.get(number)?;
-            for (answer, relation) in [(true, asked), (false, denied)] {
-                if self.implies(ty, fact.relation, relation) == Some(true) {
-                    return Some(answer);
-                }
+            if let Some(answer) = answer(self.function, self.function.ty(subject), fact.relation, asked) {
+                return Some(answer);
             }
             number = fact.previous;
         }
         None
     }
+}
 
-    fn implies(&self, ty: Type, known: Relation, asked: Relation) -> Option<bool> {
-        if known.right == asked.right {
-            return Some(orderings(known.cond) & !orderings(asked.cond) == 0);
-        }
-        let numbers = |Relation { cond, right }| {
-            interval(cond, ty, self.function.const_bits(Some(right).filter(|&right| right != Value::NONE)?)?)
-        };
-        let (inner, outer) = (numbers(known)?, numbers(asked)?);
-        let [first, last, end] =
-            [inner.0, inner.1, outer.1].map(|number| number.wrapping_sub(outer.0) & ty.mask());
-        Some(first <= last && last <= end)
+fn implies(function: &Function, ty: Type, known: Relation, asked: Relation) -> Option<bool> {
+    if known.right == asked.right {
+        return Some(orderings(known.cond) & !orderings(asked.cond) == 0);
     }
+    let numbers = |Relation { cond, right }| {
+        interval(cond, ty, function.const_bits(Some(right).filter(|&right| right != Value::NONE)?)?)
+    };
+    let (inner, outer) = (numbers(known)?, numbers(asked)?);
+    let [first, last, end] =
+        [inner.0, inner.1, outer.1].map(|number| number.wrapping_sub(outer.0) & ty.mask());
+    Some(first <= last && last <= end)
+}
+
+/// The answer to one relation of a value, if another settles it.
+#[inline]
+fn answer(function: &Function, ty: Type, known: Relation, asked: Relation) -> Option<bool> {
+    let denied = Relation { cond: asked.cond.inverse(), ..asked };
+    [true, false]
+        .into_iter()
+        .find(|&truth| implies(function, ty, known, if truth { asked } else { denied }) == Some(true))
+}
+
+/// What one `icmp` gives where another is known to give `truth`, if that follows.
+pub(crate) fn follows(function: &Function, known: &Inst, truth: bool, asked: &Inst) -> Option<bool> {
+    let relation = |compare: &Inst| Relation { cond: compare.imm(), right: compare.arg(1) };
+    let cond = if truth { known.imm() } else { known.imm::<IntCond>().inverse() };
+    let is_alike = (known.op, asked.op, known.arg(0)) == (Opcode::Icmp, Opcode::Icmp, asked.arg(0));
+    let ty = is_alike.then(|| function.ty(asked.arg(0)))?;
+    answer(function, ty, Relation { cond, ..relation(known) }, relation(asked))
 }

@@ -24,6 +24,7 @@ mod memory;
 mod nodes;
 mod rules;
 
+pub(crate) use conditions::follows;
 pub(crate) use nodes::fold;
 pub(crate) use rules::NAMES as RULE_NAMES;
 

@@ -9,11 +9,11 @@
 //! into them, whose blocks are where invariant values are put.
 
 use windlass_ir::analysis::Cfg;
-use windlass_ir::{Block, Edge, Function, Inst, IntCond, Opcode, Table, Type, Value};
+use windlass_ir::{Block, Edge, Function, Inst, Opcode, Table, Type, Value};
 
 use super::edge_taken;
 use super::repair::Repair;
-use crate::egraph::fold;
+use crate::egraph::{fold, follows};
 
 /// The most instructions, with its terminator, that a bypassed block has.
 const MAX_INSTS: usize = 8;
@@ -145,15 +145,12 @@ impl Threader {
         (next.args.len as usize <= MAX_LIST).then_some(next)
     }
 
-    /// The constant that an instruction comes to, by its operands or by repeating the edge's own comparison.
+    /// The constant that an instruction comes to, by its operands or by the edge's own comparison.
     fn evaluate(&self, function: &mut Function, inst: &Inst) -> Option<Value> {
-        if let Some((test, holds)) = self.test.map(|(test, holds)| (function[test], holds))
-            && (test.op, inst.op) == (Opcode::Icmp, Opcode::Icmp)
-            && test.args() == inst.args()
+        if let Some(answer) =
+            self.test.and_then(|(test, holds)| follows(function, &function[test], holds, inst))
         {
-            let known = if holds { test.imm() } else { test.imm::<IntCond>().inverse() };
-            let answer = [known.inverse(), known].iter().position(|&cond| cond == inst.imm())?;
-            return Some(function.constant(Type::I1, answer as u128));
+            return Some(function.constant(Type::I1, answer.into()));
         }
         // Whether floats may be folded depends on the function's attributes, which the e-graph heeds.
         let has_floats = inst.ty.is_float() || inst.args().iter().any(|&arg| function.ty(arg).is_float());

@@ -23,6 +23,7 @@ impl Walk<'_> {
     fn is_defined(&self, value: Value, sound: Option<Value>, depth: u32) -> bool {
         let inst = &self.function[value];
         matches!(inst.op, Opcode::Const | Opcode::SymbolAddr | Opcode::SlotAddr | Opcode::Freeze)
+            || inst.flags().contains(Flags::FROZEN)
             || self.promises_about(value).is_some_and(|facts| facts.attrs.contains(ParamAttrs::NOUNDEF))
             || sound.is_some_and(|sound| self.would_poison(value, sound, DEPTH))
             || depth > 0
