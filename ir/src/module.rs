@@ -145,6 +145,8 @@ pub struct SymbolInfo {
     pub visibility: Visibility,
     /// Whether the dynamic linker may replace the definition here with another.
     pub preemptible: bool,
+    /// Whether something that the module doesn't show may use it though it is local, such as a debugger.
+    pub retained: bool,
     /// Whether each thread has its own copy of the data.
     pub thread_local: bool,
     /// The section of the object file that its definition goes in, if not the usual one.
@@ -165,6 +167,7 @@ impl SymbolInfo {
             linkage,
             visibility: Visibility::Default,
             preemptible: false,
+            retained: false,
             thread_local: false,
             section: None,
             code_align: 0,

@@ -39,7 +39,8 @@ pub enum Passing {
     /// callee gets a pointer to its own copy. This holds an index into [`Signature::layouts`].
     Aggregate(u32),
     /// A pointer to where the C aggregate that the function returns is to go, however the convention
-    /// gets it there. Only the first parameter of a function without results can be this.
+    /// gets it there. Only the first parameter of a function without results can be this. Until the call
+    /// returns, nothing may reach that place by another pointer.
     AggregateResult(u32),
 }
 

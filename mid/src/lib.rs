@@ -27,6 +27,8 @@ mod pipeline;
 mod printers;
 mod program;
 mod reassociate;
+mod repair;
+mod rotate;
 mod sccp;
 mod simplify_cfg;
 mod slots;

@@ -4,6 +4,7 @@
 //! through one associative and commutative operation counts too: a further parameter accumulates the
 //! other operands, and every return that is left applies it.
 
+use windlass_ir::ssa::Substitution;
 use windlass_ir::{Block, Edge, Function, Inst, Module, Opcode, Passing, Symbol, Type, Value};
 
 use crate::inline::Measures;
@@ -102,8 +103,9 @@ fn accumulates(step: &Inst) -> bool {
 fn make_loop(function: &mut Function, sites: &[Site], step: Option<(Opcode, Type)>) {
     let header = function.add_block();
     let total = step.map(|(op, ty)| (op, function.add(Inst::new(Opcode::Param, ty, &[]))));
+    let mut removed = Substitution::default();
     for site in sites {
-        jump_back(function, site, header, total);
+        jump_back(function, site, header, total, &mut removed);
     }
     for block in function.blocks().filter(|&block| block != header) {
         total.into_iter().for_each(|total| apply_at_return(function, block, total));
@@ -118,15 +120,29 @@ fn make_loop(function: &mut Function, sites: &[Site], step: Option<(Opcode, Type
     function.set_insts(header, &insts);
     function.set_edges(header, &edges);
     end_with_jump(function, Block::ENTRY, Vec::new(), header, &args);
+    removed.apply(function);
 }
 
-fn jump_back(function: &mut Function, site: &Site, header: Block, total: Option<(Opcode, Value)>) {
+/// Code that never runs may still use the results of the call, which are `removed`.
+fn jump_back(
+    function: &mut Function,
+    site: &Site,
+    header: Block,
+    total: Option<(Opcode, Value)>,
+    removed: &mut Substitution,
+) {
     let mut args = function.operands(site.call)[1..].to_vec();
     let mut insts = function.insts(site.block).to_vec();
     insts.pop();
     let is_further_result =
         |value: Value| function[value].op == Opcode::Result && function[value].arg(0) == site.call;
-    insts.retain(|&value| value != site.call && !is_further_result(value));
+    for result in
+        insts.extract_if(.., |&mut value| value == site.call || is_further_result(value)).collect::<Vec<_>>()
+    {
+        if function.ty(result) != Type::VOID {
+            removed.replace(result, function.constant(function.ty(result), 0));
+        }
+    }
     if let (Some(step), Some((op, total))) = (site.step, total) {
         let operands = [0, 1]
             .map(|index| function[step].arg(index))

@@ -1,8 +1,10 @@
 //! Long and deep functions go through the builder, the text form and the passes on a small stack.
 
 use windlass_ir::interp::{Interpreter, Val};
-use windlass_ir::{Block, FunctionBuilder, IntCond, Linkage, Mem, Module, PassTimes, Signature, Type, Value};
-use windlass_mid::{Optimiser, Pipeline};
+use windlass_ir::{
+    Block, Function, FunctionBuilder, IntCond, Linkage, Mem, Module, PassTimes, Signature, Type, Value,
+};
+use windlass_mid::{Locals, ModuleOptimiser, Optimiser, Pipeline};
 
 const SIZE: i64 = 5_000;
 const STACK_BYTES: usize = 256 << 10;
@@ -110,4 +112,24 @@ fn a_chain_that_is_exponential_as_a_tree() {
         b.store(last, counter, Mem::PLAIN);
     });
     assert_eq!(result, 1000);
+}
+
+/// Each function calls the last twice, and what it does costs no machine instruction.
+#[test]
+fn inlining_what_is_free_stays_in_bounds() {
+    let mut text =
+        "func @f0(%p: ptr) -> ptr {\n %q = ptradd %p, 1\n %i = ptrtoint %q\n %r = inttoptr %i\n ret %r\n}\n"
+            .to_owned();
+    for (last, next) in (0..30).zip(1..) {
+        text += &format!(
+            "func @f{next}(%p: ptr) -> ptr {{\n %q = call @f{last}(%p)\n %r = call @f{last}(%q)\n ret %r\n}}\n"
+        );
+    }
+    let (module, mut function) = (Module::parse(&text).unwrap(), Function::default());
+    let whole = ModuleOptimiser::new(&module, Pipeline::thorough(), Locals::Private);
+    let last = module.lookup("f30").unwrap();
+    whole
+        .optimise(last, (&mut Optimiser::default(), &mut function), &mut PassTimes::default(), None)
+        .unwrap();
+    assert!(function.inst_count() < 1000);
 }

@@ -66,7 +66,7 @@ impl JitBuilder {
         let mut definitions = Table::default();
         definitions.extend(module.symbols().map(|symbol| {
             let info = &module[symbol];
-            let is_hidden = compiled.hides_locals && info.linkage == Linkage::Local;
+            let is_hidden = compiled.hides_locals && info.linkage == Linkage::Local && !info.retained;
             let address = image.addresses[symbol].filter(|_| module.is_emitted(symbol) && !is_hidden)?;
             Some(Loaded {
                 address,

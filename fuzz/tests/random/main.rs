@@ -35,10 +35,10 @@ const PIPELINES: [&str; 8] = [
     "inline,slots-to-ssa,egraph",
     "slots-to-ssa,carry-loads,dead-stores",
     "simplify-cfg,merge-branches,tail-recursion",
-    "egraph",
+    "rotate,egraph",
     "slots-to-ssa,egraph,compact,egraph<escapes>,carry-loads",
     "split-slots,dead-stores",
-    "slots-to-ssa,sccp,reassociate",
+    "slots-to-ssa,sccp,rotate,reassociate",
     "infer,split-slots,slots-to-ssa,simplify-cfg,compact,tail-recursion",
 ];
 

@@ -17,6 +17,8 @@ const SETJMP_FAMILY: &[&str] = &["setjmp", "sigsetjmp", "savectx", "vfork", "get
 pub struct Globals<'a> {
     symbols: FxHashMap<Name<'a>, Symbol>,
     with_bodies: FxHashSet<Symbol>,
+    /// The names in `@llvm.used` and `@llvm.compiler.used`.
+    used: FxHashSet<Name<'a>>,
     /// For each function, the numbers that stand for the addresses of its labels.
     label_numbers: FxHashMap<(Symbol, Name<'a>), u32>,
 }
@@ -128,6 +130,7 @@ impl<'a> Prefix<'a> {
         }
         info.preemptible =
             !dso_local && info.linkage != Linkage::Local && info.visibility == Visibility::Default;
+        info.retained = changes_outside;
         Ok(Self { info, is_import, changes_outside, dll_import })
     }
 }
@@ -135,6 +138,13 @@ impl<'a> Prefix<'a> {
 impl<'a> Unit<'a> {
     pub fn declare_all(&mut self, module: &mut Module, entities: &[Lexer<'a>]) -> Result<Pending<'a>> {
         let mut pending = Pending::default();
+        let lists_used = |entity: &&Lexer<'a>| matches!(entity.text, "llvm.used" | "llvm.compiler.used");
+        for mut lex in entities.iter().filter(lists_used).copied() {
+            while lex.kind != Kind::End {
+                self.globals.used.extend((lex.kind == Kind::Global).then(|| lex.name()));
+                lex.advance();
+            }
+        }
         for &entity in entities {
             let declared = match entity.kind {
                 Kind::Global => self.declare_global(module, entity, &mut pending),
@@ -154,6 +164,7 @@ impl<'a> Unit<'a> {
         if info.linkage == Linkage::Local && intrinsics::may_call(&info.name, self.text) {
             info.name += ".local";
         }
+        info.retained |= self.globals.used.contains(&name.name());
         let symbol = module.declare(info)?;
         match self.globals.symbols.insert(name.name(), symbol) {
             None => Ok(symbol),

@@ -45,6 +45,9 @@ fn linkage() {
          @optional = extern_weak global i8
          @own = hidden thread_local(initialexec) global i8 1, section \"mine\"
          @llvm.global_ctors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 101, ptr @once, ptr null }]
+         @knob = internal global i8 1
+         @llvm.compiler.used = appending global [1 x ptr] [ptr @knob], section \"llvm.metadata\"
+         @outside = internal externally_initialized global i8 1
          define linkonce_odr dso_local void @once() comdat { ret void }
          define available_externally dso_local void @copy() { ret void }
          declare dso_local i32 @_setjmp(ptr)",
@@ -52,6 +55,8 @@ fn linkage() {
             "data weak @tentative align 16 writable",
             "data weak preemptible @optional",
             "data hidden thread_local @own section \"mine\"",
+            "data local retained @knob",
+            "data local retained @outside",
             "func shared @once",
             "func available @copy",
             "@_setjmp(ptr) -> i32 returns_twice",

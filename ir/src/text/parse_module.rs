@@ -117,6 +117,7 @@ impl<'a> Reader<'a> {
             SymbolInfo::new("", None, cursor.eat_with(Linkage::from_name).unwrap_or(Linkage::Global));
         info.visibility = cursor.eat_with(Visibility::from_name).unwrap_or(Visibility::Default);
         info.preemptible = cursor.eat("preemptible");
+        info.retained = cursor.eat("retained");
         info.thread_local = cursor.eat("thread_local");
         info.name = cursor.global()?.into_owned();
         let mut names = Vec::new();

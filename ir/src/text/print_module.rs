@@ -124,6 +124,7 @@ fn write_symbol(f: &mut Formatter<'_>, module: &Module, symbol: Symbol, classes:
         (info.linkage != Linkage::Global, info.linkage.name()),
         (info.visibility != Visibility::Default, info.visibility.name()),
         (info.preemptible, "preemptible"),
+        (info.retained, "retained"),
         (info.thread_local, "thread_local"),
     ];
     words.iter().filter(|word| word.0).try_for_each(|word| write!(f, " {}", word.1))?;

@@ -76,7 +76,7 @@ impl SplitSlots {
                 }
             }
             self.drop_accesses_to_others();
-            self.pieces.note_copies_out(&self.accesses);
+            self.pieces.note_copies_out(function, &self.accesses);
             self.rewriter.run(function, &mut self.pieces, &self.accesses);
         }
         for (state, slot) in self.states.iter().zip(function.slots.iter()) {

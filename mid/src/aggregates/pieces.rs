@@ -3,7 +3,7 @@
 //! Bytes that are copied to one another are in one class of a union-find forest, and what is noted of
 //! a byte is noted of its class. So a copy between slots finds the same pieces on both sides.
 
-use windlass_ir::{Function, Slot, Table, Type};
+use windlass_ir::{Flags, Function, Slot, Table, Type};
 
 use super::{Access, Range, State};
 
@@ -61,10 +61,13 @@ impl Pieces {
         slots().for_each(|slot| self.cut_untyped(function, slot));
     }
 
-    pub(super) fn note_copies_out(&mut self, accesses: &[Access]) {
-        for range in
-            accesses.iter().filter(|copy| copy.ty.is_none() && copy.to.is_none()).flat_map(|copy| copy.from)
-        {
+    /// A frozen load tells poison from its neighbours, as a copy does.
+    pub(super) fn note_copies_out(&mut self, function: &Function, accesses: &[Access]) {
+        let keeps_bytes_apart = |access: &&Access| {
+            access.ty.is_none() && access.to.is_none()
+                || function[access.inst].flags().contains(Flags::FROZEN)
+        };
+        for range in accesses.iter().filter(keeps_bytes_apart).flat_map(|access| access.from) {
             (range.start..range.start + range.len)
                 .for_each(|at| self.class(range.slot, at).is_copied_out = true);
         }

@@ -1,6 +1,6 @@
 //! Loads and stores: reading constant data, reusing what was loaded or stored, and moving out of loops.
 
-use windlass_ir::{Block, DataRelocKind, Flags, Inst, Mem, Opcode, Type, Value};
+use windlass_ir::{AliasClass, Block, DataRelocKind, Flags, Inst, Mem, Opcode, Type, Value};
 
 use super::memory::{Contents, Version};
 use super::{Walk, cost};
@@ -44,7 +44,8 @@ impl Walk<'_> {
         is_exact
             && contents.class == location.class
             && self.flow.dominators.dominates(contents.block, self.block)
-            && self.is_unchanged_since(contents.version, location)
+            // In C, a store of another class may have been to this very place, and this one then undoes it.
+            && self.is_unchanged_since(contents.version, &Location { class: AliasClass::ANY, ..*location })
     }
 
     /// Makes a copy or a fill that one register can do a load and a store, and says whether it did.

@@ -34,13 +34,15 @@ pub(crate) struct Measures {
     pub(crate) depth: u32,
     /// Whether it would notice being in another function's frame.
     pub(crate) needs_own_frame: bool,
+    /// Whether it reads a `va_list`, whose layout is that of its own convention.
+    pub(crate) reads_lists: bool,
 }
 
 impl Measures {
     pub(crate) fn of(module: &Module, function: &Function, depth: u32) -> Self {
         let frame =
             function.slots.iter().fold(0u32, |sum, slot| sum.saturating_add(slot.size.max(slot.align)));
-        let mut measures = Self { size: 0, frame, depth, needs_own_frame: false };
+        let mut measures = Self { size: 0, frame, depth, needs_own_frame: false, reads_lists: false };
         for &value in function.blocks().flat_map(|block| function.insts(block)) {
             use Opcode::*;
             let (inst, operands) = (&function[value], function.operands(value));
@@ -51,6 +53,7 @@ impl Measures {
                 Switch => operands.len() as u32,
                 op => u32::from(op.effect() != Effect::Hint) * inst.ty.lanes(),
             };
+            measures.reads_lists |= matches!(inst.op, VaArg | VaCopy | VaArgAggregate);
             measures.needs_own_frame |= match inst.op {
                 Call => module.call_attrs(function, value).contains(FunctionAttrs::RETURNS_TWICE),
                 op => {
@@ -58,7 +61,8 @@ impl Measures {
                 }
             };
         }
-        measures
+        // What costs nothing at run time still costs something to compile.
+        Self { size: measures.size.max(function.inst_count() as u32 / 3), ..measures }
     }
 }
 

@@ -120,6 +120,10 @@ fn site<'m>(
         return Err("it needs a frame of its own");
     } else if is_strict(function.signature) != is_strict(callee.body.signature) {
         return Err("only one of the two is `strictfp`");
+    } else if callee.measures.reads_lists
+        && module[function.signature].conv != module[callee.body.signature].conv
+    {
+        return Err("it reads a `va_list` of another convention");
     }
     let price = cost::price(module, function, call, &callee, job.flow.frequencies.block(block), allowance)?;
     Ok(Site { block, call, callee, price })

@@ -19,7 +19,7 @@ const O2: &str = "infer,\
     split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,simplify-cfg,compact,\
     tail-recursion,inline,\
     split-slots,slots-to-ssa,simplify-cfg,sccp,egraph<escapes>,simplify-cfg,\
-    carry-loads,merge-branches,reassociate,\
+    merge-branches,rotate,simplify-cfg,carry-loads,reassociate,\
     split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,compact";
 
 /// The names that stand for several passes.

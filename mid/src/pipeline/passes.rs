@@ -11,6 +11,7 @@ use crate::egraph::Egraph;
 use crate::inline::Inliner;
 use crate::observer::Counter;
 use crate::reassociate::Reassociate;
+use crate::rotate::Rotate;
 use crate::sccp::Sccp;
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
@@ -34,6 +35,7 @@ pub(super) struct Memory {
     slots: SlotsToSsa,
     simplify_cfg: SimplifyCfg,
     merge_branches: MergeBranches,
+    rotate: Rotate,
     sccp: Sccp,
     egraph: Egraph,
     carry_loads: CarryLoads,
@@ -55,6 +57,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("slots-to-ssa", |memory, job, _| memory.slots.run(job)),
     pass("simplify-cfg", |memory, job, _| memory.simplify_cfg.run(job.function, job.flow)),
     pass("merge-branches", |memory, job, _| memory.merge_branches.run(job)),
+    pass("rotate", |memory, job, _| memory.rotate.run(job)),
     pass("sccp", |memory, job, _| memory.sccp.run(job)),
     pass("egraph", egraph).with(&["escapes", "stats"]),
     pass("carry-loads", |memory, job, _| memory.carry_loads.run(job)),

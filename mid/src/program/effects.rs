@@ -81,6 +81,8 @@ struct Scan<'a> {
     summary: Summary,
     /// Whether the block in hand has made a call that never returns.
     has_stopped: bool,
+    /// Whether a parameter has gone where it can't be followed.
+    has_captured: bool,
     touched: &'a mut Vec<(Symbol, Touch)>,
 }
 
@@ -101,7 +103,7 @@ impl<'a> Scan<'a> {
                 summary.memory |= MemoryEffects::WRITE_ARGS;
             }
         }
-        Self { program, function, summary, has_stopped: false, touched }
+        Self { program, function, summary, has_stopped: false, has_captured: false, touched }
     }
 
     fn run(&mut self) {
@@ -122,6 +124,11 @@ impl<'a> Scan<'a> {
             returns |= function[function.terminator(block)].op == Opcode::Ret && !self.has_stopped;
         }
         self.summary.attrs.set(FunctionAttrs::NORETURN, !returns);
+        // An argument that is declared not to be kept may still go round by memory, and be reached from there.
+        let memory = self.summary.memory;
+        let reached =
+            [READS, WRITES].into_iter().filter(|&both| self.has_captured && memory.intersects(both));
+        self.summary.memory |= reached.collect::<MemoryEffects>() & ARGS;
     }
 
     /// Notes what an instruction does apart from its pointers, and gives what it may do through those.
@@ -162,6 +169,8 @@ impl<'a> Scan<'a> {
         let (function, root) = (self.function, root(self.function, pointer));
         reach.set(READS, reach.contains(READS) && touch.contains(Touch::READ));
         reach.set(WRITES, reach.contains(WRITES) && touch.contains(Touch::WRITE));
+        self.has_captured |=
+            touch.contains(Touch::CAPTURE) && matches!(function[root].op, Opcode::Param | Opcode::Ptradd);
         let parameter = || function.params(Block::ENTRY).iter().take(16).position(|&param| param == root);
         match function[root].op {
             Opcode::SlotAddr => {}

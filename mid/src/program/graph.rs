@@ -95,8 +95,9 @@ impl CallGraph {
 
     fn count_uses(&mut self, module: &Module) {
         for symbol in module.symbols() {
-            self.nodes[symbol].is_pinned |=
-                module[symbol].linkage != Linkage::Local || module[symbol].section.is_some();
+            self.nodes[symbol].is_pinned |= module[symbol].linkage != Linkage::Local
+                || module[symbol].retained
+                || module[symbol].section.is_some();
             match module.definition(symbol) {
                 Definition::Function(body) => {
                     let operands =

@@ -7,7 +7,6 @@
 //!
 //! No unreachable block is left. Parameters that are merely unused are left for the e-graph.
 
-mod repair;
 mod thread;
 
 use windlass_ir::analysis::Cfg;

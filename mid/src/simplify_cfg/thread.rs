@@ -2,7 +2,7 @@
 //!
 //! For an edge into a small pure block, the block is evaluated on the edge's arguments and condition.
 //! If that folds all its instructions and decides its terminator, the edge goes where the block would.
-//! Where the block's values are used further on, SSA form needs [repair](super::repair), which is
+//! Where the block's values are used further on, SSA form needs [repair](crate::repair), which is
 //! worth it only if a branch is skipped.
 //!
 //! Loop headers are never bypassed, which would give a loop a second entry, and nor are the jumps
@@ -12,8 +12,8 @@ use windlass_ir::analysis::Cfg;
 use windlass_ir::{Block, Edge, Function, Inst, Opcode, Table, Type, Value};
 
 use super::edge_taken;
-use super::repair::Repair;
 use crate::egraph::{fold, follows};
+use crate::repair::Repair;
 
 /// The most instructions, with its terminator, that a bypassed block has.
 const MAX_INSTS: usize = 8;

@@ -1,7 +1,7 @@
-//! Restores SSA form after edges have been led past blocks whose values are used further on.
+//! Restores SSA form after edges have been led past blocks, or to copies of them, whose values are used further on.
 //!
-//! Each such value becomes a variable. Its own block sets it, and so does a new block on each edge
-//! that bypasses it; every use in another block reads it.
+//! Each such value becomes a variable. Its own block sets it, and so does each new block that
+//! stands in for that; every use in another block reads it.
 
 use windlass_ir::analysis::Cfg;
 use windlass_ir::ssa::{SsaBuilder, Substitution};
@@ -17,7 +17,7 @@ struct Definition {
 }
 
 #[derive(Default)]
-pub(super) struct Repair {
+pub(crate) struct Repair {
     /// Empty until it is first asked about.
     definitions: Table<Value, Definition>,
     /// The values that have become variables.
@@ -30,14 +30,14 @@ pub(super) struct Repair {
 }
 
 impl Repair {
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.definitions.clear();
         self.bypassed.clear();
         self.assignments.clear();
         self.ssa.clear();
     }
 
-    pub(super) fn is_used_elsewhere(&mut self, function: &Function, cfg: &Cfg, value: Value) -> bool {
+    pub(crate) fn is_used_elsewhere(&mut self, function: &Function, cfg: &Cfg, value: Value) -> bool {
         if self.definitions.is_empty() {
             self.find_uses(function, cfg);
         }
@@ -45,7 +45,7 @@ impl Repair {
     }
 
     /// A definition comes before its uses in reverse postorder, so one walk does.
-    fn find_uses(&mut self, function: &Function, cfg: &Cfg) {
+    pub(crate) fn find_uses(&mut self, function: &Function, cfg: &Cfg) {
         self.definitions.reset(
             function.value_count(),
             Definition { block: Block::NONE, is_used_elsewhere: false, variable: None },
@@ -68,8 +68,17 @@ impl Repair {
         }
     }
 
+    /// Has a new block give a value of another what it comes to there.
+    pub(crate) fn define(&mut self, function: &Function, block: Block, value: Value, assigned: Value) {
+        let variable = self.definitions[value].variable.get_or_insert_with(|| {
+            self.bypassed.push(value);
+            self.ssa.variable(function.ty(value))
+        });
+        self.assignments.push((block, *variable, assigned));
+    }
+
     /// An edge that does what `edge` does, and on the way gives bypassed values what they come to.
-    pub(super) fn define_along(
+    pub(crate) fn define_along(
         &mut self,
         function: &mut Function,
         edge: Edge,
@@ -79,13 +88,7 @@ impl Repair {
             return edge;
         }
         let block = function.add_block();
-        for &(value, assigned) in bypassed {
-            let variable = self.definitions[value].variable.get_or_insert_with(|| {
-                self.bypassed.push(value);
-                self.ssa.variable(function.ty(value))
-            });
-            self.assignments.push((block, *variable, assigned));
-        }
+        bypassed.iter().for_each(|&(value, assigned)| self.define(function, block, value, assigned));
         let jump = function.add(Inst::new(Opcode::Jump, Type::VOID, &[]));
         function.set_insts(block, &[jump]);
         function.set_edges(block, &[Edge { weight: 0, ..edge }]);
@@ -93,7 +96,7 @@ impl Repair {
     }
 
     /// Adds the parameters that the variables need, and leaves in `substitution` what their reads come to.
-    pub(super) fn finish(
+    pub(crate) fn finish(
         &mut self,
         function: &mut Function,
         flow: &mut Flow,

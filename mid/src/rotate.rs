@@ -1,0 +1,123 @@
+//! Rotates a loop that tests at its top, so that it tests at its bottom.
+//!
+//! The edges into the loop go to a copy of its header, which guards it. The old header is then the
+//! latch, and the body is sure to run once the loop is entered, so its loads can be hoisted or carried.
+//! A function that leaves by the guard may also need no frame. The header's values now have two
+//! definitions, which [repair](crate::repair) joins.
+
+use windlass_ir::analysis::Loop;
+use windlass_ir::ssa::Substitution;
+use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Type, Value};
+
+use crate::flow::Flow;
+use crate::pipeline::Job;
+use crate::repair::Repair;
+use crate::{Outcome, Preserved};
+
+/// The most instructions and parameters in a header that is copied.
+const MAX_INSTS: usize = 12;
+const MAX_PARAMS: usize = 24;
+
+#[derive(Default)]
+pub(crate) struct Rotate {
+    /// Each header, with its copy and the index of its edge into the body.
+    rotated: Vec<(Block, Block, usize)>,
+    /// The copy of each value of the header in hand.
+    copies: Vec<(Value, Value)>,
+    repair: Repair,
+    substitution: Substitution,
+}
+
+/// The index of the edge from a loop's header to its body, if the loop is fit to rotate.
+fn way_in(function: &Function, flow: &Flow, this: Loop) -> Option<usize> {
+    let (header, is_inside) = (flow.loops[this].header, |block| flow.loops.contains(this, block));
+    let (insts, edges) = (function.insts(header), function.edges(header));
+    let is_small = insts.len() <= MAX_INSTS
+        && function.params(header).len() <= MAX_PARAMS
+        && insts.iter().all(|&value| !function[value].op.is_pooled());
+    let [first, second] = Some(edges).filter(|_| is_small)? else { return None };
+    let mut latches = flow.cfg.preds(header).iter().filter(|pred| is_inside(pred.block));
+    let tests_at_bottom =
+        latches.all(|latch| function.edges(latch.block).iter().any(|edge| !is_inside(edge.target)));
+    let index = usize::from(is_inside(second.target));
+    let is_fit = is_inside(first.target) != is_inside(second.target)
+        && flow.cfg.preds(edges[index].target).len() == 1
+        && !tests_at_bottom;
+    is_fit.then_some(index)
+}
+
+impl Rotate {
+    pub(crate) fn run(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        job.flow.need_loops(job.function);
+        let (function, flow) = (&mut *job.function, &mut *job.flow);
+        self.rotated.clear();
+        let fit = flow.loops.inner_to_outer().filter_map(|this| Some((this, way_in(function, flow, this)?)));
+        self.rotated.extend(fit.map(|(this, index)| (flow.loops[this].header, Block::NONE, index)));
+        if self.rotated.is_empty() {
+            return Preserved::All;
+        }
+        self.repair.clear();
+        self.repair.find_uses(function, &flow.cfg);
+        // One header may lead to the next, so every edge is redirected before any is copied.
+        for (header, guard, _) in &mut self.rotated {
+            *guard = function.add_block();
+            let entries =
+                flow.cfg.preds(*header).iter().filter(|pred| !flow.dominators.dominates(*header, pred.block));
+            entries.for_each(|pred| function.edge_mut(pred.edge).target = *guard);
+            let loc = function.loc(function.terminator(*header));
+            job.watch.remark(Outcome::Done, loc, format_args!("a loop now tests at its bottom"));
+        }
+        (0..self.rotated.len()).for_each(|index| self.fill_guard(function, flow, self.rotated[index]));
+        flow.invalidate();
+        flow.need_cfg(function);
+        self.substitution.clear();
+        self.repair.finish(function, flow, &mut self.substitution);
+        self.substitution.apply(function);
+        Preserved::ControlFlow
+    }
+
+    fn fill_guard(
+        &mut self,
+        function: &mut Function,
+        flow: &Flow,
+        (header, guard, inward): (Block, Block, usize),
+    ) {
+        self.copies.clear();
+        let params = self.copy_values(function, function.params(header).to_vec());
+        let insts = self.copy_values(function, function.insts(header).to_vec());
+        function.set_params(guard, &params);
+        function.set_insts(guard, &insts);
+        let mut edges = function.edges(header).to_vec();
+        for edge in &mut edges {
+            let args: Vec<_> = function.list(edge.args).iter().map(|&arg| self.copy_of(arg)).collect();
+            edge.args = function.add_list(&args);
+        }
+        // What is hoisted from the loop needs a block that runs only if the loop does.
+        let (preheader, jump) =
+            (function.add_block(), function.add(Inst::new(Opcode::Jump, Type::VOID, &[])));
+        function.set_insts(preheader, &[jump]);
+        function.set_edges(preheader, &[Edge { weight: 0, ..edges[inward] }]);
+        edges[inward] = Edge { target: preheader, args: Span::default(), ..edges[inward] };
+        function.set_edges(guard, &edges);
+        for &(value, copy) in &self.copies {
+            if self.repair.is_used_elsewhere(function, &flow.cfg, value) {
+                self.repair.define(function, guard, value, copy);
+            }
+        }
+    }
+
+    fn copy_values(&mut self, function: &mut Function, mut values: Vec<Value>) -> Vec<Value> {
+        for value in &mut values {
+            let mut inst = function[*value];
+            inst.args_mut().iter_mut().for_each(|operand| *operand = self.copy_of(*operand));
+            let copy = function.add(inst);
+            function.set_loc(copy, function.loc(*value));
+            self.copies.push((std::mem::replace(value, copy), copy));
+        }
+        values
+    }
+
+    fn copy_of(&self, value: Value) -> Value {
+        self.copies.iter().find(|copy| copy.0 == value).map_or(value, |copy| copy.1)
+    }
+}
