@@ -209,7 +209,7 @@ fn parameters(body: &mut Body<'_>, count: usize) {
         body.b.switch_to(blocks[index]);
         values.clone_from(params);
         values.rotate_left(1);
-        for pair in values.chunks_exact_mut(2) {
+        for pair in values.as_chunks_mut::<2>().0 {
             pair[0] = body.b.add(pair[0], pair[1]);
         }
         body.mix(values[0]);

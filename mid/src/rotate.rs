@@ -35,7 +35,7 @@ fn way_in(function: &Function, flow: &Flow, this: Loop) -> Option<usize> {
     let is_small = insts.len() <= MAX_INSTS
         && function.params(header).len() <= MAX_PARAMS
         && insts.iter().all(|&value| !function[value].op.is_pooled());
-    let [first, second] = Some(edges).filter(|_| is_small)? else { return None };
+    let [first, second] = is_small.then_some(edges)? else { return None };
     let mut latches = flow.cfg.preds(header).iter().filter(|pred| is_inside(pred.block));
     let tests_at_bottom =
         latches.all(|latch| function.edges(latch.block).iter().any(|edge| !is_inside(edge.target)));

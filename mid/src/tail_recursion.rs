@@ -64,7 +64,7 @@ fn obstacle(module: &Module, function: &Function, own: Symbol) -> Option<&'stati
 
 /// What the function returns if it gets to the end of a block, when no more is done before that.
 fn returned(function: &Function, block: Block) -> Option<Vec<Value>> {
-    let operands = |ret: Value| Some(function.operands(ret)).filter(|_| function[ret].op == Opcode::Ret);
+    let operands = |ret: Value| (function[ret].op == Opcode::Ret).then(|| function.operands(ret));
     match function.edges(block) {
         [] => operands(function.terminator(block)).map(<[_]>::to_vec),
         [edge] => {

@@ -195,7 +195,7 @@ impl Object {
             .collect();
         self.module.define_function_bytes(
             id,
-            FUNCTION_ALIGN.max(buffer.alignment.into()),
+            FUNCTION_ALIGN.max(buffer.min_alignment.into()),
             buffer.data(),
             &relocs,
         )?;

@@ -28,7 +28,7 @@ fn pieces(size: u32) -> impl Iterator<Item = (clif::Type, i32)> {
 
 fn flags(mem: Mem, ty: clif::Type) -> MemFlagsData {
     let flags = MemFlagsData::new().with_notrap();
-    if mem.align() >= ty.bytes() { flags.with_aligned() } else { flags }
+    if mem.align() >= ty.bytes() { flags.with_aligned(true) } else { flags }
 }
 
 fn atomic_operation(op: Opcode) -> Option<AtomicRmwOp> {
@@ -98,8 +98,11 @@ impl Translator<'_> {
         match (inst.op, operands) {
             (Opcode::Load, &[address]) if mem.ordering() == Ordering::Plain => {
                 let (ty, (base, offset)) = (clif_type(inst.ty)?, self.address(address)?);
-                let flags =
-                    if self.is_read_only(address) { flags(mem, ty).with_readonly() } else { flags(mem, ty) };
+                let flags = if self.is_read_only(address) {
+                    flags(mem, ty).with_readonly(true)
+                } else {
+                    flags(mem, ty)
+                };
                 return Ok(Some(self.b.ins().load(ty, flags, base, offset)));
             }
             // On x86-64 a release is an ordinary store, and Cranelift keeps stores in order.

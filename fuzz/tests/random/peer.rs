@@ -1,7 +1,7 @@
 //! Cranelift's code for the same cases, as a second opinion on what the interpreter says.
 
 use windlass::{Module, OptLevel, Target};
-use windlass_bridge::{Bridge, Setting, X64};
+use windlass_fuzz::bridge::{Bridge, Setting, X64};
 
 use crate::campaign::Fault;
 use crate::case::Case;

@@ -67,7 +67,7 @@ impl<'a> Metadata<'a> {
     }
 
     /// The items of a node of the form `!{…}`, if it has at most `limit`.
-    fn items(&self, node: Name<'a>, limit: usize) -> Option<SmallVec<[Item<'a>; 4]>> {
+    fn items(&self, node: Name<'a>, limit: usize) -> Option<SmallVec<Item<'a>, 4>> {
         let mut lex = self.open(node)?.peek();
         lex.eat(b'{').then_some(())?;
         let mut items = SmallVec::new();
@@ -121,12 +121,13 @@ impl<'a> Metadata<'a> {
     }
 
     /// The weights of a `!prof` node, if it has one for each of `edges`.
-    pub fn branch_weights(&self, node: Name<'a>, edges: usize) -> Option<SmallVec<[u32; 2]>> {
+    pub fn branch_weights(&self, node: Name<'a>, edges: usize) -> Option<SmallVec<u32, 2>> {
         let items = self.items(node, edges + 2)?;
         let [Item::String("branch_weights"), rest @ ..] = &items[..] else { return None };
         let weight =
             |item: &Item<'_>| if let Item::Number(weight) = *item { Some(weight as u32) } else { None };
-        Some(rest.iter().filter_map(weight).collect::<SmallVec<_>>()).filter(|weights| weights.len() == edges)
+        Some(rest.iter().filter_map(weight).collect::<SmallVec<_, _>>())
+            .filter(|weights| weights.len() == edges)
     }
 
     /// The source line of the instruction that starts at `offset`. Its `!dbg` comes last, but the

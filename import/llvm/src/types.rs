@@ -65,7 +65,7 @@ pub struct Member {
 }
 
 /// The scalars and vectors that a value is made of, with their offsets in memory.
-pub type Flattened = SmallVec<[(Type, u64); 2]>;
+pub type Flattened = SmallVec<(Type, u64), 2>;
 
 /// The types of one file.
 pub struct Types<'a> {

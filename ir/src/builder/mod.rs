@@ -311,7 +311,7 @@ impl FunctionBuilder<'_> {
     }
 
     /// Calls a declared function, and gives its results.
-    pub fn call(&mut self, callee: Symbol, args: &[Value]) -> SmallVec<[Value; 2]> {
+    pub fn call(&mut self, callee: Symbol, args: &[Value]) -> SmallVec<Value, 2> {
         match self.module.symbol(callee).map(|info| info.signature.ok_or_else(|| info.name.clone())) {
             Ok(Ok(signature)) => {
                 let address = self.symbol_addr(callee);
@@ -323,12 +323,12 @@ impl FunctionBuilder<'_> {
     }
 
     /// Calls an address under an [interned](Module::intern_signature) signature, and gives the results.
-    pub fn call_indirect(&mut self, signature: SigId, callee: Value, args: &[Value]) -> SmallVec<[Value; 2]> {
+    pub fn call_indirect(&mut self, signature: SigId, callee: Value, args: &[Value]) -> SmallVec<Value, 2> {
         if signature.index() >= self.module.signature_count() {
             return [self.misuse("call", format!("{signature} is from another module"))][..].into();
         }
-        let types: SmallVec<[Type; 4]> = self.module[signature].results.iter().map(|r| r.ty).collect();
-        let operands: SmallVec<[Value; 8]> = std::iter::once(callee).chain(args.iter().copied()).collect();
+        let types: SmallVec<Type, 4> = self.module[signature].results.iter().map(|r| r.ty).collect();
+        let operands: SmallVec<Value, 8> = std::iter::once(callee).chain(args.iter().copied()).collect();
         let first = types.first().copied().unwrap_or(Type::VOID);
         let call = self.instruction(Opcode::Call, Some(first), &operands, signature.to_word());
         let result = |(index, ty)| match index {

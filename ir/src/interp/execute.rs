@@ -152,7 +152,7 @@ impl<'m> Interpreter<'m> {
     /// All arguments are read before any parameter is set, since one may be the other.
     fn pass_arguments(&mut self, r: Registers<'_, 'm>, edge: &Edge) {
         let function = r.plan.function;
-        let mut lanes = SmallVec::<[Lane; 8]>::new();
+        let mut lanes = SmallVec::<Lane, 8>::new();
         function.list(edge.args).iter().for_each(|&arg| lanes.extend(self.lanes(r, arg)));
         let mut rest = &lanes[..];
         for &param in function.params(edge.target) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Stop;
 use super::memory::ObjectId;
@@ -18,7 +18,7 @@ pub(super) struct Lane {
     pub poison: bool,
 }
 
-pub(super) type Lanes = SmallVec<[Lane; 1]>;
+pub(super) type Lanes = SmallVec<Lane, 1>;
 
 impl Lane {
     pub const POISON: Self = Self { bits: 0, origin: None, poison: true };
@@ -93,7 +93,7 @@ impl Val {
     }
 
     pub(super) fn of(ty: Type, lane: Lane) -> Self {
-        Self { ty, lanes: smallvec![lane; ty.lanes() as usize] }
+        Self { ty, lanes: smallvec::from_elem(lane, ty.lanes() as usize) }
     }
 
     pub(super) fn from_lanes(ty: Type, lanes: Lanes) -> Self {

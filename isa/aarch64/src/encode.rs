@@ -1,6 +1,6 @@
 //! The encoder: a row's fixed bits, its size, and each of its fields.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, PReg, ThreadLocalPart};
 
 use crate::immediates::is_scaled_offset;
@@ -148,9 +148,9 @@ pub(crate) fn inverted(inst: McInst) -> McInst {
 /// The records of a long form, each with the distance to its own target.
 ///
 /// A branch skips a jump on the opposite condition. An address is the record's own plus the distance.
-fn long_form(inst: &McInst, distance: i32) -> SmallVec<[(McInst, i32); 4]> {
+fn long_form(inst: &McInst, distance: i32) -> SmallVec<(McInst, i32), 4> {
     if inst.op != Op::Adr.code() {
-        return smallvec![(inverted(*inst), 8), (make(Op::B, 8, []), distance - 4)];
+        return SmallVec::from([(inverted(*inst), 8), (make(Op::B, 8, []), distance - 4)]);
     }
     let address = inst.slot(D);
     let steps = [

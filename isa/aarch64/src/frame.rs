@@ -20,8 +20,8 @@ fn has_frame_record(frame: &Frame) -> bool {
 }
 
 /// The registers that are saved, in ones and twos of a class, from the lowest address.
-fn saved_pairs(frame: &Frame) -> SmallVec<[(PReg, Option<PReg>); 10]> {
-    let mut pairs: SmallVec<_> = has_frame_record(frame).then_some((FP, Some(LR))).into_iter().collect();
+fn saved_pairs(frame: &Frame) -> SmallVec<(PReg, Option<PReg>), 10> {
+    let mut pairs: SmallVec<_, _> = has_frame_record(frame).then_some((FP, Some(LR))).into_iter().collect();
     for class in RegClass::ALL {
         let mut regs = (frame.saved & class.regs()).iter();
         pairs.extend(std::iter::from_fn(|| Some((regs.next()?, regs.next()))));

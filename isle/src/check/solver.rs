@@ -162,8 +162,8 @@ mod tests {
         rng: &mut fastrand::Rng,
     ) -> Term {
         let mut literal = |ty| {
-            formula
-                .intern(Kind::Literal(Some(search::telling_bits(ty, rng)).filter(|_| rng.u8(..12) > 0)), ty)
+            let bits = search::telling_bits(ty, rng);
+            formula.intern(Kind::Literal((rng.u8(..12) > 0).then_some(bits)), ty)
         };
         let args: Vec<_> = operands.iter().map(|&ty| literal(ty)).collect();
         let imm = rng.u32(..if op.info().imm == ImmKind::IntCond { 10 } else { 16 });

@@ -23,7 +23,7 @@ pub struct Argument {
 /// The arguments of an intrinsic or of inline assembly.
 #[derive(Default)]
 pub(super) struct Arguments<'a> {
-    pub values: SmallVec<[Argument; 4]>,
+    pub values: SmallVec<Argument, 4>,
     /// The first metadata string among them.
     pub string: Option<&'a str>,
 }

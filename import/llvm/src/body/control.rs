@@ -34,7 +34,7 @@ impl Expectation {
         Some(Self { bits: holds.into(), ..self })
     }
 
-    fn weights(self, edges: usize, taken: usize) -> SmallVec<[u32; 2]> {
+    fn weights(self, edges: usize, taken: usize) -> SmallVec<u32, 2> {
         (0..edges).map(|edge| if edge == taken { self.likely } else { self.unlikely }).collect()
     }
 }
@@ -218,7 +218,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// Takes a terminator's attachments, and weighs its edges by them or else by `expected`.
-    fn weigh(&mut self, edges: usize, expected: Option<SmallVec<[u32; 2]>>) -> Result<()> {
+    fn weigh(&mut self, edges: usize, expected: Option<SmallVec<u32, 2>>) -> Result<()> {
         let profile = Attachments::parse(&mut self.lex)?.prof;
         if let Some(weights) =
             profile.and_then(|node| self.unit.metadata.branch_weights(node, edges)).or(expected)

@@ -30,7 +30,7 @@ use crate::symbols::Function;
 use crate::types::Ty;
 
 /// The values that one LLVM value becomes: one for a scalar or a vector, and any number for an aggregate.
-pub type Leaves = SmallVec<[Value; 4]>;
+pub type Leaves = SmallVec<Value, 4>;
 
 /// An LLVM value.
 pub struct Typed {
@@ -164,7 +164,7 @@ impl<'a> Body<'_, 'a> {
 
     #[inline]
     fn single(&self, value: Value) -> Typed {
-        Typed { ty: Ty::Value(self.b.type_of(value)), leaves: Leaves::from_buf_and_len([value; 4], 1) }
+        Typed { ty: Ty::Value(self.b.type_of(value)), leaves: Leaves::inline([value]) }
     }
 
     fn statement(&mut self) -> Result<()> {

@@ -131,7 +131,7 @@ impl Body<'_, '_> {
     pub(super) fn push_leaves(&mut self, ty: Ty, leaves: &mut Leaves) -> Result<()> {
         match ty {
             Ty::Value(ty) => leaves.push(self.value(ty)?),
-            _ if self.lex.kind == Kind::Local => leaves.extend_from_slice(self.local(ty)?),
+            _ if self.lex.kind == Kind::Local => leaves.extend(self.local(ty)?),
             _ => self.aggregate_constant(ty, leaves)?,
         }
         Ok(())

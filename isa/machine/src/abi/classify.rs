@@ -1,6 +1,6 @@
 //! How one value or aggregate would cross a call if there were registers enough.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use windlass_ir::{Layout, Type};
 
 use super::{CHUNK, Classifier, Convention, STACK_ALIGN, is_legal_type, is_plain_type, promoted};
@@ -26,7 +26,7 @@ pub(crate) struct Part {
     pub offset: u32,
 }
 
-pub(crate) type Parts = SmallVec<[Part; 4]>;
+pub(crate) type Parts = SmallVec<Part, 4>;
 
 pub(crate) enum Class {
     Parts(Parts),
@@ -37,7 +37,7 @@ pub(crate) enum Class {
 }
 
 fn whole(ty: Type) -> Class {
-    Class::Parts(smallvec![Part { ty, offset: 0 }])
+    Class::Parts(SmallVec::from([Part { ty, offset: 0 }]))
 }
 
 /// `count` parts of one type, end to end.

@@ -122,8 +122,7 @@ impl Legaliser<'_> {
                 .map(|piece| self.add(Inst::new(Opcode::Param, piece.part.ty, &[])))
                 .collect();
             self.result_pointer = values.first().copied().filter(|_| plan.results_in_memory);
-            for (index, original) in
-                Values::from_slice(self.function.params(Block::ENTRY)).into_iter().enumerate()
+            for (index, original) in Values::from(self.function.params(Block::ENTRY)).into_iter().enumerate()
             {
                 self.state.replacements[original] = self.receive(signature, &plan, index, &values);
             }
@@ -163,7 +162,7 @@ impl Legaliser<'_> {
     pub(super) fn rewrite_return(&mut self, ret: Value) {
         let (signature, plan) =
             (&self.module[self.function.signature], std::mem::take(&mut self.state.own_plan));
-        let (results, mut pieces) = (Values::from_slice(self.function.operands(ret)), Values::new());
+        let (results, mut pieces) = (Values::from(self.function.operands(ret)), Values::new());
         match self.result_pointer {
             Some(pointer) if plan.results_in_memory => {
                 for (&result, offset) in results.iter().zip(result_offsets(signature).0) {
@@ -188,7 +187,7 @@ impl Legaliser<'_> {
 /// The caller's side.
 impl Legaliser<'_> {
     pub(super) fn rewrite_call(&mut self, call: Value, following: &[Value]) {
-        let (inst, operands) = (self.function[call], Values::from_slice(self.function.operands(call)));
+        let (inst, operands) = (self.function[call], Values::from(self.function.operands(call)));
         let results = self.emit_call(inst, &self.module[inst.imm::<SigId>()], &operands[..1], &operands[1..]);
         self.state.replacements[call] = results.first().copied().unwrap_or(Value::NONE);
         for &further in following.iter().take_while(|&&value| self.function[value].op == Opcode::Result) {
@@ -223,7 +222,7 @@ impl Legaliser<'_> {
             signature,
             args[signature.params.len()..].iter().map(|&arg| self.function.ty(arg)),
         );
-        let mut operands = Values::from_slice(callee);
+        let mut operands = Values::from(callee);
         let in_memory = plan.results_in_memory.then(|| result_offsets(signature));
         operands.extend(in_memory.as_ref().map(|&(_, (size, align))| self.new_slot(size, align)));
         for (index, &arg) in args.iter().enumerate() {
@@ -232,7 +231,7 @@ impl Legaliser<'_> {
 
         let first = plan.result_pieces.first().map_or(Type::VOID, |piece| piece.part.ty);
         let call = self.function.make(like.op, first, &operands).with_imm(like.imm::<u32>());
-        let mut values = Values::from_slice(&[self.place(call)]);
+        let mut values = Values::from([self.place(call)]);
         for (index, piece) in (0u32..).zip(&plan.result_pieces).skip(1) {
             values.push(self.place(Inst::new(Opcode::Result, piece.part.ty, &values[..1]).with_imm(index)));
         }

@@ -79,7 +79,7 @@ impl Legaliser<'_> {
 
     /// Replaces `value` if it is a memory operation that needs more than a rule.
     pub(super) fn expand_memory(&mut self, value: Value) -> Option<Value> {
-        let (inst, operands) = (self.function[value], Values::from_slice(self.function.operands(value)));
+        let (inst, operands) = (self.function[value], Values::from(self.function.operands(value)));
         let mem: Mem = inst.imm();
         let is_atomic = mem.ordering() != Ordering::Plain;
         Some(match (inst.op, &operands[..]) {

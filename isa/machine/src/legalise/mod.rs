@@ -27,7 +27,7 @@ use windlass_ir::{
 use crate::Isa;
 use crate::abi::{Convention, Plan, is_legal_type, is_plain_type};
 
-type Values = SmallVec<[Value; 8]>;
+type Values = SmallVec<Value, 8>;
 
 /// The convention and the plan of each call whose operands have been cut into pieces.
 pub(crate) type CallPlans = rustc_hash::FxHashMap<Value, (CallConv, Plan)>;
@@ -173,7 +173,7 @@ impl Legaliser<'_> {
             return;
         }
         let mut parts = Values::new();
-        for param in Values::from_slice(self.function.params(block)) {
+        for param in Values::from(self.function.params(block)) {
             self.state.replacements[param] = self.new_param(self.function.ty(param), &mut parts);
         }
         self.function.set_params(block, &parts);
@@ -193,7 +193,7 @@ impl Legaliser<'_> {
             Opcode::Switch => self.lower_switch(value),
             Opcode::Ret => self.rewrite_return(value),
             Opcode::Jump | Opcode::Br | Opcode::Trap | Opcode::Unreachable => {
-                let edges: SmallVec<[Edge; 2]> =
+                let edges: SmallVec<Edge, 2> =
                     (0..self.state.original_edges.len()).map(|index| self.edge(index)).collect();
                 self.end_block(value, &edges);
             }

@@ -66,9 +66,9 @@ impl Legaliser<'_> {
     pub(super) fn lanes(&mut self, value: Value) -> Values {
         let ty = self.function.ty(value);
         match self.known_bits(value) {
-            _ if !ty.is_vector() => Values::from_slice(&[value]),
-            Some(bits) => Values::from_elem(self.function.constant(ty.lane(), bits), ty.lanes() as usize),
-            None => Values::from_slice(self.function.operands(value)),
+            _ if !ty.is_vector() => Values::from([value]),
+            Some(bits) => smallvec::from_elem(self.function.constant(ty.lane(), bits), ty.lanes() as usize),
+            None => Values::from(self.function.operands(value)),
         }
     }
 

@@ -7,14 +7,14 @@ use super::{Legaliser, Values};
 impl Legaliser<'_> {
     /// Replaces an instruction that makes a vector, or whose first operand is one.
     pub(super) fn scalarise(&mut self, value: Value) -> Value {
-        let (inst, operands) = (self.function[value], Values::from_slice(self.function.operands(value)));
+        let (inst, operands) = (self.function[value], Values::from(self.function.operands(value)));
         let lanes = match inst.op {
             Opcode::Vector => return value,
             Opcode::Store => return self.store_lanes(operands[0], operands[1], inst.imm()),
             Opcode::ExtractLane => return self.extract_lane(operands[0], operands[1]),
             Opcode::Load => self.load_lanes(inst.ty, operands[0], inst.imm()),
             Opcode::InsertLane => self.insert_lane(operands[0], operands[1], operands[2]),
-            Opcode::Splat => Values::from_elem(operands[0], inst.ty.lanes() as usize),
+            Opcode::Splat => smallvec::from_elem(operands[0], inst.ty.lanes() as usize),
             Opcode::Shuffle => {
                 let both = [self.lanes(operands[0]), self.lanes(operands[1])].concat();
                 operands[2..].iter().map(|&pick| both[self.known_bits(pick).unwrap_or(0) as usize]).collect()

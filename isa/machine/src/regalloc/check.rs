@@ -5,7 +5,7 @@
 //! the one that it came from. Nothing here trusts the allocator's own analyses.
 
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use windlass_ir::{Block, EntityRef, Error, ErrorKind, Result};
 
 use super::{Allocated, Registers};
@@ -13,7 +13,7 @@ use crate::code::Code;
 use crate::{Isa, McInst, Operand, RegSet, VReg, pseudo};
 
 #[derive(Clone, Default, PartialEq)]
-struct State(FxHashMap<Operand, SmallVec<[VReg; 2]>>);
+struct State(FxHashMap<Operand, SmallVec<VReg, 2>>);
 
 impl State {
     fn holds(&self, place: Operand, vreg: VReg) -> bool {
@@ -34,14 +34,14 @@ impl State {
     /// Copies of the value from an earlier iteration are no longer the value.
     fn define(&mut self, place: Operand, vreg: VReg) {
         self.retain(|_, held| held != vreg);
-        self.0.insert(place, smallvec![vreg]);
+        self.0.insert(place, SmallVec::from([vreg]));
     }
 
     /// Whatever holds an argument holds its parameter, and nothing else does.
     fn pass(&mut self, params: &[VReg], args: &[VReg]) {
         for values in self.0.values_mut() {
             let passed = params.iter().zip(args).filter(|(_, arg)| values.contains(arg));
-            let passed: SmallVec<[VReg; 2]> = passed.map(|(&param, _)| param).collect();
+            let passed: SmallVec<VReg, 2> = passed.map(|(&param, _)| param).collect();
             values.retain(|vreg| !params.contains(vreg));
             values.extend(passed);
         }
@@ -117,7 +117,7 @@ impl Checker<'_> {
         let [to, from, ..] = inst.slots;
         self.check_writable(to)?;
         let mut values = match from.as_vreg() {
-            Some(constant) if self.code.is_constant(constant) => smallvec![constant],
+            Some(constant) if self.code.is_constant(constant) => SmallVec::from([constant]),
             Some(vreg) => return Err(format!("{vreg} is recomputed but has no recipe")),
             None => state.0.get(&from).cloned().unwrap_or_default(),
         };
