@@ -1,230 +1,184 @@
-//! Loads compiled code and its data into memory, and resolves every relocation.
-//!
-//! One mapping holds three runs of pages: code, constants and variables. It is filled while it is
-//! only writable, and then each run gets its own protection. An import may be at any distance, so
-//! its address is kept in a table after the code, and a call to it goes through a stub there.
+//! Writes the pieces of a module, and resolves every relocation in them.
 
-use region::Protection;
 use rustc_hash::FxHashMap;
-use windlass_ir::{DataRelocKind, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol, Table};
+use windlass_ir::{Data, DataRelocKind, Error, ErrorKind, Linkage, Module, Result, Routine, Symbol, Table};
 use windlass_machine::{FixupKind, MachineCode, RelocTarget};
 
-use super::memory::{Memory, system_error};
-use crate::Compiled;
+use super::memory::GRAIN;
+use super::names::{Binding, Fate, Names, Place};
+use super::objects::ObjectId;
+use super::plan::{self, STUB_TARGET};
+use super::thread_local::{self, Descriptor};
+use super::{Settings, host};
 
-/// Everything in a mapping must reach everything else by 32 bits.
-const LIMIT: u64 = 1 << 31;
-/// A stub jumps to the address in the eight bytes after these, which are the table's entry too.
-const STUB: [u8; 8] = if cfg!(target_arch = "aarch64") {
-    // ldr x16, .+8; br x16
-    [0x50, 0x00, 0x00, 0x58, 0x00, 0x02, 0x1f, 0xd6]
-} else {
-    // jmp *2(%rip), and padding
-    [0xff, 0x25, 0x02, 0x00, 0x00, 0x00, 0xcc, 0xcc]
-};
-const STUB_BYTES: u64 = 16;
-
-pub(super) struct Image {
-    pub memory: Memory,
-    /// The address of each symbol that is defined or referred to.
-    pub addresses: Table<Symbol, Option<usize>>,
+pub(super) struct Linker<'a> {
+    pub module: &'a Module,
+    pub settings: &'a Settings,
+    pub names: &'a Names,
+    pub fates: &'a Table<Symbol, Fate>,
+    /// What each symbol leads to. An import is looked up when something first refers to it.
+    pub bindings: Table<Symbol, Option<Binding>>,
+    pub routines: FxHashMap<Routine, usize>,
+    /// The objects that have been referred to since this was last emptied.
+    pub references: Vec<ObjectId>,
 }
 
-/// Where everything goes, as offsets into the mapping.
-#[derive(Default)]
-struct Plan {
-    offsets: Table<Symbol, Option<u64>>,
-    stubs: FxHashMap<RelocTarget, u64>,
-    /// The ends of the code and of the constants.
-    ends: [u64; 2],
-    size: u64,
-    align: u64,
+/// A piece's bytes, and the address that they will be used at.
+pub(super) struct Output<'a> {
+    pub bytes: &'a mut [u8],
+    pub address: usize,
 }
 
-/// The key of the stub that a reference needs, if it needs one.
-fn stub_key(module: &Module, target: RelocTarget) -> Option<RelocTarget> {
-    match target {
-        RelocTarget::Symbol(symbol) if module.is_emitted(symbol) => None,
-        RelocTarget::Got(symbol) => Some(RelocTarget::Symbol(symbol)),
-        other => Some(other),
+impl Output<'_> {
+    pub(super) fn put(&mut self, offset: usize, bytes: &[u8]) {
+        self.bytes[offset..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    fn reaches(&mut self, kind: FixupKind, field: usize, target: usize) -> bool {
+        kind.apply(&mut self.bytes[field..], (self.address + field) as u64, target as u64)
     }
 }
 
-impl Plan {
-    fn new(compiled: &Compiled<'_>) -> Self {
-        let (module, page) = (compiled.module, region::page::size() as u64);
-        let mut plan = Self { align: page, ..Self::default() };
-        plan.offsets.reset(module.symbols().len(), None);
-        for (symbol, code) in &compiled.functions {
-            let align = module[*symbol].code_align.max(MachineCode::ALIGN);
-            plan.offsets[*symbol] = Some(plan.reserve(code.bytes.len() as u64, align.into()));
-        }
-        let relocs = compiled.functions.iter().flat_map(|(_, code)| &code.relocs);
-        for key in relocs.filter_map(|reloc| stub_key(module, reloc.target)) {
-            if !plan.stubs.contains_key(&key) {
-                let offset = plan.reserve(STUB_BYTES, STUB_BYTES);
-                plan.stubs.insert(key, offset);
-            }
-        }
-        for writable in [false, true] {
-            plan.ends[usize::from(writable)] = plan.reserve(0, page);
-            for symbol in module.symbols().filter(|&symbol| module.is_emitted(symbol)) {
-                if let Definition::Data(data) = module.definition(symbol)
-                    && data.writable == writable
-                {
-                    plan.offsets[symbol] = Some(plan.reserve(data.size.max(1), data.align.into()));
-                }
-            }
-        }
-        for symbol in module.symbols() {
-            if let Definition::Alias { target, offset } = *module.definition(symbol) {
-                plan.offsets[symbol] = plan.offsets[target].map(|start| start + offset);
-            }
-        }
-        plan
-    }
-
-    /// Sizes saturate at the limit, which is checked afterwards.
-    fn reserve(&mut self, size: u64, align: u64) -> u64 {
-        let start = self.size.next_multiple_of(align);
-        (self.size, self.align) = ((start + size.min(LIMIT)).min(LIMIT), self.align.max(align));
-        start
-    }
+fn is_call(kind: FixupKind) -> bool {
+    matches!(kind, FixupKind::Call32 | FixupKind::Call26)
 }
 
-struct Linker<'a> {
-    module: &'a Module,
-    plan: &'a Plan,
-    host: &'a dyn Fn(&str) -> Option<usize>,
-    bytes: &'a mut [u8],
-    base: usize,
-    addresses: Table<Symbol, Option<usize>>,
-}
-
-/// `host` gives the address of an import.
-pub(super) fn load(compiled: &Compiled<'_>, host: &dyn Fn(&str) -> Option<usize>) -> Result<Image> {
-    compiled.check_linkable()?;
-    let (module, plan) = (compiled.module, Plan::new(compiled));
-    if plan.size >= LIMIT {
-        return Err(Error::new(ErrorKind::Limit, "the module's code and data take more than 2 GiB"));
-    }
-    let slack = plan.align as usize - region::page::size();
-    let (memory, whole) = Memory::new(plan.size as usize + slack)?;
-    // SAFETY: the memory is readable and writable, outlives this function, and nothing else refers to it.
-    let whole = unsafe { &mut *whole };
-    let start = whole.as_ptr().align_offset(plan.align as usize);
-    let bytes = &mut whole[start..];
-    let base = bytes.as_mut_ptr().expose_provenance();
-
-    let mut addresses = Table::default();
-    addresses.extend(plan.offsets.iter().map(|offset| offset.map(|offset| base + offset as usize)));
-    let mut linker = Linker { module, plan: &plan, host, bytes, base, addresses };
-    for (symbol, code) in &compiled.functions {
-        linker.add_function(*symbol, code).map_err(|error| error.in_symbol(&module[*symbol].name))?;
-    }
-    for symbol in module.symbols() {
-        linker.add_if_data(symbol).map_err(|error| error.in_symbol(&module[symbol].name))?;
-    }
-    for &(_, function) in module.constructors().iter().chain(module.destructors()) {
-        linker.address(function)?;
-    }
-
-    let [code, constants] = plan.ends.map(|end| end as usize);
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: the range is within the mapping.
-    unsafe {
-        unsafe extern "C" {
-            fn __clear_cache(start: *const u8, end: *const u8);
-        }
-        __clear_cache(linker.bytes.as_ptr(), linker.bytes[code..].as_ptr());
-    }
-    for (range, protection) in [(0..code, Protection::READ_EXECUTE), (code..constants, Protection::READ)] {
-        if !range.is_empty() {
-            // SAFETY: these are whole pages of the mapping, and nothing writes to them again.
-            unsafe { region::protect(linker.bytes[range.clone()].as_ptr(), range.len(), protection) }
-                .map_err(system_error)?;
-        }
-    }
-    Ok(Image { addresses: linker.addresses, memory })
+fn link_error(cause: String) -> Error {
+    Error::new(ErrorKind::Link, cause)
 }
 
 impl Linker<'_> {
-    fn import(&self, name: &str) -> Result<usize> {
-        let missing =
-            || format!("`{name}` isn't defined by the module, given to the JIT, or found in the process");
-        (self.host)(name).ok_or_else(|| Error::new(ErrorKind::Link, missing()))
-    }
-
-    fn address(&mut self, symbol: Symbol) -> Result<usize> {
-        let info = &self.module[symbol];
-        let address = match (self.addresses[symbol], info.linkage) {
-            _ if info.thread_local => {
-                return Err(Error::new(
-                    ErrorKind::Unsupported,
-                    format!("`{}` is thread-local, which needs an object file", info.name),
-                ));
-            }
-            (Some(address), _) => address,
-            (None, Linkage::Weak) => self.import(&info.name).unwrap_or(0),
-            (None, _) => self.import(&info.name)?,
-        };
-        Ok(*self.addresses[symbol].insert(address))
-    }
-
-    /// Fills in the stub for `key` unless that is done, and gives its address.
-    fn stub(&mut self, key: RelocTarget) -> Result<usize> {
-        let offset = self.plan.stubs[&key] as usize;
-        if self.bytes[offset] == 0 {
-            let address = match key {
-                RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) => self.address(symbol)?,
-                RelocTarget::Routine(routine) => self.import(routine.name())?,
-            };
-            self.bytes[offset..][..STUB_BYTES as usize]
-                .copy_from_slice([STUB, address.to_le_bytes()].as_flattened());
-        }
-        Ok(self.base + offset)
-    }
-
-    fn add_function(&mut self, symbol: Symbol, code: &MachineCode) -> Result<()> {
-        let start = self.address(symbol)? - self.base;
-        self.bytes[start..][..code.bytes.len()].copy_from_slice(&code.bytes);
+    pub(super) fn write_function(&mut self, code: &MachineCode, mut output: Output<'_>) -> Result<()> {
+        output.put(0, &code.bytes);
+        let (mut entries, mut end) = (FxHashMap::default(), code.bytes.len().next_multiple_of(GRAIN));
         for reloc in &code.relocs {
-            let target = match (reloc.target, stub_key(self.module, reloc.target)) {
-                (RelocTarget::Got(_), Some(key)) => self.stub(key)? + STUB.len(),
-                (RelocTarget::Symbol(symbol), None) => self.address(symbol)?,
-                (target, key) => self.stub(key.unwrap_or(target))?,
+            let place = self.resolve(reloc.target)?;
+            let entry = plan::entry_for(self.module, self.fates, reloc.target).map(|key| {
+                output.address
+                    + *entries.entry(key).or_insert_with(|| add_entry(&mut output, &mut end, &place))
+            });
+            let at_entry = |offset| entry.map(|entry| entry + offset);
+            let (kind, candidates) = match (reloc.kind, reloc.target, place) {
+                (FixupKind::ThreadLocal(part), ..) => match Descriptor::fixup(part) {
+                    Some((kind, offset)) => (kind, [None, at_entry(offset)]),
+                    None => continue,
+                },
+                (kind, RelocTarget::Got(_), _) => (kind, [None, at_entry(STUB_TARGET)]),
+                // Only a call that has to goes through its stub.
+                (kind, _, Place::Address(address)) => {
+                    (kind, [Some(address), entry.filter(|_| is_call(kind))])
+                }
+                (kind, _, Place::PerThread(..)) => (kind, [None, None]),
             };
-            self.patch(
-                reloc.kind,
-                start + reloc.offset as usize,
-                target.wrapping_add_signed(reloc.addend as isize),
-            )?;
+            let (field, addend) = (reloc.offset as usize, reloc.addend as isize);
+            let mut targets =
+                candidates.into_iter().flatten().map(|target| target.wrapping_add_signed(addend));
+            if !targets.any(|target| output.reaches(kind, field, target)) {
+                return Err(self.out_of_reach(reloc.target));
+            }
         }
         Ok(())
     }
 
-    fn add_if_data(&mut self, symbol: Symbol) -> Result<()> {
-        let (Definition::Data(data), Some(start)) =
-            (self.module.definition(symbol), self.plan.offsets[symbol])
-        else {
-            return Ok(());
-        };
-        self.bytes[start as usize..][..data.bytes.len()].copy_from_slice(&data.bytes);
+    pub(super) fn write_data(&mut self, symbol: Symbol, data: &Data, mut output: Output<'_>) -> Result<()> {
+        output.put(0, &data.bytes);
         for reloc in &data.relocs {
-            let field = (start + reloc.offset) as usize;
+            let field = reloc.offset as usize;
             let target = self.address(reloc.symbol)?.wrapping_add_signed(reloc.addend as isize);
             match reloc.kind {
-                DataRelocKind::Absolute => self.bytes[field..][..8].copy_from_slice(&target.to_le_bytes()),
-                DataRelocKind::Relative => self.patch(FixupKind::Relative32, field, target)?,
+                DataRelocKind::Absolute => output.put(field, &target.to_ne_bytes()),
+                DataRelocKind::Relative if self.module[symbol].thread_local => {
+                    return Err(link_error("thread-local data can't hold a relative address".to_owned()));
+                }
+                DataRelocKind::Relative if output.reaches(FixupKind::Relative32, field, target) => {}
+                DataRelocKind::Relative => return Err(self.out_of_reach(RelocTarget::Symbol(reloc.symbol))),
             }
         }
         Ok(())
     }
 
-    fn patch(&mut self, kind: FixupKind, field: usize, target: usize) -> Result<()> {
-        if kind.apply(&mut self.bytes[field..], (self.base + field) as u64, target as u64) {
-            return Ok(());
+    pub(super) fn address(&mut self, symbol: Symbol) -> Result<usize> {
+        match self.resolve(RelocTarget::Symbol(symbol))? {
+            Place::Address(address) => Ok(address),
+            Place::PerThread(..) => Err(link_error(format!(
+                "`{}` is thread-local, so it has no one address",
+                self.module[symbol].name
+            ))),
         }
-        Err(Error::new(ErrorKind::Link, "a relative reference can't reach its target"))
     }
+
+    fn resolve(&mut self, target: RelocTarget) -> Result<Place> {
+        let symbol = match target {
+            RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) => symbol,
+            RelocTarget::Routine(routine) => return self.routine(routine).map(Place::Address),
+        };
+        let binding = self.bindings[symbol].clone().map_or_else(|| self.import(symbol), Ok)?;
+        let info = &self.module[symbol];
+        if info.thread_local != matches!(binding.place, Place::PerThread(..)) {
+            return Err(link_error(format!(
+                "`{}` is thread-local in only one of its declarations",
+                info.name
+            )));
+        }
+        self.references.extend(binding.object);
+        Ok(binding.place)
+    }
+
+    fn import(&mut self, symbol: Symbol) -> Result<Binding> {
+        let info = &self.module[symbol];
+        let in_host = |address| Binding { place: Place::Address(address), object: None };
+        let binding = match self.names.get(&*info.name) {
+            Some(defined) => defined.check_declaration(self.module, symbol).map(|()| defined.binding())?,
+            None if info.thread_local => {
+                return Err(link_error(format!(
+                    "`{}` is thread-local, so the JIT must define it",
+                    info.name
+                )));
+            }
+            None if info.linkage == Linkage::Weak => in_host(self.in_host(&info.name).unwrap_or(0)),
+            None => in_host(self.in_host(&info.name)?),
+        };
+        Ok(self.bindings[symbol].insert(binding).clone())
+    }
+
+    fn routine(&mut self, routine: Routine) -> Result<usize> {
+        let address = match self.routines.get(&routine) {
+            Some(&address) => return Ok(address),
+            None if routine == Routine::ThreadLocalAddress => {
+                (thread_local::find as *const ()).expose_provenance()
+            }
+            None => self.in_host(routine.name())?,
+        };
+        self.routines.insert(routine, address);
+        Ok(address)
+    }
+
+    fn in_host(&self, name: &str) -> Result<usize> {
+        let address = self.settings.symbols.get(name).copied().or_else(|| host::lookup(name));
+        address.ok_or_else(|| {
+            link_error(format!(
+                "`{name}` isn't defined by a module, given to the JIT, or found in the process"
+            ))
+        })
+    }
+
+    fn out_of_reach(&self, target: RelocTarget) -> Error {
+        let name = match target {
+            RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) => &self.module[symbol].name,
+            RelocTarget::Routine(routine) => routine.name(),
+        };
+        link_error(format!("a relative reference can't reach `{name}`"))
+    }
+}
+
+/// Writes a stub or a descriptor at `end`, and gives its offset.
+fn add_entry(output: &mut Output<'_>, end: &mut usize, place: &Place) -> usize {
+    let start = *end;
+    let words: &[[u8; 8]] = match place {
+        Place::Address(address) => &plan::stub(*address),
+        Place::PerThread(variable, offset) => &Descriptor::encode(output.address + start, variable, *offset),
+    };
+    output.put(start, words.as_flattened());
+    *end += size_of_val(words);
+    start
 }
