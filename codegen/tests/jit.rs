@@ -73,7 +73,8 @@ fn no_page_is_both_writable_and_executable() {
 
 #[test]
 fn code_for_another_system_is_refused() {
-    let elsewhere = Target::new("x86_64-pc-windows-gnu", "baseline").unwrap();
+    let triple = if cfg!(windows) { "x86_64-linux-gnu" } else { "x86_64-pc-windows-gnu" };
+    let elsewhere = Target::new(triple, "baseline").unwrap();
     let error = Jit::builder().target(elsewhere).build(&Module::new()).err().unwrap();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }

@@ -1,6 +1,5 @@
 //! A long-lived JIT: modules that come over time, redefinition, freeing, thread-local data and `fork`.
 
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use windlass::OptLevel::{O0, O1, O2};
@@ -298,7 +297,9 @@ fn misuse_gives_an_error_and_changes_nothing() {
         (uses("func @f(i8) -> i64", "f"), "user", "other parameters or results"),
         (uses("data @f", "f"), "user", "has it as a function"),
         (uses("func @d()", "d"), "user", "has it as data"),
+        #[cfg(unix)]
         (uses("data thread_local @d", "d"), "user", "only one of its declarations"),
+        #[cfg(unix)]
         (uses("data thread_local @errno", "errno"), "user", "the JIT must define it"),
         (constant("f", 2) + &uses("func @nowhere()", "nowhere"), "user", "`nowhere` isn't defined"),
     ];
@@ -343,7 +344,7 @@ fn thread_local_data_is_per_thread() {
              func @first() -> i64 {\n %p = load.ptr @block\n %x = load.i64 %p\n ret %x\n}",
         );
         add(&jit, level, &format!("data thread_local @count\n{STEP}"));
-        let all_running = Barrier::new(4);
+        let all_running = std::sync::Barrier::new(4);
         let work = |steps: i64| {
             let block = jit.address("block").unwrap();
             all_running.wait();
@@ -398,6 +399,8 @@ fn thread_local_data_is_refused_on_windows() {
     let error =
         refusal(&Jit::builder().empty(), &format!("data thread_local @count writable = [i64 0]\n{STEP}"));
     assert_eq!((error.kind(), error.symbol()), (ErrorKind::Unsupported, Some("count")));
+    let error = refusal(&Jit::builder().empty(), &format!("data thread_local @count\n{STEP}"));
+    assert_eq!((error.kind(), error.symbol()), (ErrorKind::Unsupported, Some("step")));
 }
 
 #[test]

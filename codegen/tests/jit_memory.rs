@@ -1,9 +1,11 @@
-//! Defining, calling and freeing functions holds memory flat. This has a process to itself, so that it can measure that.
-//!
-//! `JIT_CYCLES` sets how many times.
+//! The JIT holds memory flat. These tests have a process to themselves, and take turns, so that they can measure that.
 #![cfg(target_os = "linux")]
 
+use std::sync::Mutex;
+
 use windlass::{Data, Jit, Linkage, Mem, Module, OptLevel, Signature, Type};
+
+static TURN: Mutex<()> = Mutex::new(());
 
 fn resident_bytes() -> usize {
     let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
@@ -26,12 +28,13 @@ fn module(name: &str, value: u64) -> windlass::Result<Module> {
 
 #[test]
 fn define_call_free_cycles_hold_memory_flat() -> windlass::Result<()> {
+    const CYCLES: u64 = 1_000_000;
     const WARM_UP: u64 = 10_000;
     /// Each function outlives this many later ones, so that freeing leaves holes.
     const ALIVE: u64 = 100;
-    let cycles = std::env::var("JIT_CYCLES").map_or(1_000_000, |count| count.parse().unwrap());
+    let _turn = TURN.lock();
     let (jit, mut before) = (Jit::builder().empty(), 0);
-    for cycle in 0..WARM_UP + cycles {
+    for cycle in 0..WARM_UP + CYCLES {
         if cycle == WARM_UP {
             before = resident_bytes();
         }
@@ -46,7 +49,20 @@ fn define_call_free_cycles_hold_memory_flat() -> windlass::Result<()> {
         }
     }
     let after = resident_bytes();
-    println!("{cycles} cycles took the resident memory from {before} to {after} bytes");
+    println!("{CYCLES} cycles took the resident memory from {before} to {after} bytes");
     assert!(after <= before + (256 << 10));
+    Ok(())
+}
+
+#[test]
+fn a_thread_takes_its_thread_local_data_with_it() -> windlass::Result<()> {
+    const SIZE: usize = 1 << 16;
+    let _turn = TURN.lock();
+    let jit = Jit::new(&Module::parse(&format!("data thread_local @block writable = [zeros {SIZE}]"))?)?;
+    // SAFETY: the thread's own copy is this large.
+    let fill = || unsafe { jit.address("block").unwrap().cast_mut().write_bytes(1, SIZE) };
+    let before = resident_bytes();
+    (0..1000).for_each(|_| std::thread::scope(|scope| scope.spawn(fill).join().unwrap()));
+    assert!(resident_bytes() <= before + 50 * SIZE);
     Ok(())
 }

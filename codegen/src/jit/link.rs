@@ -147,6 +147,7 @@ impl Linker<'_> {
             None if routine == Routine::ThreadLocalAddress => {
                 (thread_local::find as *const ()).expose_provenance()
             }
+            None if routine == Routine::ThreadLocalIndex => return Err(thread_local::not_on_windows()),
             None => self.in_host(routine.name())?,
         };
         self.routines.insert(routine, address);

@@ -155,14 +155,16 @@ mod exit {
 
 #[cfg(windows)]
 mod exit {
-    use super::{Error, ErrorKind, Result};
-
-    /// Code for Windows reads the loader's own tables, and calls nothing that the JIT could supply.
-    pub(super) fn prepare() -> Result<()> {
-        Err(Error::new(ErrorKind::Unsupported, "on Windows, thread-local data needs an object file"))
+    pub(super) fn prepare() -> super::Result<()> {
+        Err(super::not_on_windows())
     }
 
     pub(super) fn watch_thread() {}
+}
+
+/// Code for Windows reads the loader's own tables, and calls nothing that the JIT could supply.
+pub(super) fn not_on_windows() -> Error {
+    Error::new(ErrorKind::Unsupported, "on Windows, thread-local data needs an object file")
 }
 
 /// What a function's code passes to find one place in a variable.
