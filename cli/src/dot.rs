@@ -30,6 +30,7 @@ pub fn graph(module: &Module, functions: &[Symbol]) -> String {
                         let case = body.operands(terminator)[index];
                         body.ty(case).signed(body.const_bits(case).unwrap_or(0)).to_string()
                     }
+                    (Opcode::Catch, 1..) => "unwinds".to_owned(),
                     _ => String::new(),
                 };
                 writeln!(text, "        {node} -> f{number}_{} [label = \"{label}\"]", edge.target).unwrap();

@@ -91,6 +91,18 @@ struct Settings {
     /// How many threads compile [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    /// Write out the input's debug info; the code stays the same
+    #[arg(short = 'g', long)]
+    debug_info: bool,
+    /// Give unwind tables only to functions that catch
+    #[arg(long)]
+    no_unwind_tables: bool,
+    /// Keep this many registers for get_pinned and set_pinned
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=4))]
+    pinned_registers: u8,
+    /// Make float arithmetic give only the positive quiet NaN
+    #[arg(long)]
+    canonical_nans: bool,
     /// Keep a frame pointer in every function
     #[arg(long)]
     frame_pointer: bool,
@@ -115,6 +127,8 @@ impl Settings {
         options.passes = self.passes.clone();
         options.threads = self.threads.map_or(0, usize::from);
         (options.frame_pointer, options.no_red_zone) = (self.frame_pointer, self.no_red_zone);
+        (options.debug_info, options.no_unwind_tables) = (self.debug_info, self.no_unwind_tables);
+        (options.pinned_registers, options.canonical_nans) = (self.pinned_registers, self.canonical_nans);
         (options.self_check, options.fuel) = (self.self_check, self.fuel);
         options.cache = self.cache.clone().map(|folder| Arc::new(cache::Folder(folder)) as _);
         options
@@ -146,7 +160,11 @@ fn opt(path: &Path, passes: Option<Pipeline>, wants_remarks: bool) -> Result<(),
 /// A line for each remark.
 fn remarks(module: &Module, report: &Report) -> String {
     let line = |remark: &Remark| {
-        let place = if remark.loc.0 == 0 { String::new() } else { format!(" at {}", remark.loc.0) };
+        let place = match module.source_of(remark.function, remark.loc) {
+            Some((file, location)) => format!(" at {file}:{}", location.line),
+            None if remark.loc.0 == 0 => String::new(),
+            None => format!(" at {}", remark.loc.0),
+        };
         let outcome = if remark.outcome == Outcome::Done { "done" } else { "missed" };
         let function = module.display_symbol(remark.function);
         format!("{function}{place}: {}: {outcome}: {}\n", remark.pass, remark.message)

@@ -6,7 +6,7 @@ use windlass_mid::{Locals, ModuleOptimiser, Optimiser, Pipeline};
 
 use crate::inspect::{Album, Inspector, Snapshot};
 use crate::threads::{Threads, with_context};
-use crate::{Compiler, Options, Report, Target};
+use crate::{Compiler, Options, Report, Target, unwind};
 
 /// The machine code of a module.
 pub struct Compiled<'m> {
@@ -19,10 +19,17 @@ pub struct Compiled<'m> {
     pub(crate) is_complete: bool,
     /// Whether local symbols have been optimised for what the module itself does with them.
     pub(crate) hides_locals: bool,
+    pub(crate) has_debug_info: bool,
+    /// Whether functions that don't catch get unwind tables too.
+    pub(crate) always_unwinds: bool,
     pub(crate) report: Report,
 }
 
 impl Compiled<'_> {
+    pub(crate) fn has_unwind_table(&self, code: &MachineCode) -> bool {
+        self.always_unwinds || unwind::handlers_of(code).is_some()
+    }
+
     /// What the compilation did.
     pub fn report(&self) -> &Report {
         &self.report
@@ -61,10 +68,16 @@ pub fn compile<'m>(module: &'m Module, target: &Target, options: &Options) -> Re
     while !wave.is_empty() {
         let done = functions.len();
         functions.extend(threads.compile(&compiler, std::mem::take(&mut wave))?);
-        for reloc in functions[done..].iter().flat_map(|function| &function.code().relocs) {
-            if let RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) = reloc.target {
-                wave.extend(std::mem::take(&mut is_unseen[symbol]).then_some(symbol));
-            }
+        for code in functions[done..].iter().map(|function| function.code()) {
+            let called = code.relocs.iter().filter_map(|reloc| match reloc.target {
+                RelocTarget::Symbol(symbol) | RelocTarget::Got(symbol) => Some(symbol),
+                RelocTarget::Routine(_) => None,
+            });
+            wave.extend(
+                called
+                    .chain(unwind::symbols_named(code))
+                    .filter(|&symbol| std::mem::take(&mut is_unseen[symbol])),
+            );
         }
     }
     Ok(Compiled { is_complete: true, ..compiler.finish(functions)? })

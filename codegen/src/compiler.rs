@@ -169,6 +169,9 @@ impl<'m> Compiler<'m> {
             has_data: true,
             is_complete,
             hides_locals: self.locals == Locals::Private && self.graph().is_some(),
+            has_debug_info: self.options.debug_info,
+            // A debugger finds the variables in a frame by these tables.
+            always_unwinds: !self.options.no_unwind_tables || self.options.debug_info,
             report,
         })
     }
@@ -239,6 +242,9 @@ impl<'m> Compiler<'m> {
         let Some(mid_end) = &self.mid_end else {
             inspector.into_iter().for_each(|inspector| inspector.start(symbol, body));
             function.clone_from(body);
+            if self.options.debug_info {
+                function.track_variables(self.module.debug(), false);
+            }
             return Ok(());
         };
         let observer = inspector.as_deref_mut().map(|inspector| inspector as _);
@@ -258,6 +264,8 @@ impl<'m> Compiler<'m> {
             no_red_zone,
             self_check: check_allocation,
             listing: keep_records,
+            debug_info: locate_variables,
+            pinned_registers: pinned,
             ..
         } = self.options;
         let settings = Settings {
@@ -266,6 +274,8 @@ impl<'m> Compiler<'m> {
             no_red_zone,
             check_allocation,
             keep_records,
+            locate_variables,
+            pinned,
         };
         let Context { function, backend, .. } = context;
         with_isa!(self.target, isa => {

@@ -235,6 +235,7 @@ impl<'a> Inspector<'a> {
                 Line::Label(label) => writeln!(text, "{label}:").unwrap(),
                 Line::Align { align, .. } => writeln!(text, "\t.balign {align}").unwrap(),
                 Line::Bytes(bytes) => writeln!(text, "\t{bytes:02x?}").unwrap(),
+                Line::Offset(_) => {}
                 Line::Distance(to, from) => writeln!(text, "\t.long {to}-{from}").unwrap(),
             }
         }

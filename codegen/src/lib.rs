@@ -31,6 +31,7 @@ mod assembly;
 mod cache;
 mod compile;
 mod compiler;
+mod dwarf;
 mod inspect;
 mod jit;
 pub mod mc;
@@ -39,6 +40,7 @@ mod options;
 mod sections;
 mod target;
 mod threads;
+mod unwind;
 
 pub use cache::{Cache, CacheKey};
 pub use compile::{Compiled, compile, compile_only, optimise, optimise_with, trace};
@@ -48,10 +50,11 @@ pub use jit::{Added, EntryPoint, Garbage, Jit, JitBuilder, LoadedFunction, Name,
 pub use options::{OptLevel, Options, Report};
 pub use target::Target;
 pub use windlass_ir as ir;
+pub use windlass_ir::debug;
 pub use windlass_ir::{
-    AliasClass, Block, CallConv, Data, DataReloc, DataRelocKind, Definition, Error, ErrorKind, Facts, Flags,
-    FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Layout, Linkage, Mem, MemoryEffects, Module, Opcode,
-    Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature, SourceLoc, Symbol, SymbolInfo,
-    TrapCode, Type, Value, Visibility,
+    AliasClass, Block, CallConv, Catches, Content, Data, DataReloc, DataRelocKind, Definition, Error,
+    ErrorKind, Facts, Flags, FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Layout, Linkage, Mem,
+    MemoryEffects, Module, Opcode, Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature,
+    SourceLoc, Symbol, SymbolInfo, TrapCode, Type, Value, Visibility,
 };
 pub use windlass_mid::{Analyses, Outcome, Pass, Pipeline, Preserved, Rule, Step};

@@ -32,8 +32,9 @@ use std::rc::Rc;
 use windlass_ir::Symbol;
 use windlass_machine::Isa;
 pub use windlass_machine::{
-    Encoded, Fixup, FixupKind, Label, Line, MachineCode, McInst, Operand, OperandKind, PReg, RegClass, Reloc,
-    RelocTarget, ThreadLocalPart,
+    CatchSite, Encoded, Fixup, FixupKind, FrameStep, Handlers, Label, Line, MachineCode, McInst, Notes,
+    Operand, OperandKind, PReg, RegClass, Reloc, RelocTarget, ThreadLocalPart, Unwind, VariableRange,
+    Whereabouts,
 };
 
 use crate::Compiled;

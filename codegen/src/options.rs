@@ -45,6 +45,14 @@ pub struct Options {
     pub frame_pointer: bool,
     /// Whether to leave the bytes below the stack pointer alone, as kernel code must.
     pub no_red_zone: bool,
+    /// Whether to write out the module's [debug info](crate::debug). That never changes the code.
+    pub debug_info: bool,
+    /// Whether only functions that catch get unwind tables. Nothing can then unwind through the others.
+    pub no_unwind_tables: bool,
+    /// How many registers are kept for `get_pinned` and `set_pinned`, up to four. All code that shares them needs the same number.
+    pub pinned_registers: u8,
+    /// Whether float arithmetic gives only the positive quiet NaN, so that its bits are the same on every target.
+    pub canonical_nans: bool,
     /// Whether to keep each function's instructions as records, which assembly is printed from.
     pub listing: bool,
     /// How many threads to use. 0 takes rayon's current pool. The code is the same for any number.
@@ -69,7 +77,8 @@ pub struct Options {
 impl Options {
     /// The passes of the mid-end that these options run, if they run any.
     pub fn pipeline(&self) -> Option<Pipeline> {
-        self.passes.clone().or_else(|| self.level.pipeline())
+        let passes = self.passes.clone().or_else(|| self.level.pipeline());
+        if self.canonical_nans { Some(passes.unwrap_or_default().with_canonical_nans()) } else { passes }
     }
 }
 

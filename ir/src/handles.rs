@@ -24,6 +24,14 @@ handles! {
     SigId "sig";
     /// A node in a module's tree of alias classes.
     AliasClass "class";
+    /// A source file.
+    DebugFile "file";
+    /// A type of the source.
+    DebugType "type";
+    /// A function or a block of the source.
+    DebugScope "scope";
+    /// A variable of the source.
+    DebugVariable "var";
 }
 
 impl Value {

@@ -253,6 +253,18 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// What a `catch` does with an exception that is of none of its types.
+    Otherwise {
+        /// It lets it pass.
+        Pass "pass",
+        /// It follows its last edge, if a frame further up will catch the exception.
+        Cleanup "cleanup",
+        /// It follows its last edge, for an exception that mustn't get further.
+        Forbidden "forbidden",
+    }
+}
+
 /// Why code trapped: one of the reasons named here, or a number that the front end chooses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TrapCode(NonZeroU8);
@@ -266,15 +278,18 @@ impl TrapCode {
     pub const BAD_CONVERSION: Self = Self::reserved(2);
     /// The program asked to stop, as C's `__builtin_trap` does.
     pub const ABORT: Self = Self::reserved(3);
+    /// A `check_stack` found the stack past its limit.
+    pub const STACK_OVERFLOW: Self = Self::reserved(4);
 
     /// The greatest number that a front end can choose.
     pub const MAX_USER: u8 = 239;
 
-    const NAMED: [(Self, &str); 4] = [
+    const NAMED: [(Self, &str); 5] = [
         (Self::DIVISION_BY_ZERO, "division_by_zero"),
         (Self::INTEGER_OVERFLOW, "integer_overflow"),
         (Self::BAD_CONVERSION, "bad_conversion"),
         (Self::ABORT, "abort"),
+        (Self::STACK_OVERFLOW, "stack_overflow"),
     ];
 
     /// The name in the text form, if this is a named reason.

@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod builder;
+pub mod debug;
 mod error;
 pub mod eval;
 mod function;
@@ -25,11 +26,14 @@ mod timing;
 mod types;
 mod verify;
 
-pub use builder::{FunctionBuilder, LoopTargets};
+pub use builder::{Catches, FunctionBuilder, LoopTargets};
 pub use error::{Error, ErrorKind, Result};
-pub use function::{Edge, Function, SourceLoc, StackSlot};
+pub use function::history::{
+    Assignment, Binding, Content, Fragment, History, InlinedCall, Origin, SourceLoc, Tracked,
+};
+pub use function::{Edge, Function, StackSlot};
 pub use handles::{AliasClass, Block, SigId, Slot, Symbol, Value};
-pub use immediates::{Flags, FloatCond, Immediate, IntCond, Mem, Ordering, TrapCode};
+pub use immediates::{Flags, FloatCond, Immediate, IntCond, Mem, Ordering, Otherwise, TrapCode};
 pub use inst::Inst;
 pub use layout::Layout;
 pub use module::{Data, DataReloc, DataRelocKind, Definition, Linkage, Module, SymbolInfo, Visibility};

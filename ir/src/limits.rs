@@ -20,6 +20,9 @@ pub const BLOCK_ARGUMENTS: usize = 1 << 25;
 /// The most parameters of a signature, the most results, and the most arguments of a call.
 pub const PARAMETERS: usize = 1 << 14;
 
+/// The registers that can be pinned.
+pub const PINNED_REGISTERS: u32 = 4;
+
 #[inline]
 pub(crate) fn check(count: usize, limit: usize, what: &str) -> Result<()> {
     if count <= limit { Ok(()) } else { Err(exceeded(limit, what)) }

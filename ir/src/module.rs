@@ -190,6 +190,7 @@ pub struct Module {
     alias_classes: Vec<(AliasClass, String)>,
     constructors: Vec<(u16, Symbol)>,
     destructors: Vec<(u16, Symbol)>,
+    pub(crate) debug: crate::debug::DebugInfo,
     pub(crate) verifier: Option<Box<Verifier>>,
     verify_time: Duration,
 }

@@ -96,6 +96,8 @@ pub enum ImmKind {
     Ordering,
     /// A [`TrapCode`].
     TrapCode,
+    /// An [`Otherwise`](crate::Otherwise).
+    Otherwise,
 }
 
 /// What an opcode does besides making its result, which decides how freely it moves.
@@ -248,6 +250,8 @@ opcodes! {
         Param param<ty>() -> Any, Pinned;
         /// Calls `callee` under the signature. The instruction's value is the first result, if there is one.
         Call call<ty>(callee: Address [args]; signature: SigId) -> Any, Writes;
+        /// As `call`, in a block that ends in `catch`. If the callee unwinds, the results are poison.
+        TryCall try_call<ty>(callee: Address [args]; signature: SigId) -> Any, Writes;
         /// A further result of a call, counted from 1. These follow their call directly, in order.
         Result result<ty>(call: Any; index: Number) -> Any, Pinned;
         /// A vector made of one scalar for each lane.
@@ -262,6 +266,10 @@ opcodes! {
         Switch switch(value: Index [cases]) -> Void, Ends;
         /// Returns the operands.
         Ret ret([results]) -> Void, Ends;
+        /// Frees this function's frame, and then calls `callee` in its place.
+        TailCall tail_call(callee: Address [args]; signature: SigId) -> Void, Ends;
+        /// Follows the first edge if the block's `try_call` returned, and else that of the exception's type.
+        Catch catch(personality: Address [types]; otherwise: Otherwise) -> Void, Ends;
     }
 
     generated {
@@ -418,6 +426,8 @@ opcodes! {
 
         /// `a` if `cond` is true, else `b`. The condition is an `i1`, or a mask that picks lane by lane.
         Select select(cond: Int, a: Any, b: Second) -> Second, Pure, [FAST];
+        /// As `select`, for scalars. It never becomes a branch, and no earlier branch is trusted to decide it.
+        SelectBranchless select_branchless(cond: Bool, a: Scalar, b: Second) -> Second, Pure;
         /// `a`, or arbitrary but fixed bits if it is poison.
         Freeze freeze(a: Any) -> First, Pure;
         /// A vector with `a` in every lane.
@@ -495,6 +505,17 @@ opcodes! {
         /// `a`, which the optimiser must compute and can't see through. A pointer's object is exposed.
         Opaque opaque(a: Any) -> First, Writes;
 
+        /// The exception that a `catch` has just taken. It is poison once another call has been made.
+        Exception exception() -> Address, Writes;
+        /// Stores null in the 8-byte stack slot at `address`, and puts that slot in the stack maps of calls.
+        Root root(address: Address) -> Void, Writes;
+        /// The value in a pinned register, counted from 0.
+        GetPinned get_pinned(; register: Number) -> Address, Writes;
+        /// Sets a pinned register, for this function's callers too.
+        SetPinned set_pinned(value: Address; register: Number) -> Void, Writes;
+        /// Traps if this function's frame reaches below `limit`.
+        CheckStack check_stack(limit: Address) -> Void, Writes;
+
         /// Traps if `cond` is true.
         TrapIf trap_if(cond: Bool; code: TrapCode) -> Void, Writes;
         /// Traps, ending the block.
@@ -514,6 +535,8 @@ opcodes! {
         CallRoutine call_routine<ty>([args]; routine: Routine) -> Any, Writes;
         /// The address of read-only memory that holds these `i32` constants.
         ConstantTable constant_table([words]) -> Address, Pure;
+        /// Follows the second edge if the block's `try_call` unwound.
+        Landing landing() -> Void, Ends;
         /// Follows the edge whose number is the `i32` constant at `index`, which is in range.
         JumpTable jump_table(index: Size [edges]) -> Void, Ends;
     }
@@ -559,6 +582,12 @@ impl Opcode {
     #[inline]
     pub const fn allowed_flags(self) -> Flags {
         SUMMARIES[self as usize].2
+    }
+
+    /// Whether the operands are a callee and its arguments.
+    #[inline]
+    pub const fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::TryCall | Self::TailCall)
     }
 
     /// Whether the operands are in the function's pool, and not in the instruction.

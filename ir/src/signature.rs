@@ -12,6 +12,10 @@ named_enum! {
         SystemV "system_v",
         /// That of Windows, on any x86-64 target.
         Windows "windows",
+        /// As C's, with room on the stack for tail calls between functions that take different arguments.
+        Tail "tail",
+        /// As C's, but nearly every register outlives the call. It suits a slow path that is rarely called.
+        PreserveAll "preserve_all",
     }
 }
 

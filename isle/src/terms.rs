@@ -79,7 +79,7 @@ pub(crate) fn of_opcodes(builds_ir: bool) -> String {
     for (name, _) in Flags::all().iter_names() {
         writeln!(text, "(extern const ${name} Flags)").unwrap();
     }
-    for &op in Opcode::ALL.iter().filter(|&&op| op != Opcode::Const) {
+    for &op in Opcode::ALL.iter().filter(|&&op| !matches!(op, Opcode::Const | Opcode::Catch)) {
         declare_opcode(&mut text, op, builds_ir);
     }
     text

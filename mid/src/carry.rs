@@ -129,7 +129,7 @@ impl CarryLoads {
                         let address = function.add(Inst::new(Opcode::Ptradd, Type::PTR, &[base, offset]));
                         let reload =
                             function.add(Inst::new(inst.op, inst.ty, &[address]).with_imm(inst.imm::<Mem>()));
-                        function.set_loc(reload, function.loc(load));
+                        function.set_origin(reload, function.origin(load));
                         self.reloads.extend([(pred.edge, address), (pred.edge, reload)]);
                         reload
                     }
@@ -234,7 +234,7 @@ impl Search<'_> {
         let place = Location { base, ..self.place };
         for &value in insts.iter().rev() {
             let inst = &function[value];
-            if self.budget == 0 || value == base || inst.op == Opcode::Call {
+            if self.budget == 0 || value == base || inst.op.is_call() {
                 return Found::Obstacle;
             }
             self.budget -= 1;

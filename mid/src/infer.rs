@@ -1,7 +1,8 @@
 //! Brings in what has been [inferred](crate::Inferred) about the module.
 //!
 //! Later passes see the callees' effects and the data that is never written. Here, a parameter that
-//! always gets one constant becomes it, and a block ends at a call that never returns.
+//! always gets one constant becomes it, a call that never unwinds stops catching, and a block ends at a
+//! call that never returns.
 
 use windlass_ir::ssa::Substitution;
 use windlass_ir::{Block, FunctionAttrs, Inst, Opcode, SourceLoc, Type, Value};
@@ -15,7 +16,11 @@ pub(crate) fn run(job: &mut Job<'_, '_>) -> Preserved {
         return Preserved::All;
     };
     let specialised = Preserved::ControlFlow.if_changed(specialise(job, inferred.arguments(symbol)));
-    let cuts = job.function.blocks().filter(|&block| end_at_last_call(job, block)).count();
+    let cuts = job
+        .function
+        .blocks()
+        .filter(|&block| stop_catching(job, block) | end_at_last_call(job, block))
+        .count();
     specialised.min(Preserved::Nothing.if_changed(cuts > 0))
 }
 
@@ -37,7 +42,22 @@ fn specialise(job: &mut Job<'_, '_>, arguments: &[Argument]) -> bool {
     changed
 }
 
-/// What follows such a call moves to a block that nothing leads to.
+fn stop_catching(job: &mut Job<'_, '_>, block: Block) -> bool {
+    let (program, function) = (job.program, &mut *job.function);
+    if function[function.terminator(block)].op != Opcode::Catch {
+        return false;
+    }
+    let never_unwinds = |&value: &Value| {
+        function[value].op == Opcode::TryCall
+            && program.promises(function, value).attrs.contains(FunctionAttrs::NOUNWIND)
+    };
+    let Some(call) = function.insts(block).iter().copied().rfind(never_unwinds) else { return false };
+    function[call].op = Opcode::Call;
+    function.set_jump(block, function.edges(block)[0]);
+    true
+}
+
+/// What follows a call that never returns moves to a block that nothing leads to.
 fn end_at_last_call(job: &mut Job<'_, '_>, block: Block) -> bool {
     let (program, function) = (job.program, &mut *job.function);
     let never_returns = |&value: &Value| {

@@ -22,6 +22,7 @@ mod egraph;
 mod flow;
 mod infer;
 mod inline;
+mod nans;
 mod observer;
 mod pipeline;
 mod printers;

@@ -227,7 +227,7 @@ impl Reassociate {
 
     /// Appends a chain that computes a tree, and gives its result.
     fn rebuild(&mut self, function: &mut Function, tree: &Tree) -> Value {
-        let (op, ty, loc) = (tree.op, function.ty(tree.root), function.loc(tree.root));
+        let (op, ty, origin) = (tree.op, function.ty(tree.root), function.origin(tree.root));
         self.stack.clear();
         for &leaf in &self.leaves[tree.leaves.range()] {
             let gone = self.stack.last().map_or(0, |&last| cancelled(op, last, leaf));
@@ -242,7 +242,7 @@ impl Reassociate {
             };
             let value = fold(function, &inst).unwrap_or_else(|| {
                 let value = function.add(inst.with_flags(tree.flags));
-                function.set_loc(value, loc);
+                function.set_origin(value, origin);
                 self.insts.push(value);
                 value
             });

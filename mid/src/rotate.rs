@@ -5,9 +5,10 @@
 //! A function that leaves by the guard may also need no frame. The header's values now have two
 //! definitions, which [repair](crate::repair) joins.
 
+use rustc_hash::FxHashMap;
 use windlass_ir::analysis::Loop;
 use windlass_ir::ssa::Substitution;
-use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Type, Value};
+use windlass_ir::{Binding, Block, Content, Edge, Function, Inst, Opcode, Origin, Span, Type, Value};
 
 use crate::flow::Flow;
 use crate::pipeline::Job;
@@ -17,6 +18,8 @@ use crate::{Outcome, Preserved};
 /// The most instructions and parameters in a header that is copied.
 const MAX_INSTS: usize = 12;
 const MAX_PARAMS: usize = 24;
+/// The most blocks of a loop in which a debugger still finds the variables that it changes.
+const MAX_REBOUND: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Rotate {
@@ -46,6 +49,33 @@ fn way_in(function: &Function, flow: &Flow, this: Loop) -> Option<usize> {
     is_fit.then_some(index)
 }
 
+/// In a body, a variable that had one of the header's values now has the parameter that the value is passed to.
+fn rebind_variables(function: &mut Function, bodies: &[(u32, Vec<Block>)]) {
+    let mut by_value = FxHashMap::<Value, Vec<(u32, u32)>>::default();
+    for (number, binding) in (1..).zip(function.history().iter().flat_map(|history| &history.bindings)) {
+        if let (Content::Value(value), false) = (binding.content, bodies.is_empty()) {
+            by_value.entry(value).or_default().push((number, binding.tracked));
+        }
+    }
+    for (edge, blocks) in bodies {
+        let (edge, mut changes) = (*function.edge(*edge), Vec::new());
+        for (&param, arg) in function.params(edge.target).iter().zip(function.list(edge.args)) {
+            changes.extend(by_value.get(arg).into_iter().flatten().map(|&bound| (bound, param)));
+        }
+        let mut rebound = FxHashMap::default();
+        for value in blocks.iter().flat_map(|&block| function.insts(block)).copied().collect::<Vec<_>>() {
+            let (origin, bindings) = (function.origin(value), &mut function.history_mut().bindings);
+            let binding = *rebound.entry(origin.binding).or_insert_with(|| {
+                changes.iter().fold(origin.binding, |parent, &((replaces, tracked), param)| {
+                    bindings.push(Binding { parent, tracked, content: Content::Value(param), replaces });
+                    bindings.len() as u32
+                })
+            });
+            function.set_origin(value, Origin { binding, ..origin });
+        }
+    }
+}
+
 impl Rotate {
     pub(crate) fn run(&mut self, job: &mut Job<'_, '_>) -> Preserved {
         job.flow.need_loops(job.function);
@@ -68,12 +98,27 @@ impl Rotate {
             job.watch.remark(Outcome::Done, loc, format_args!("a loop now tests at its bottom"));
         }
         (0..self.rotated.len()).for_each(|index| self.fill_guard(function, flow, self.rotated[index]));
+        let bodies = self.bodies(function, flow);
         flow.invalidate();
         flow.need_cfg(function);
         self.substitution.clear();
         self.repair.finish(function, flow, &mut self.substitution);
+        rebind_variables(function, &bodies);
         self.substitution.apply(function);
         Preserved::ControlFlow
+    }
+
+    /// For each loop, the number of the edge into its body and the body's blocks, if the source's variables are followed.
+    fn bodies(&self, function: &Function, flow: &Flow) -> Vec<(u32, Vec<Block>)> {
+        let has_bindings = function.history().is_some_and(|history| !history.bindings.is_empty());
+        let body = |&(header, _, inward): &(Block, Block, usize)| {
+            let blocks = &flow.loops.order()[flow.loops[flow.loops.innermost(header)].blocks.range()];
+            (
+                function.edge_span(header).start + inward as u32,
+                blocks[1..].iter().take(MAX_REBOUND).copied().collect(),
+            )
+        };
+        self.rotated.iter().filter(|_| has_bindings).map(body).collect()
     }
 
     fn fill_guard(
@@ -111,7 +156,7 @@ impl Rotate {
             let mut inst = function[*value];
             inst.args_mut().iter_mut().for_each(|operand| *operand = self.copy_of(*operand));
             let copy = function.add(inst);
-            function.set_loc(copy, function.loc(*value));
+            function.set_origin(copy, function.origin(*value));
             self.copies.push((std::mem::replace(value, copy), copy));
         }
         values

@@ -11,7 +11,8 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 use windlass_ir::{
-    AliasClass, Definition, Function, ImmKind, Mem, Module, Opcode, SigId, Symbol, SymbolInfo, Table,
+    AliasClass, Definition, Function, ImmKind, Mem, Module, Opcode, SigId, SourceLoc, Symbol, SymbolInfo,
+    Table,
 };
 
 use windlass_mid::{Argument, Inferred, ModuleOptimiser};
@@ -59,6 +60,8 @@ pub(crate) struct Digests {
     signatures: Table<SigId, Digest>,
     symbols: Table<Symbol, Digest>,
     classes: Table<AliasClass, Digest>,
+    /// For each location of the debug info, the call that the front end has inlined it for.
+    copies: Vec<SourceLoc>,
     /// The keys of the functions that others may inline.
     inlined: Table<Symbol, Digest>,
 }
@@ -77,6 +80,10 @@ impl Digests {
             remarks: _,
             frame_pointer,
             no_red_zone,
+            debug_info,
+            no_unwind_tables: _,
+            pinned_registers,
+            canonical_nans: _,
             listing: _,
             threads: _,
             time_passes: _,
@@ -94,6 +101,8 @@ impl Digests {
             passes,
             frame_pointer,
             no_red_zone,
+            debug_info,
+            pinned_registers,
             fuel,
         ));
         let (mut signatures, mut symbols) = (Table::default(), Table::default());
@@ -104,8 +113,14 @@ impl Digests {
         if mid_end.is_some() {
             add_contents(module, inferred, &mut symbols);
         }
-        let mut digests =
-            Self { settings, signatures, symbols, classes: classes(module), inlined: Table::default() };
+        let mut digests = Self {
+            settings,
+            copies: copies(module),
+            signatures,
+            symbols,
+            classes: classes(module),
+            inlined: Table::default(),
+        };
         if let Some(graph) = mid_end.and_then(ModuleOptimiser::graph) {
             digests.inlined.reset(module.symbols().len(), Digest::default());
             for &symbol in graph.bottom_up().iter().filter(|&&symbol| graph.is_candidate(symbol)) {
@@ -164,8 +179,21 @@ impl Digests {
                 .for_each(|edge| (edge.target, edge.weight, function.list(edge.args)).hash(out));
         }
         function.slots.iter().for_each(|slot| (slot.size, slot.align).hash(out));
+        (function.origins(), function.history()).hash(out);
+        if let Some(history) = function.history() {
+            history.inlinings.iter().for_each(|call| self.symbols[call.callee].hash(out));
+            history
+                .assignments
+                .iter()
+                .for_each(|assignment| self.copies.get(assignment.loc.0 as usize).hash(out));
+        }
         CacheKey(blake3::hash(&out.0))
     }
+}
+
+fn copies(module: &Module) -> Vec<SourceLoc> {
+    let locations = (1..).map_while(|number| module.debug().location(SourceLoc(number)));
+    [SourceLoc::default()].into_iter().chain(locations.map(|location| location.inlined_at)).collect()
 }
 
 /// Classes with one parent and one name are told apart by their order.

@@ -1,9 +1,11 @@
 //! Object files, written through the `object` crate.
 
 mod relocation;
+mod tables;
 
 use object::write::{
-    Comdat, MachOBuildVersion, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection,
+    Comdat, ComdatId, MachOBuildVersion, Object, Relocation, SectionId, StandardSection, SymbolId,
+    SymbolSection,
 };
 use object::{
     Architecture, BinaryFormat, ComdatKind, Endianness, RelocationEncoding, RelocationFlags, RelocationKind,
@@ -49,7 +51,8 @@ struct Writer<'a> {
     ids: Table<Symbol, Option<SymbolId>>,
     /// By name and part.
     named_sections: FxHashMap<(String, u32), SectionId>,
-    /// COFF's linkers make no table of addresses, so the object has the entries itself.
+    comdats: FxHashMap<Symbol, ComdatId>,
+    /// Entries with the addresses of symbols, for what can't use the linker's. COFF's linkers make none.
     own_entries: FxHashMap<Symbol, Place>,
 }
 
@@ -65,6 +68,10 @@ pub(crate) fn write(compiled: &Compiled<'_>) -> Result<Vec<u8>> {
     }
     compiled.data().try_for_each(|(symbol, data)| writer.relocate_data(symbol, data))?;
     compiled.list_entries().iter().try_for_each(|entry| writer.add_list_entry(entry))?;
+    writer.add_unwind_tables()?;
+    if compiled.has_debug_info {
+        writer.add_debug_info()?;
+    }
     let sections = writer.named_sections.len();
     if writer.format == ObjectFormat::Coff && sections > COFF_SECTION_LIMIT {
         let cause = format!(
@@ -90,7 +97,7 @@ impl<'a> Writer<'a> {
             ObjectFormat::MachO => BinaryFormat::MachO,
             ObjectFormat::Coff => BinaryFormat::Coff,
         };
-        let (places, ids, named_sections, own_entries) = Default::default();
+        let (places, ids, named_sections, comdats, own_entries) = Default::default();
         let object = Object::new(binary_format, architecture, Endianness::Little);
         let names = OutputNames::new(compiled);
         let mut writer = Self {
@@ -103,6 +110,7 @@ impl<'a> Writer<'a> {
             places,
             ids,
             named_sections,
+            comdats,
             own_entries,
         };
         writer.places.reset(module.symbols().len(), None);
@@ -176,8 +184,9 @@ impl<'a> Writer<'a> {
         if self.placement.section(symbol).is_some_and(|section| section.is_comdat) {
             // COFF takes the first symbol after the section's own as the key.
             self.object.section_symbol(place.section);
-            let symbol = self.id(symbol);
-            self.object.add_comdat(Comdat { kind: ComdatKind::Any, symbol, sections: vec![place.section] });
+            let comdat =
+                Comdat { kind: ComdatKind::Any, symbol: self.id(symbol), sections: vec![place.section] };
+            self.comdats.insert(symbol, self.object.add_comdat(comdat));
         }
         let id = self.id(symbol);
         self.object.set_symbol_data(id, place.section, place.offset, size);

@@ -62,9 +62,14 @@ impl Compiled<'_> {
         let from_data = self
             .data()
             .flat_map(|(place, data)| data.relocs.iter().map(move |reloc| (place, (reloc.symbol, false))));
+        let from_tables = self.functions.iter().flat_map(|(place, code)| {
+            crate::unwind::symbols_named(code).map(|target| (*place, (target, false)))
+        });
         let from_lists =
             self.list_entries().into_iter().map(|entry| (entry.function, (entry.function, false)));
-        for (place, (target, as_thread_local)) in from_code.chain(from_data).chain(from_lists) {
+        for (place, (target, as_thread_local)) in
+            from_code.chain(from_data).chain(from_tables).chain(from_lists)
+        {
             let info = &module[target];
             if info.linkage == Linkage::Local && !module.is_emitted(target) {
                 return fail(ErrorKind::Link, place, format!("`{}` is local, but isn't defined", info.name));

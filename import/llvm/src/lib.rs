@@ -19,6 +19,7 @@ mod arrays;
 mod attributes;
 mod body;
 mod data;
+mod debug;
 mod intrinsics;
 mod lexer;
 mod literal;
@@ -45,6 +46,7 @@ struct Unit<'a> {
     types: Types<'a>,
     groups: AttributeGroups,
     metadata: Metadata<'a>,
+    imported: debug::Imported<'a>,
     globals: Globals<'a>,
     is_aarch64: bool,
 }
@@ -57,10 +59,12 @@ pub fn parse(text: &str) -> Result<Module> {
         types: Types::new(text, outline.types),
         groups: AttributeGroups::read(&outline.attribute_groups)?,
         metadata: Metadata::new(text, outline.metadata),
+        imported: debug::Imported::default(),
         globals: Globals::default(),
         is_aarch64: outline.triple.starts_with("aarch64") || outline.triple.starts_with("arm64"),
     };
     let mut module = Module::new();
+    unit.debug(&mut module).start();
     let pending = unit.declare_all(&mut module, &outline.symbols)?;
     data::define_variables(&mut unit, &mut module, &pending.variables)?;
     let mut scratch = body::Scratch::default();

@@ -1,12 +1,12 @@
-//! The metadata that Windlass keeps: type-based alias classes, branch weights and source lines.
+//! The metadata that Windlass keeps: type-based alias classes, branch weights and [debug info](crate::debug).
 //!
 //! All of it is optional, so a node in a form that isn't understood says nothing.
 
 use smallvec::SmallVec;
-use windlass_ir::{AliasClass, Module, Result, SourceLoc};
+use windlass_ir::{AliasClass, Module, Result};
 
 use crate::MAX_DEPTH;
-use crate::lexer::{Kind, Lexer, line_end};
+use crate::lexer::{Kind, Lexer};
 use crate::names::{Name, Names};
 
 /// The nodes that are attached to an instruction.
@@ -47,7 +47,7 @@ enum Item<'a> {
 pub struct Metadata<'a> {
     text: &'a str,
     nodes: Names<'a, usize>,
-    has_debug_info: bool,
+    pub has_debug_info: bool,
     /// The class of each access tag and type node seen so far, or `None` if it is outside the tree.
     classes: Names<'a, Option<AliasClass>>,
     /// Types under different roots may alias each other, so only one root's tree can become classes.
@@ -60,7 +60,7 @@ impl<'a> Metadata<'a> {
         Self { text, nodes, has_debug_info, classes: Names::new(text.len()), root: None }
     }
 
-    fn open(&self, node: Name<'a>) -> Option<Lexer<'a>> {
+    pub fn open(&self, node: Name<'a>) -> Option<Lexer<'a>> {
         let mut lex = Lexer::at(self.text, self.nodes.get(node)?);
         lex.eat_word("distinct");
         Some(lex)
@@ -130,19 +130,25 @@ impl<'a> Metadata<'a> {
             .filter(|weights| weights.len() == edges)
     }
 
-    /// The source line of the instruction that starts at `offset`. Its `!dbg` comes last, but the
-    /// builder needs it first, so this looks ahead along the line.
-    #[inline]
-    pub fn source_line(&self, offset: usize) -> Option<SourceLoc> {
-        const LOOKAHEAD: usize = 2048;
-        if !self.has_debug_info {
-            return None;
+    /// The location of the instruction that starts at `offset`. Its `!dbg` comes last, but the builder
+    /// needs it first, so this looks ahead along the line, and along those that plainly continue it.
+    pub fn location_at(&self, offset: usize) -> Option<Name<'a>> {
+        const LOOKAHEAD: usize = 1 << 14;
+        let ahead = &self.text[offset..self.text.floor_char_boundary(offset + LOOKAHEAD)];
+        let (mut start, is_switch) = (offset, ahead.starts_with("switch "));
+        for line in ahead.split_inclusive('\n') {
+            let is_continued = ["to ", "cleanup", "catch ", "filter "]
+                .iter()
+                .any(|word| line.trim_start().starts_with(word));
+            if start != offset && !is_continued && !is_switch {
+                break;
+            } else if let Some(found) = line.rfind("!dbg ") {
+                return Some(Lexer::at(self.text, start + found).peek().name());
+            } else if is_switch && line.trim_start().starts_with(']') {
+                break;
+            }
+            start += line.len();
         }
-        let ahead = &self.text.as_bytes()[offset..self.text.len().min(offset + LOOKAHEAD)];
-        let line = &ahead[..line_end(ahead, 0)];
-        let found = memchr::memchr_iter(b'!', line).find(|&at| line[at..].starts_with(b"!dbg "))?;
-        let location = self.open(Lexer::at(self.text, offset + found).peek().name())?;
-        let mut field = location.peek().peek();
-        (field.take_label()? == "line").then(|| field.text.parse().ok().map(SourceLoc))?
+        None
     }
 }

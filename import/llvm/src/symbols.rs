@@ -73,6 +73,8 @@ pub struct Function<'a> {
     pub params: Vec<(Name<'a>, Ty)>,
     /// The number that names the entry block if it has no label.
     pub entry_number: u32,
+    /// On the name of its personality routine.
+    pub personality: Option<Lexer<'a>>,
     /// On the opening brace, with nothing after the closing one.
     pub body: Lexer<'a>,
 }
@@ -216,6 +218,7 @@ impl<'a> Unit<'a> {
         }
         let symbol = self.declare(module, &name, info)?;
         if !is_import {
+            self.describe(module, symbol, initialiser);
             pending.variables.push(Variable { symbol, ty, align, writable, initialiser });
         }
         Ok(())
@@ -283,8 +286,9 @@ impl<'a> Unit<'a> {
         }
         let (mut signature, params) = self.signature(&mut lex, result, result_attrs)?;
         signature.conv = conv;
+        let (suffix, mut personality) = (lex, None);
         Promises { attrs: signature.attrs, memory: signature.memory } =
-            self.function_suffix(&mut lex, &mut info)?;
+            self.function_suffix(&mut lex, &mut info, &mut personality)?;
         if info.linkage != Linkage::Local && SETJMP_FAMILY.contains(&name.text.trim_start_matches('_')) {
             signature.attrs |= FunctionAttrs::RETURNS_TWICE;
         }
@@ -294,7 +298,8 @@ impl<'a> Unit<'a> {
             (true, true) => {
                 let entry_number = params.iter().rev().find_map(|param| number_after(param.0)).unwrap_or(0);
                 self.globals.with_bodies.insert(symbol);
-                pending.functions.push(Function { symbol, params, entry_number, body: lex });
+                self.describe(module, symbol, suffix.until(lex.start));
+                pending.functions.push(Function { symbol, params, entry_number, personality, body: lex });
                 Ok(())
             }
             (true, false) => Err(lex.expected("the function's body")),
@@ -304,11 +309,18 @@ impl<'a> Unit<'a> {
     }
 
     /// Takes what comes between a function's parameters and its body.
-    fn function_suffix(&self, lex: &mut Lexer<'a>, info: &mut SymbolInfo) -> Result<Promises> {
+    fn function_suffix(
+        &self,
+        lex: &mut Lexer<'a>,
+        info: &mut SymbolInfo,
+        personality: &mut Option<Lexer<'a>>,
+    ) -> Result<Promises> {
         let (mut promises, mut align) = (Promises::default(), 0);
         while lex.kind != Kind::End && !lex.is(b'{') {
             if let word @ ("prefix" | "prologue" | "gc" | "addrspace") = lex.word() {
                 return Err(lex.unsupported(format_args!("`{word}` on a function")));
+            } else if lex.word() == "personality" {
+                *personality = Some(lex.peek().peek());
             }
             if !take_placement(lex, info, &mut align)? && !self.groups.take(lex, &mut promises)? {
                 lex.skip()?;

@@ -18,8 +18,7 @@ fn statement_refused(statement: &str, kind: ErrorKind, cause: &str) {
 #[test]
 fn constructs_without_a_mapping() {
     statement_refused(r#"call void asm "nop", ""()"#, Unsupported, "inline assembly");
-    statement_refused("invoke void %p() to label %a unwind label %b", Unsupported, "invoke");
-    statement_refused("musttail call void %p()", Unsupported, "musttail");
+    statement_refused("%c = cleanuppad within none []", Unsupported, "cleanuppad");
     statement_refused("call preserve_mostcc void %p()", Unsupported, "preserve_mostcc");
     statement_refused("call void %p(ptr nest %p)", Unsupported, "nest");
     statement_refused("%y = call i64 @llvm.x86.rdtsc()", Unsupported, "llvm.x86.rdtsc");

@@ -78,9 +78,10 @@ impl Frequencies {
                         .call_attrs(function, value)
                         .intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN)
             };
-            self.cold[block] = function[function.terminator(block)].op != Opcode::Ret
-                && function.edges(block).iter().all(|edge| self.cold[edge.target])
-                || function.insts(block).iter().any(calls_cold);
+            self.cold[block] =
+                !matches!(function[function.terminator(block)].op, Opcode::Ret | Opcode::TailCall)
+                    && function.edges(block).iter().all(|edge| self.cold[edge.target])
+                    || function.insts(block).iter().any(calls_cold);
         }
     }
 
@@ -104,6 +105,10 @@ impl Frequencies {
             }
             if let Some(unlikely) = special_case_edge(function, block) {
                 shares[unlikely] *= SPECIAL_CASE_ODDS;
+            } else if matches!(function[function.terminator(block)].op, Opcode::Catch | Opcode::Landing) {
+                // Even a call that never returns is seldom left by unwinding, as the program sees time.
+                shares.fill(COLD_ODDS);
+                shares[0] = 1.0;
             }
         }
         let scale = self.blocks[block] / shares.iter().sum::<f32>();

@@ -3,19 +3,20 @@
 //! Instructions are logged with their blocks as they come, in any order of blocks, and sorted into
 //! the function's lists when it finishes.
 
+mod calls;
+mod debug;
 mod lists;
 mod structured;
 mod variables;
 
+pub use calls::Catches;
 pub use structured::LoopTargets;
 
 use std::cell::Cell;
 
-use smallvec::SmallVec;
-
 use crate::{
-    Block, Edge, Effect, EntityRef, Error, Flags, Function, Immediate, Inst, Module, Opcode, Result, SigId,
-    Slot, SourceLoc, StackSlot, Symbol, Table, Type, Value, Verifier, limits,
+    Block, Edge, Effect, EntityRef, Error, Flags, Function, Inst, Module, Opcode, Result, SigId, Slot,
+    SourceLoc, StackSlot, Symbol, Table, Type, Value, Verifier, limits,
 };
 
 /// A function with more values than this takes the builder's memory with it, which saves a copy.
@@ -29,6 +30,7 @@ struct Scratch {
     params: lists::Log,
     ended: Table<Block, bool>,
     variables: variables::Variables,
+    described: debug::Described,
     verifier: Verifier,
 }
 
@@ -60,6 +62,7 @@ impl<'m> FunctionBuilder<'m> {
         state.params.clear();
         state.ended.clear();
         state.variables.ssa.clear();
+        state.described.clear();
         let (flags, loc) = Default::default();
         let mut builder = Self { module, symbol, state, current: Block::ENTRY, flags, loc, error: None };
         builder.block();
@@ -75,12 +78,13 @@ impl<'m> FunctionBuilder<'m> {
         if let Some(error) = self.error.take() {
             return Err(error.in_symbol(&self.module[self.symbol].name));
         }
-        let Scratch { function, placed, params, ended, variables, verifier } = &mut *self.state;
+        let Scratch { function, placed, params, ended, variables, described, verifier } = &mut *self.state;
         let in_function = |error: Error| error.in_symbol(&self.module[self.symbol].name);
         limits::check_size(function).map_err(in_function)?;
         params.distribute(function, Function::params_span_mut);
         placed.distribute(function, Function::insts_span_mut);
         end_unused_blocks(function, ended);
+        described.finish(function);
         // Variables change no edge, so they can share the verifier's analyses.
         verifier.analyse(function);
         variables.resolve(function, verifier).map_err(in_function)?;
@@ -251,6 +255,14 @@ impl FunctionBuilder<'_> {
         let slot: Slot = self.state.function.slots.add(StackSlot { size, align });
         self.state.function.slot_addr(slot)
     }
+
+    /// Adds a stack slot for a pointer that a garbage collector may read and change during any call, and gives its
+    /// address. It is null from here until it is stored to.
+    pub fn root_slot(&mut self) -> Value {
+        let address = self.stack_slot(8, 8);
+        self.root(address);
+        address
+    }
 }
 
 /// Instructions that don't come from the opcode table's own methods.
@@ -258,7 +270,7 @@ impl FunctionBuilder<'_> {
     /// Appends an instruction by its opcode, for front ends that are driven by tables.
     ///
     /// `ty` is needed only where the operands don't decide the result type, and `imm` is the
-    /// [word](Immediate::to_word) of the opcode's immediate, or 0.
+    /// [word](crate::Immediate::to_word) of the opcode's immediate, or 0.
     pub fn instruction(&mut self, op: Opcode, ty: Option<Type>, operands: &[Value], imm: u32) -> Value {
         self.append(op, ty, operands, imm)
     }
@@ -310,34 +322,6 @@ impl FunctionBuilder<'_> {
         self.misuse(info.name, cause)
     }
 
-    /// Calls a declared function, and gives its results.
-    pub fn call(&mut self, callee: Symbol, args: &[Value]) -> SmallVec<Value, 2> {
-        match self.module.symbol(callee).map(|info| info.signature.ok_or_else(|| info.name.clone())) {
-            Ok(Ok(signature)) => {
-                let address = self.symbol_addr(callee);
-                self.call_indirect(signature, address, args)
-            }
-            Ok(Err(name)) => [self.misuse("call", format!("`{name}` is data, not a function"))][..].into(),
-            Err(error) => [self.misuse("call", error.cause().to_owned())][..].into(),
-        }
-    }
-
-    /// Calls an address under an [interned](Module::intern_signature) signature, and gives the results.
-    pub fn call_indirect(&mut self, signature: SigId, callee: Value, args: &[Value]) -> SmallVec<Value, 2> {
-        if signature.index() >= self.module.signature_count() {
-            return [self.misuse("call", format!("{signature} is from another module"))][..].into();
-        }
-        let types: SmallVec<Type, 4> = self.module[signature].results.iter().map(|r| r.ty).collect();
-        let operands: SmallVec<Value, 8> = std::iter::once(callee).chain(args.iter().copied()).collect();
-        let first = types.first().copied().unwrap_or(Type::VOID);
-        let call = self.instruction(Opcode::Call, Some(first), &operands, signature.to_word());
-        let result = |(index, ty)| match index {
-            0 => call,
-            _ => self.instruction(Opcode::Result, Some(ty), &[call], index),
-        };
-        (0..).zip(types).map(result).collect()
-    }
-
     /// A vector made of these scalars.
     pub fn vector(&mut self, lanes: &[Value]) -> Value {
         let lane = lanes.first().map_or(Type::VOID, |&value| self.type_of(value));
@@ -364,7 +348,7 @@ impl FunctionBuilder<'_> {
 
     /// Goes to `target`, ending the block.
     pub fn jump(&mut self, target: Block, args: &[Value]) {
-        self.branch(Opcode::Jump, &[], [(target, args)]);
+        self.branch(Opcode::Jump, &[], 0, [(target, args)]);
     }
 
     /// Goes to `then` if `cond` is true and to `otherwise` if not, ending the block.
@@ -376,7 +360,7 @@ impl FunctionBuilder<'_> {
         otherwise: Block,
         otherwise_args: &[Value],
     ) {
-        self.branch(Opcode::Br, &[cond], [(then, then_args), (otherwise, otherwise_args)]);
+        self.branch(Opcode::Br, &[cond], 0, [(then, then_args), (otherwise, otherwise_args)]);
     }
 
     /// Goes to the block of the case that equals `value`, or to `default`, ending the block.
@@ -398,7 +382,7 @@ impl FunctionBuilder<'_> {
         operands.extend(cases.iter().map(|case| self.constant(ty, case.0 as u128)));
         let targets =
             std::iter::once((default, default_args)).chain(cases.iter().map(|case| (case.1, case.2)));
-        self.branch(Opcode::Switch, &operands, targets);
+        self.branch(Opcode::Switch, &operands, 0, targets);
     }
 
     /// Says how often each edge of the current block's terminator is taken; a switch's default comes first.
@@ -417,9 +401,10 @@ impl FunctionBuilder<'_> {
         &mut self,
         op: Opcode,
         operands: &[Value],
+        imm: u32,
         targets: impl IntoIterator<Item = (Block, &'a [Value])>,
     ) {
-        self.append(op, None, operands, 0);
+        self.append(op, None, operands, imm);
         let first = self.state.function.edge_count();
         for (target, args) in targets {
             if self.has_block(op.name(), target) && target == Block::ENTRY {

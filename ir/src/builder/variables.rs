@@ -41,7 +41,8 @@ impl FunctionBuilder<'_> {
     pub fn set(&mut self, variable: Variable, value: Value) {
         match self.state.variables.ssa.type_of(variable) {
             Some(ty) if ty == self.type_of(value) && !self.is_terminated() => {
-                self.state.variables.ssa.set(self.current, variable, value)
+                self.state.variables.ssa.set(self.current, variable, value);
+                self.note_value(variable, value);
             }
             ty => self.bad_assignment(variable, ty, value),
         }
@@ -64,9 +65,9 @@ impl FunctionBuilder<'_> {
             return self.misuse("get", format!("{variable} is from another function"));
         };
         let function = &mut self.state.function;
-        self.state
-            .variables
-            .ssa
-            .get(self.current, variable, || function.add(Inst::new(Opcode::Param, ty, &[])))
+        let stand_in = || function.add(Inst::new(Opcode::Param, ty, &[]));
+        let value = self.state.variables.ssa.get(self.current, variable, stand_in);
+        self.note_value(variable, value);
+        value
     }
 }

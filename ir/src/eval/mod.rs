@@ -52,7 +52,9 @@ pub fn scalar(inst: &Inst, operand_ty: Type, operands: &[Option<u128>]) -> Outco
     let ty = operand_ty.lane();
     let operand = |index: usize| operands.get(index).copied().unwrap_or(Some(0));
     match (inst.op, operand(0), operand(1), operand(2)) {
-        (Opcode::Select, Some(cond), a, b) => select(inst, if cond != 0 { a } else { b }),
+        (Opcode::Select | Opcode::SelectBranchless, Some(cond), a, b) => {
+            select(inst, if cond != 0 { a } else { b })
+        }
         (Opcode::Freeze, a, ..) => Outcome::Bits(a.unwrap_or(0)),
         (Opcode::Bitcast | Opcode::Splat, Some(a), ..) => Outcome::Bits(a),
         (_, Some(a), Some(b), Some(c)) if ty.is_float() || inst.ty.is_float() => {

@@ -170,10 +170,14 @@ impl Function {
             let edges = Span::append(&mut self.edges, spare.edges[lists.edges.range()].iter().copied());
             self.blocks.push(BlockLists { params, insts, edges });
         }
-        for (&new, &loc) in renumbered.iter().zip(spare.locs.iter()).filter(|(new, _)| **new != Value::NONE) {
-            self.set_loc(new, loc);
+        for (&new, &origin) in
+            renumbered.iter().zip(spare.origins.iter()).filter(|(new, _)| **new != Value::NONE)
+        {
+            self.set_origin(new, origin);
         }
         self.renumber_uses(spare, renumbered);
+        self.history = spare.history.take();
+        self.history.iter_mut().for_each(|history| history.carry(spare, |value| renumbered[value]));
     }
 
     /// Rewrites operands and arguments that still refer to `old`, importing constants as they are met.

@@ -4,6 +4,8 @@
 //! module verifies every body that it is given.
 
 mod edit;
+pub(crate) mod history;
+mod tracking;
 
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
@@ -11,6 +13,7 @@ use std::ops::{Index, IndexMut};
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
+use self::history::{History, Origin};
 use crate::{Block, EntityRef, Inst, Opcode, SigId, Slot, Span, Symbol, Table, Type, Value};
 
 /// An edge of the control-flow graph.
@@ -32,10 +35,6 @@ pub struct StackSlot {
     /// The alignment in bytes, a power of two.
     pub align: u32,
 }
-
-/// Where an instruction came from, in the front end's own numbering. 0 is nowhere.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct SourceLoc(pub u32);
 
 #[derive(Clone, Copy, Debug, Default)]
 struct BlockLists {
@@ -61,8 +60,9 @@ pub struct Function {
     /// The high halves of constants that need more than 64 bits.
     high_halves: Vec<u64>,
     constants: HashTable<Value>,
-    /// These two stay empty until something is set.
-    locs: Table<Value, SourceLoc>,
+    /// These three stay empty until something is set.
+    origins: Table<Value, Origin>,
+    history: Option<Box<History>>,
     block_names: Table<Block, Option<std::sync::Arc<str>>>,
 }
 
@@ -76,7 +76,8 @@ impl Function {
         self.edges.clear();
         self.pool.clear();
         self.high_halves.clear();
-        self.locs.clear();
+        self.origins.clear();
+        self.history = None;
         self.block_names.clear();
         // Clearing costs the table's capacity, which one huge function mustn't charge to all later ones.
         if self.constants.capacity() > 256 + 8 * self.constants.len() {
@@ -157,24 +158,6 @@ impl Function {
             Some(span) => &mut self.pool[span.range()],
             None => inst.args_mut(),
         }
-    }
-
-    /// Where an instruction came from.
-    #[inline]
-    pub fn loc(&self, value: Value) -> SourceLoc {
-        self.locs.lookup(value).copied().unwrap_or_default()
-    }
-
-    /// Records where an instruction came from.
-    #[inline]
-    pub fn set_loc(&mut self, value: Value, loc: SourceLoc) {
-        if value.index() >= self.locs.len() {
-            if loc == SourceLoc::default() {
-                return;
-            }
-            self.locs.resize(value.index() + 1, SourceLoc::default());
-        }
-        self.locs[value] = loc;
     }
 }
 
@@ -407,8 +390,19 @@ impl Clone for Function {
 
     /// Copies into memory that is already there, which is how a warm compile gets its working copy.
     fn clone_from(&mut self, source: &Self) {
-        let Self { signature, slots, insts, blocks, edges, pool, high_halves, constants, locs, block_names } =
-            source;
+        let Self {
+            signature,
+            slots,
+            insts,
+            blocks,
+            edges,
+            pool,
+            high_halves,
+            constants,
+            origins,
+            history,
+            block_names,
+        } = source;
         self.signature = *signature;
         self.slots.clone_from(slots);
         self.insts.clone_from(insts);
@@ -417,7 +411,8 @@ impl Clone for Function {
         self.pool.clone_from(pool);
         self.high_halves.clone_from(high_halves);
         self.constants.clone_from(constants);
-        self.locs.clone_from(locs);
+        self.origins.clone_from(origins);
+        self.history.clone_from(history);
         self.block_names.clone_from(block_names);
     }
 }

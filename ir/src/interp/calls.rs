@@ -84,6 +84,7 @@ impl<'m> Interpreter<'m> {
         from_rust: bool,
     ) -> Result<Called, Stop> {
         let address = callee.defined("the callee")? as u64;
+        self.exception = Lane::POISON;
         let no_function = || Stop::undefined(format!("no function is at {address:#x}"));
         let symbol = *self.functions_by_address.get(&address).ok_or_else(no_function)?;
         check_types("argument", &args, &site.params, site.named_params.is_some())?;
@@ -98,6 +99,23 @@ impl<'m> Interpreter<'m> {
             self.plans[symbol].get_or_insert_with(|| Rc::new(Plan::new(symbol, function, &self.addresses)));
         let plan = Rc::clone(plan);
         self.push_frame(plan, site, args, from_rust).map(|()| Called::Moved)
+    }
+
+    /// Makes a tail call. Gives the results if it has returned already, to Rust.
+    pub(super) fn replace_frame(
+        &mut self,
+        callee: Lane,
+        site: &Signature,
+        args: Vec<Val>,
+    ) -> Result<Option<Vec<Val>>, Stop> {
+        let depth = self.frames.len() - 1;
+        let from_rust = self.frames[depth].from_rust;
+        self.pop_frames(depth);
+        match self.start_call(callee, site, args, from_rust)? {
+            Called::Moved => Ok(None),
+            Called::Returned(results) if from_rust => Ok(Some(results)),
+            Called::Returned(results) => self.finish_call(results).map(|()| None),
+        }
     }
 
     fn push_frame(

@@ -10,10 +10,13 @@ use super::value::{Lane, Lanes, regroup};
 use super::varargs::LIST_SIZE;
 use super::{Interpreter, Stop, StopKind, Val};
 use crate::eval::{self, Outcome};
-use crate::{Edge, Effect, Flags, ImmKind, Inst, Mem, Opcode, Ordering, SigId, Type, Value};
+use crate::{Edge, Effect, Flags, ImmKind, Inst, Mem, Opcode, Ordering, SigId, TrapCode, Type, Value};
 
 /// Added to the height of the stack to make a mark, so that none looks like null.
 const MARK_BIAS: u64 = 4096;
+/// As `check_stack` sees it, the stack starts here and each call takes so many bytes.
+const STACK_TOP: u128 = 1 << 47;
+const FRAME_BYTES: u128 = 16;
 
 /// The values of one frame.
 #[derive(Clone, Copy)]
@@ -78,7 +81,13 @@ impl<'m> Interpreter<'m> {
             self.frames[depth].at = at;
             let value = leaving?;
             let (inst, operands) = (&plan.function[value], plan.function.operands(value));
-            if inst.op == Opcode::Call {
+            if inst.op == Opcode::TailCall {
+                let (callee, args) = (self.get(r, operands[0]), self.vals(r, &operands[1..]));
+                match self.replace_frame(callee, &self.module[inst.imm::<SigId>()], args)? {
+                    Some(results) => return Ok(results),
+                    None => continue,
+                }
+            } else if inst.op != Opcode::Ret {
                 let (callee, args) = (self.get(r, operands[0]), self.vals(r, &operands[1..]));
                 if let Called::Returned(results) =
                     self.start_call(callee, &self.module[inst.imm::<SigId>()], args, false)?
@@ -117,7 +126,7 @@ impl<'m> Interpreter<'m> {
             let value = function.insts(at.block)[at.index];
             let (inst, operands) = (&function[value], function.operands(value));
             match inst.op.effect() {
-                _ if matches!(inst.op, Opcode::Call | Opcode::Ret) => return Ok(value),
+                _ if inst.op.is_call() || inst.op == Opcode::Ret => return Ok(value),
                 Effect::Pure | Effect::Partial => self.compute(r, value, inst, operands)?,
                 Effect::Ends => {
                     let edge = &function.edges(at.block)[self.choose_edge(r, inst, operands)?];
@@ -132,9 +141,10 @@ impl<'m> Interpreter<'m> {
         }
     }
 
-    fn choose_edge(&self, r: Registers<'_, 'm>, inst: &Inst, operands: &[Value]) -> Result<usize, Stop> {
+    fn choose_edge(&mut self, r: Registers<'_, 'm>, inst: &Inst, operands: &[Value]) -> Result<usize, Stop> {
         let condition = || self.get(r, operands[0]).defined("the condition");
         match inst.op {
+            Opcode::Catch => Ok(std::mem::take(&mut self.handler)),
             Opcode::Jump => Ok(0),
             Opcode::Br => Ok(usize::from(condition()? == 0)),
             Opcode::Switch => {
@@ -232,7 +242,7 @@ impl<'m> Interpreter<'m> {
             }
             Opcode::Ptradd | Opcode::Splat => a.origin,
             Opcode::Freeze => a.origin.filter(|_| !a.poison),
-            Opcode::Select => {
+            Opcode::Select | Opcode::SelectBranchless => {
                 if a.bits != 0 {
                     b.origin
                 } else {
@@ -390,6 +400,8 @@ impl<'m> Interpreter<'m> {
             Opcode::Alloca => self.push_object(first.defined("the size")? as u64, inst.imm())?,
             Opcode::StackSave => Lane::new(self.stack.len() as u64 + MARK_BIAS),
             Opcode::FrameAddress => self.frame_record()?,
+            Opcode::Exception => self.exception,
+            Opcode::GetPinned => self.pinned[inst.imm::<u32>() as usize],
             Opcode::ReturnAddress => self.return_address(depth),
             Opcode::VaArg | Opcode::Opaque => {
                 let lanes = match inst.op {
@@ -425,6 +437,13 @@ impl<'m> Interpreter<'m> {
                 return Err(Stop::undefined("the assumption is false"));
             }
             Opcode::TrapIf if first.defined("the condition")? != 0 => return Err(Stop::trap(inst.imm())),
+            Opcode::Root => self.memory.store_scalar(Type::PTR, first, Lane::default())?,
+            Opcode::SetPinned => self.pinned[inst.imm::<u32>() as usize] = first,
+            Opcode::CheckStack => {
+                if STACK_TOP - FRAME_BYTES * (depth as u128 + 1) < first.defined("the limit")? {
+                    return Err(Stop::trap(TrapCode::STACK_OVERFLOW));
+                }
+            }
             Opcode::VaStart => self.memory.va_start(first, self.frames[depth].unnamed_args)?,
             Opcode::VaArgAggregate => {
                 let signature = &self.module[inst.imm::<SigId>()];

@@ -25,6 +25,7 @@
 //! There is one thread. A `va_list` is laid out as on x86-64 System V. Imports are found among the
 //! functions given to [`Interpreter::provide`], and then in a model of the common C library:
 //! allocation, strings, `ctype`, formatted output to `stdout` and `stderr`, `qsort`, `setjmp`, `exit` and libm.
+//! `_Unwind_ForcedUnwind` and `_Unwind_Resume` unwind to the next `catch` with a handler for cleanup.
 
 mod access;
 mod calls;
@@ -34,6 +35,7 @@ mod memory;
 mod plan;
 mod stop;
 mod symbols;
+mod unwinding;
 mod value;
 mod varargs;
 
@@ -69,6 +71,10 @@ pub struct Interpreter<'m> {
     /// The objects that the frames own, oldest first.
     stack: Vec<ObjectId>,
     calls_made: u64,
+    pinned: [Lane; crate::limits::PINNED_REGISTERS as usize],
+    /// What has just been caught, and the edge that its `catch` is to take.
+    exception: Lane,
+    handler: usize,
     /// How many calls from Rust are under way: the embedder's, and those that the C library makes back.
     nesting: u32,
     fuel: u64,
@@ -92,6 +98,9 @@ impl<'m> Interpreter<'m> {
             registers: Vec::new(),
             stack: Vec::new(),
             calls_made: 0,
+            pinned: Default::default(),
+            exception: Lane::POISON,
+            handler: 0,
             nesting: 0,
             fuel: u64::MAX,
             max_depth: 100_000,

@@ -70,5 +70,6 @@ impl Substitution {
             self.next[old] = self.find(old);
         }
         function.blocks().for_each(|block| function.replace_uses(block, &self.next));
+        function.replace_in_history(|value| self.step(value));
     }
 }

@@ -14,6 +14,7 @@
 //! # Ok::<(), windlass_ir::Error>(())
 //! ```
 
+mod debug;
 mod lexer;
 mod literal;
 mod parse_body;
@@ -48,7 +49,8 @@ fn implied_type(
             Type::I32
         }
         (_, Some((_, rule))) => rule.exact(first, second)?,
-        (Opcode::Call, None) => signature(SigId(imm))?.params.get(index - 1)?.ty,
+        (Opcode::Catch, None) => Type::PTR,
+        (op, None) if op.is_call() => signature(SigId(imm))?.params.get(index - 1)?.ty,
         (Opcode::Ret, None) => signature(function.signature)?.results.get(index)?.ty,
         (Opcode::Switch, None) => first,
         (Opcode::Vector, None) => ty.lane(),

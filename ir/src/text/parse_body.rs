@@ -7,8 +7,9 @@ use super::lexer::{Cursor, Kind, Token};
 use super::parse_module::Classes;
 use super::resolve::{Draft, DraftBlock, DraftEdge, Operand, Statement};
 use crate::{
-    Block, Effect, Error, Flags, FloatCond, ImmKind, Immediate, Inst, IntCond, Mem, Module, Opcode, Ordering,
-    Result, SigId, SourceLoc, StackSlot, Symbol, TrapCode, Type, Value,
+    Assignment, Block, Content, Effect, Error, Flags, FloatCond, Fragment, ImmKind, Immediate, Inst, IntCond,
+    Mem, Module, Opcode, Ordering, Otherwise, Result, SigId, SourceLoc, StackSlot, Symbol, TrapCode, Type,
+    Value,
 };
 
 /// Reads a body, from after its `{` to after its `}`, and defines `symbol` with it.
@@ -55,6 +56,8 @@ impl<'a> Reader<'a, '_> {
                 && (matches!(next.text, ":" | "(") || next.kind == Kind::String)
             {
                 self.label()?;
+            } else if self.cursor.eat("debug") {
+                self.assignment()?;
             } else {
                 self.line()?;
             }
@@ -182,9 +185,10 @@ impl<'a> Reader<'a, '_> {
                 format!("`{}` has {} results, not {}", statement.inst.op.name(), results.len(), names.len());
             return Err(self.cursor.error(offset, cause));
         }
-        let loc = SourceLoc(if self.cursor.eat("at") { self.cursor.number()? } else { 0 });
+        let loc = self.loc()?;
         let first = self.result(names.first(), statement.inst.ty, loc)?;
         statement.value = first;
+        self.pin_assignments(first);
         self.draft.statements.push(statement);
         for (index, &ty) in results.iter().enumerate().skip(1) {
             let inst = Inst::new(Opcode::Result, ty, &[]).with_imm(index as u32);
@@ -192,6 +196,50 @@ impl<'a> Reader<'a, '_> {
             self.draft.statements.push(Statement { offset, value, inst, operands, edges: Vec::new() });
         }
         Ok(())
+    }
+
+    /// Reads what follows `debug`, as in `var0 (4, 4) = %x at 2`.
+    fn assignment(&mut self) -> Result<()> {
+        let variable = self.cursor.handle()?;
+        let bytes = self.cursor.is("(").then(|| self.cursor.pair(Cursor::number)).transpose()?;
+        let is_in_memory = self.cursor.eat("in");
+        if !is_in_memory {
+            self.cursor.expect("=")?;
+        }
+        let kind = self.cursor.token.kind;
+        let content = match kind {
+            Kind::Word if !is_in_memory && self.cursor.eat("unknown") => Content::Unknown,
+            Kind::Word if !is_in_memory && Type::from_name(self.cursor.token.text).is_none() => {
+                Content::Constant(self.cursor.number()?)
+            }
+            _ => {
+                let operand = self.operand()?;
+                let value = self.draft.value_of(self.cursor, operand, None)?;
+                if is_in_memory { Content::At(value) } else { Content::Value(value) }
+            }
+        };
+        let assignment = Assignment {
+            before: Value::NONE,
+            fragment: Fragment { variable, bytes },
+            content,
+            loc: self.loc()?,
+        };
+        self.draft.function.history_mut().assignments.push(assignment);
+        Ok(())
+    }
+
+    fn loc(&mut self) -> Result<SourceLoc> {
+        Ok(SourceLoc(if self.cursor.eat("at") { self.cursor.number()? } else { 0 }))
+    }
+
+    /// Pins the assignments that have just been read to the instruction after them.
+    fn pin_assignments(&mut self, before: Value) {
+        if self.draft.function.history().is_some() {
+            let latest = self.draft.function.history_mut().assignments.iter_mut().rev();
+            latest
+                .take_while(|assignment| assignment.before == Value::NONE)
+                .for_each(|assignment| assignment.before = before);
+        }
     }
 
     fn result(&mut self, name: Option<&Token<'a>>, ty: Type, loc: SourceLoc) -> Result<Value> {
@@ -208,17 +256,22 @@ impl<'a> Reader<'a, '_> {
         let inst = self.opcode()?;
         let mut statement =
             Statement { offset, value: Value::NONE, inst, operands: Vec::new(), edges: Vec::new() };
-        if inst.op == Opcode::Call {
+        if inst.op.is_call() {
             let id = self.call(&mut statement.operands)?;
-            let results: Vec<Type> = self.module[id].results.iter().map(|result| result.ty).collect();
+            let results = self.module[id].results.iter().filter(|_| inst.op != Opcode::TailCall);
+            let results: Vec<Type> = results.map(|result| result.ty).collect();
             statement.inst =
-                Inst::new(Opcode::Call, results.first().copied().unwrap_or_default(), &[]).with_imm(id);
+                Inst::new(inst.op, results.first().copied().unwrap_or_default(), &[]).with_imm(id);
             return Ok((statement, results));
         }
         self.operands(&mut statement)?;
         self.edges(&mut statement)?;
         match inst.op.info().imm {
             ImmKind::Mem => statement.inst = inst.with_imm(self.mem()?),
+            ImmKind::Number if inst.op != Opcode::Alloca => {
+                self.comma(!statement.operands.is_empty())?;
+                statement.inst = inst.with_imm(self.cursor.number::<u32>()?);
+            }
             ImmKind::Number => {
                 statement.inst = inst.with_imm(self.cursor.expect(",").and_then(|()| self.alignment())?)
             }
@@ -277,7 +330,7 @@ impl<'a> Reader<'a, '_> {
 
     fn operands(&mut self, Statement { inst, operands, .. }: &mut Statement<'a>) -> Result<()> {
         let info = inst.op.info();
-        let is_open = info.variadic && inst.op != Opcode::Switch;
+        let is_open = info.variadic && !matches!(inst.op, Opcode::Switch | Opcode::Catch);
         while operands.len() < info.operands.len()
             || is_open && !self.cursor.at_line_end() && !self.cursor.is("at")
         {
@@ -337,7 +390,7 @@ impl<'a> Reader<'a, '_> {
 
     fn edges(&mut self, Statement { inst, operands, edges, .. }: &mut Statement<'a>) -> Result<()> {
         let count = match inst.op {
-            Opcode::Jump | Opcode::Switch => 1,
+            Opcode::Jump | Opcode::Switch | Opcode::Catch => 1,
             Opcode::Br => 2,
             _ => 0,
         };
@@ -345,11 +398,21 @@ impl<'a> Reader<'a, '_> {
             self.comma(!operands.is_empty())?;
             edges.push(self.edge()?);
         }
-        if inst.op == Opcode::Switch {
+        if matches!(inst.op, Opcode::Switch | Opcode::Catch) {
             self.cursor.expect(",")?;
             self.cursor.expect("[")?;
             while self.cursor.list_continues(edges.len() == 1, "]")? {
-                operands.push(self.operand()?);
+                let is_last = |word| {
+                    Otherwise::from_name(word)
+                        .filter(|&last| last != Otherwise::Pass && inst.op == Opcode::Catch)
+                };
+                if inst.imm::<Otherwise>() != Otherwise::Pass {
+                    return Err(self.cursor.expected("`]`, as the handler before must be the last"));
+                } else if let Some(otherwise) = self.cursor.eat_with(is_last) {
+                    *inst = inst.with_imm(otherwise);
+                } else {
+                    operands.push(self.operand()?);
+                }
                 self.cursor.expect(":")?;
                 edges.push(self.edge()?);
             }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::lexer::{Cursor, Kind, Token, start_of};
-use super::{VERSION, parse_body};
+use super::{VERSION, debug, parse_body};
 use crate::{
     AliasClass, CallConv, Data, DataReloc, DataRelocKind, Error, ErrorKind, Layout, Linkage, Module, Param,
     Passing, Result, Signature, Symbol, SymbolInfo, Type, Visibility,
@@ -19,6 +19,7 @@ enum Pending<'a> {
     Alias(Symbol),
     Constructor,
     Destructor,
+    Description,
 }
 
 #[derive(Default)]
@@ -84,12 +85,17 @@ impl<'a> Reader<'a> {
         } else if cursor.is("func") || cursor.is("data") {
             let Some(pending) = self.declaration(cursor)? else { return Ok(()) };
             pending
+        } else if cursor.eat("debug") {
+            if cursor.token.kind != Kind::Global {
+                return debug::read_item(cursor, self.module.debug_mut());
+            }
+            Pending::Description
         } else if cursor.eat("constructor") {
             Pending::Constructor
         } else if cursor.eat("destructor") {
             Pending::Destructor
         } else {
-            return Err(cursor.expected("`func`, `data`, `class`, `constructor` or `destructor`"));
+            return Err(cursor.expected("`func`, `data`, `class`, `debug`, `constructor` or `destructor`"));
         };
         let is_body = matches!(pending, Pending::Body(..));
         self.pending.push((pending, *cursor));
@@ -161,6 +167,7 @@ impl<'a> Reader<'a> {
                 let target = cursor.symbol(module)?;
                 module.define_alias(symbol, target, if cursor.eat("+") { cursor.number()? } else { 0 })
             }
+            Pending::Description => debug::read_description(cursor, module),
             Pending::Constructor | Pending::Destructor => {
                 let symbol = cursor.symbol(module)?;
                 let priority = if cursor.eat("priority") { cursor.number()? } else { u16::MAX };
@@ -296,7 +303,7 @@ impl<'a> Cursor<'a> {
         Ok(layouts.len() as u32 - 1)
     }
 
-    fn pair<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<(T, T)> {
+    pub(super) fn pair<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<(T, T)> {
         self.expect("(")?;
         let first = item(self)?;
         self.expect(",")?;

@@ -2,11 +2,14 @@
 
 use std::fmt::{self, Display, Formatter, from_fn};
 
+use rustc_hash::FxHashMap;
+
 use super::print_module::{Labels, flag_names, separated, symbol_name, write_signature};
 use super::{implied_type, literal};
 use crate::{
-    AliasClass, Block, Edge, Effect, EntityRef, Flags, FloatCond, Function, ImmKind, Inst, IntCond, Mem,
-    Module, Opcode, Ordering, Routine, SigId, Slot, Table, TrapCode, Type, Value,
+    AliasClass, Assignment, Block, Content, Edge, Effect, EntityRef, Flags, FloatCond, Function, ImmKind,
+    Inst, IntCond, Mem, Module, Opcode, Ordering, Otherwise, Routine, SigId, Slot, Table, TrapCode, Type,
+    Value,
 };
 
 /// A function body that is ready to print; see [`Function::display`].
@@ -57,17 +60,37 @@ impl<'a> FunctionDisplay<'a> {
         for (index, slot) in self.function.slots.iter().enumerate() {
             writeln!(f, "    %s{index} = slot {}, align {}", slot.size, slot.align)?;
         }
+        let mut assignments = FxHashMap::<Value, Vec<&Assignment>>::default();
+        for assignment in self.function.history().iter().flat_map(|history| &history.assignments) {
+            assignments.entry(assignment.before).or_default().push(assignment);
+        }
         for block in self.function.blocks() {
             if block != Block::ENTRY || self.function.block_name(block).is_some() {
                 writeln!(f, "{}:", self.block_header(block))?;
             }
             let mut index = 0;
             while index < self.function.insts(block).len() {
+                for assignment in assignments.remove(&self.function.insts(block)[index]).unwrap_or_default() {
+                    self.write_assignment(f, assignment)?;
+                }
                 writeln!(f, "    {}", self.instruction(block, index))?;
                 index += self.results(block, index).len();
             }
         }
         f.write_str("}")
+    }
+
+    fn write_assignment(&self, f: &mut Formatter<'_>, assignment: &Assignment) -> fmt::Result {
+        write!(f, "    debug {}", assignment.fragment.variable)?;
+        assignment.fragment.bytes.iter().try_for_each(|bytes| write!(f, " {bytes:?}"))?;
+        // No constant has the type `void`, so each is written with its own.
+        match assignment.content {
+            Content::Unknown => f.write_str(" = unknown"),
+            Content::Constant(bits) => write!(f, " = {bits}"),
+            Content::Value(value) => write!(f, " = {}", self.operand(value, Some(Type::VOID))),
+            Content::At(address) => write!(f, " in {}", self.operand(address, Some(Type::VOID))),
+        }?;
+        if assignment.loc.0 == 0 { writeln!(f) } else { writeln!(f, " at {}", assignment.loc.0) }
     }
 
     /// The label that a block has in this text.
@@ -124,7 +147,7 @@ impl<'a> FunctionDisplay<'a> {
                 && !matches!(self.function[operand].op.effect(), Effect::Constant | Effect::Pinned)
         };
         let is_needed = inferred != Some(inst.ty) || operands.iter().any(looks_ahead);
-        if is_needed && inst.ty != Type::VOID && inst.op != Opcode::Call {
+        if is_needed && inst.ty != Type::VOID && !inst.op.is_call() {
             write!(f, ".{}", inst.ty)?;
         }
         if inst.flags() == Flags::FAST { f.write_str(" fast") } else { flag_names(inst.flags()).fmt(f) }?;
@@ -147,12 +170,18 @@ impl<'a> FunctionDisplay<'a> {
             )
         };
         let edges = if inst.op.effect() == Effect::Ends { self.function.edges(block) } else { &[] };
-        if inst.op == Opcode::Call && !operands.is_empty() {
+        if inst.op.is_call() && !operands.is_empty() {
             write!(f, " {}({})", operand(0), separated((1..operands.len()).map(operand)))?;
             return self.write_call_signature(f, operands[0], inst.imm());
-        } else if inst.op == Opcode::Switch && operands.len() == edges.len() && !edges.is_empty() {
-            let case =
-                |index| from_fn(move |f| write!(f, "{}: {}", operand(index), self.edge(&edges[index])));
+        } else if matches!(inst.op, Opcode::Switch | Opcode::Catch)
+            && (1..=edges.len()).contains(&operands.len())
+        {
+            let case = |index| {
+                from_fn(move |f| match index < operands.len() {
+                    true => write!(f, "{}: {}", operand(index), self.edge(&edges[index])),
+                    false => write!(f, "{}: {}", inst.imm::<Otherwise>().name(), self.edge(&edges[index])),
+                })
+            };
             return write!(
                 f,
                 " {}, {}, [{}]",

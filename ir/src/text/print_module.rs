@@ -94,6 +94,7 @@ impl Display for Module {
                 _ => writeln!(f)?,
             }
         }
+        super::debug::write_items(f, self.debug())?;
         let mut after_body = true;
         for symbol in self.symbols() {
             let has_body = self.body(symbol).is_some();
@@ -107,7 +108,7 @@ impl Display for Module {
                 writeln!(f, "{keyword} {} priority {priority}", symbol_name(self, symbol))?;
             }
         }
-        Ok(())
+        super::debug::write_descriptions(f, self)
     }
 }
 

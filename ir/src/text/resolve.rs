@@ -108,7 +108,7 @@ impl<'a> Draft<'a> {
         waiting.reset(self.function.value_count(), None);
         for statement in &self.statements {
             let Inst { op, ty, .. } = statement.inst;
-            if ty == Type::VOID && op != Opcode::Call && op.info().result != TypeRule::Void {
+            if ty == Type::VOID && !op.is_call() && op.info().result != TypeRule::Void {
                 waiting[statement.value] = Some(statement);
             }
         }

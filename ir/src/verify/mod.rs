@@ -4,6 +4,8 @@
 //! each instruction's operands for dominance and against its row of the opcode table. Nothing is
 //! indexed by a handle before that handle has been checked, and text is made only for a fault.
 
+mod history;
+mod leaving;
 mod screen;
 mod symbols;
 mod types;
@@ -12,8 +14,8 @@ pub(crate) use symbols::{data, declaration, signature};
 
 use crate::analysis::{Cfg, Dominators};
 use crate::{
-    Block, Effect, EntityRef, Error, Function, Inst, Module, Opcode, Result, Slot, Span, Symbol, Table, Type,
-    Value, limits,
+    Block, Effect, EntityRef, Error, Function, Inst, Module, Opcode, Otherwise, Result, Slot, Span, Symbol,
+    Table, Type, Value, limits,
 };
 
 /// Returns an error with a formatted cause unless the condition holds.
@@ -78,6 +80,7 @@ pub struct Verifier {
     pub(crate) cfg: Cfg,
     pub(crate) dominators: Dominators,
     cases: Vec<u128>,
+    personality: Option<Value>,
     /// What is being checked, and so after a failure what is at fault.
     pub(crate) at: Place,
 }
@@ -162,11 +165,16 @@ impl Verifier {
             function.blocks().flat_map(|block| function.edges(block)).map(|edge| edge.args.len as usize);
         limits::check(arguments.sum(), limits::BLOCK_ARGUMENTS, "block arguments")?;
         check_entry(module, function)?;
+        self.personality = None;
         function.blocks().try_for_each(|block| self.check_block(module, function, block))?;
         // Nothing uses it, or its user would have been blamed, but the back end looks at every address.
         self.at = NOWHERE;
         ensure!(!has_stray_symbol, "it takes the address of a symbol of another module");
-        Ok(())
+        if function.history().is_none() && function.origins().is_empty() {
+            return Ok(());
+        }
+        let is_defined = |known: &Known| known.ty != Type::VOID && (known.is_placed || known.before != 0);
+        history::check(module, function, |value| self.known.lookup(value).is_some_and(is_defined))
     }
 
     #[inline]
@@ -255,6 +263,9 @@ impl Verifier {
         match check.inst.op {
             Opcode::Switch => check.switch(&mut self.cases),
             Opcode::Call => check.call(value, following),
+            Opcode::TryCall => check.call(value, following).and_then(|()| check.try_call(value, following)),
+            Opcode::TailCall => check.arguments().and_then(|_| check.tail_call()),
+            Opcode::Catch => check.catch(before, &mut self.personality),
             Opcode::Result => {
                 check.projection(before.iter().rev().nth(check.inst.imm::<u32>() as usize).copied())
             }
@@ -297,6 +308,10 @@ impl Verifier {
         let (terminator, edges) = (function.terminator(self.at.block), function.edges(self.at.block));
         let expected = match function[terminator].op {
             Opcode::Switch => function.operands(terminator).len(),
+            Opcode::Catch => {
+                function.operands(terminator).len()
+                    + usize::from(function[terminator].imm::<Otherwise>() != Otherwise::Pass)
+            }
             op => usize::from(op == Opcode::Jump) + 2 * usize::from(op == Opcode::Br),
         };
         ensure!(edges.len() == expected, "it has {} edges, not {expected}", edges.len());

@@ -7,6 +7,12 @@ use crate::{
 };
 
 pub(crate) fn signature(signature: &Signature) -> Result<()> {
+    ensure!(
+        signature.named_params.is_none()
+            || !matches!(signature.conv, crate::CallConv::Tail | crate::CallConv::PreserveAll),
+        "a `{}` function can't be variadic",
+        signature.conv.name()
+    );
     let count = signature.params.len();
     limits::check(count, limits::PARAMETERS, "parameters")?;
     limits::check(signature.results.len(), limits::PARAMETERS, "results")?;

@@ -2,8 +2,8 @@
 
 use super::ensure;
 use crate::{
-    EntityRef, Function, ImmKind, Inst, Mem, Module, Opcode, Ordering, Param, Result, SigId, TrapCode, Type,
-    TypeRule, Value, limits,
+    EntityRef, Function, ImmKind, Inst, Mem, Module, Opcode, Ordering, Param, Result, SigId, Signature,
+    StackSlot, TrapCode, Type, TypeRule, Value, limits,
 };
 
 /// One instruction, whose operands are known to be values of the function.
@@ -73,7 +73,7 @@ impl Check<'_> {
             );
         }
         ensure!(
-            admits(info.result, ty, first, second) || self.inst.op == Opcode::Call,
+            admits(info.result, ty, first, second) || matches!(self.inst.op, Opcode::Call | Opcode::TryCall),
             "the result is {ty}, not {}",
             describe(info.result, first, second)
         );
@@ -160,6 +160,19 @@ impl Check<'_> {
                     "`address` isn't that of a stack slot"
                 )
             }
+            Root => {
+                let address = &self.function[self.operands[0]];
+                ensure!(
+                    address.op == SlotAddr
+                        && self.function.slots[address.imm()] == StackSlot { size: 8, align: 8 },
+                    "`address` isn't that of a stack slot of size and alignment 8"
+                )
+            }
+            GetPinned | SetPinned => ensure!(
+                self.inst.imm::<u32>() < limits::PINNED_REGISTERS,
+                "there are only {} pinned registers",
+                limits::PINNED_REGISTERS
+            ),
             VaStart => ensure!(
                 self.module[self.function.signature].named_params.is_some(),
                 "the function isn't variadic"
@@ -218,8 +231,9 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// Checks the call `value`, given the instructions that follow it in its block.
-    pub(super) fn call(&self, value: Value, following: &[Value]) -> Result<()> {
+    /// Checks the arguments of any kind of call, and gives its signature.
+    #[inline]
+    pub(super) fn arguments(&self) -> Result<&Signature> {
         let id: SigId = self.inst.imm();
         ensure!(id.index() < self.module.signature_count(), "the signature is from another module");
         let (signature, mut args) = (&self.module[id], &self.operands[1..]);
@@ -227,7 +241,12 @@ impl Check<'_> {
             limits::check(args.len(), limits::PARAMETERS, "arguments")?;
             args = &args[..args.len().min(signature.params.len())];
         }
-        self.values_match("argument", args, &signature.params)?;
+        self.values_match("argument", args, &signature.params).map(|()| signature)
+    }
+
+    /// Checks the call `value`, given the instructions that follow it in its block.
+    pub(super) fn call(&self, value: Value, following: &[Value]) -> Result<()> {
+        let signature = self.arguments()?;
         let first = signature.results.first().map_or(Type::VOID, |result| result.ty);
         ensure!(self.inst.ty == first, "the result is {}, not {first}", self.inst.ty);
         for (index, result) in signature.results.iter().enumerate().skip(1) {
@@ -244,7 +263,7 @@ impl Check<'_> {
     /// Checks a `result`, given what stands as many places before it as its index says.
     pub(super) fn projection(&self, earlier: Option<Value>) -> Result<()> {
         let (call, index) = (&self.function[self.operands[0]], self.inst.imm::<u32>());
-        ensure!(call.op == Opcode::Call, "`call` isn't a call");
+        ensure!(call.op.is_call(), "`call` isn't a call");
         // A call that comes before has been checked, and has checked the types of its results.
         ensure!(earlier == Some(self.operands[0]) && index > 0, "it isn't {index} places after its call");
         ensure!(

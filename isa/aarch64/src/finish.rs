@@ -75,7 +75,11 @@ impl Aarch64 {
                 Some(reg) => physical(Op::Blr, 8, [ZR, reg]),
                 None => linked(Op::Bl, [ZR; 2], target, 0),
             }),
-            _ => out.push(make(Op::Ret, 8, [])),
+            _ if target == Operand::NONE => out.push(make(Op::Ret, 8, [])),
+            _ => out.push(match target.as_preg() {
+                Some(reg) => physical(Op::Br, 8, [ZR, reg]),
+                None => linked(Op::TailCall, [ZR; 2], target, 0),
+            }),
         }
     }
 

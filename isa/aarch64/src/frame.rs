@@ -4,6 +4,7 @@
 //! register lowest, and then the shared layout. That is found from the stack pointer unless it moves.
 
 use smallvec::SmallVec;
+use windlass_machine::FrameStep::{Restored, Saved, Top};
 use windlass_machine::{Anchors, Area, Frame, McInst, Operand, PAGE, PReg, RegClass, Stream};
 
 use crate::immediates::encode_mask;
@@ -83,44 +84,71 @@ fn align_down(reg: PReg, align: u32, out: &mut Stream) {
     );
 }
 
-/// `always_links` asks for the frame pointer to be set wherever there is a frame record.
+/// Whether the frame pointer is set, and so finds the top of the frame. `always_links` asks for that wherever there is a frame record.
+fn is_linked(frame: &Frame, always_links: bool) -> bool {
+    frame.has_frame_pointer || always_links && frame.makes_calls
+}
+
 pub(crate) fn set_up(frame: &Frame, always_links: bool, out: &mut Stream) {
+    let (height, is_linked) = (saved_bytes(frame), is_linked(frame, always_links));
     for (offset, pair) in (0..).step_by(16).zip(saved_pairs(frame)) {
-        let address = if offset == 0 {
-            Address::moving(Addressing::Before, SP, -saved_bytes(frame))
+        if offset == 0 {
+            out.push(transfer_pair(pair, true, Address::moving(Addressing::Before, SP, -height)));
+            out.note(Top(SP, height));
         } else {
-            Address::at(SP, offset)
-        };
-        out.push(transfer_pair(pair, true, address));
+            out.push(transfer_pair(pair, true, Address::at(SP, offset)));
+        }
+        out.note(Saved(pair.0, offset - height));
+        pair.1.into_iter().for_each(|second| out.note(Saved(second, offset + 8 - height)));
     }
-    if frame.has_frame_pointer || always_links && frame.makes_calls {
+    if is_linked {
         add_constant(FP, SP, 0, out);
+        out.note(Top(FP, height));
     }
     let allocated = local_bytes(frame).1;
+    let note_bottom = |base: PReg, out: &mut Stream| {
+        if !is_linked && allocated != 0 {
+            out.note(Top(base, height + allocated));
+        }
+    };
     let unprobed = if frame.makes_calls { UNTOUCHED_AT_CALL } else { PAGE as i32 - UNTOUCHED_AT_CALL };
     if allocated < unprobed && frame.align <= 16 {
         add_constant(SP, SP, -allocated, out);
     } else {
         add_constant(X17, SP, -allocated, out);
         align_down(X17, frame.align.max(16), out);
+        note_bottom(X17, out);
         descend_to(X17, out);
     }
+    note_bottom(SP, out);
     for (reg, bytes, offset) in frame.arguments_to_save() {
         let place = resolve(Address::at(Area::SavedArguments, offset as i32), frame);
         push_access(access(transfer_op(reg.class(), true), bytes, reg, place), out);
     }
 }
 
-pub(crate) fn take_down(frame: &Frame, out: &mut Stream) {
-    let (base, above) = if frame.is_dynamic { (FP, 0) } else { (SP, local_bytes(frame).1) };
-    add_constant(SP, base, above, out);
+pub(crate) fn take_down(frame: &Frame, always_links: bool, out: &mut Stream) {
+    let height = saved_bytes(frame);
+    if frame.is_dynamic {
+        add_constant(SP, FP, 0, out);
+    } else {
+        // Each part takes one change of the stack pointer.
+        let (allocated, rest) = (local_bytes(frame).1, local_bytes(frame).1 & 0xfff);
+        for (part, left) in [(allocated - rest, rest), (rest, 0)].into_iter().filter(|part| part.0 != 0) {
+            add_constant(SP, SP, part, out);
+            if !is_linked(frame, always_links) {
+                out.note(Top(SP, height + left));
+            }
+        }
+    }
     for (index, &pair) in saved_pairs(frame).iter().enumerate().rev() {
-        let address = if index == 0 {
-            Address::moving(Addressing::After, SP, saved_bytes(frame))
+        if index == 0 {
+            out.push(transfer_pair(pair, false, Address::moving(Addressing::After, SP, height)));
+            out.note(Top(SP, 0));
         } else {
-            Address::at(SP, 16 * index as i32)
-        };
-        out.push(transfer_pair(pair, false, address));
+            out.push(transfer_pair(pair, false, Address::at(SP, 16 * index as i32)));
+        }
+        [pair.0].into_iter().chain(pair.1).for_each(|reg| out.note(Restored(reg)));
     }
 }
 

@@ -19,8 +19,8 @@ use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Orderin
 use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
-    Anchors, Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape,
-    Stream,
+    Anchors, Area, BranchForms, DwarfRegisters, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet,
+    Selector, Shape, Stream,
 };
 
 use inst::Address;
@@ -62,16 +62,16 @@ pub struct Aarch64 {
     features: Features,
     format: ObjectFormat,
     convention: Convention,
+    tail: Convention,
+    preserve_all: Convention,
 }
 
 impl Aarch64 {
     /// The back end for a CPU with these features, on the system whose objects have this format.
     pub fn new(features: Features, format: ObjectFormat) -> Self {
-        Self {
-            features,
-            format,
-            convention: if format == ObjectFormat::MachO { regs::apple() } else { regs::standard() },
-        }
+        let convention = if format == ObjectFormat::MachO { regs::apple() } else { regs::standard() };
+        let (tail, preserve_all) = (convention.for_tail_calls(), convention.preserving(regs::ALLOCATABLE));
+        Self { features, format, convention, tail, preserve_all }
     }
 
     /// The features that it was made for.
@@ -87,6 +87,9 @@ impl Aarch64 {
 impl Isa for Aarch64 {
     const ALLOCATABLE: RegSet = regs::ALLOCATABLE;
     const FRAME_POINTER: PReg = regs::FP;
+    const PINNED: [PReg; 4] = regs::PINNED;
+    const CAUGHT: [PReg; 2] = PReg::int(0).sequence();
+    const DWARF: DwarfRegisters = regs::DWARF;
     const CODE_LIMIT: usize = 1 << 27;
     // A load reaches 1 MiB. No record is longer than a load with a constant of sixteen bytes.
     const CONSTANT_REACH: usize = (1 << 20) / 20 - 2;
@@ -94,7 +97,12 @@ impl Isa for Aarch64 {
 
     #[inline]
     fn convention(&self, conv: CallConv) -> Option<&Convention> {
-        (conv == CallConv::C).then_some(&self.convention)
+        match conv {
+            CallConv::C => Some(&self.convention),
+            CallConv::Tail => Some(&self.tail),
+            CallConv::PreserveAll => Some(&self.preserve_all),
+            CallConv::SystemV | CallConv::Windows => None,
+        }
     }
 
     #[inline]
@@ -183,7 +191,7 @@ impl Isa for Aarch64 {
     }
 
     fn epilogue(&self, frame: &Frame, out: &mut Stream) {
-        frame::take_down(frame, out);
+        frame::take_down(frame, self.format == ObjectFormat::MachO, out);
     }
 
     #[inline]

@@ -132,6 +132,7 @@ impl generated::Context for Rules<'_, '_> {
         as_imm(&mut self, bits: u128) -> Option<i32> = bits.try_into().ok();
 
         zero(&mut self) -> Operand = regs::ZR.into();
+        pinned(&mut self, number: u32) -> Operand = self.selector.pinned::<crate::Aarch64>(number);
         frame_pointer(&mut self) -> Operand = regs::FP.into();
         at(&mut self, base: Operand, offset: i32) -> Address = Address::at(base, offset);
         at_index(&mut self, base: Operand, index: Operand, extension: u8, shift: i32) -> Address = Address::indexed(base, index, extension, shift);
@@ -158,7 +159,7 @@ impl generated::Context for Rules<'_, '_> {
         a_symbol_address(&mut self, target: Operand, addend: i32) -> Operand =
             self.define(RegClass::Int, make(SymbolAddress, 8, []).with(A, Operand::number(addend)).with(IMM, target));
         a_adr(&mut self, label: Operand) -> Operand = self.define(RegClass::Int, make(Adr, 8, []).with(IMM, label));
-        a_set_stack_pointer(&mut self, a: Operand) -> Operand = self.emit(make(AddImm, 8, [regs::SP.into(), a]));
+        a_set_register(&mut self, to: Operand, a: Operand) -> Operand = self.emit(make(AddImm, 8, [to, a]));
 
         test_shifted(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, kind: u8, amount: i32) -> Operand = self.test(op, bytes, [a, b], amount, kind);
         test_extended(&mut self, bytes: u8, a: Operand, b: Operand, kind: u8) -> Operand = self.test(SubsExt, bytes, [a, b], 0, kind);

@@ -1,7 +1,7 @@
 //! The registers, and the calling conventions.
 
 use windlass_machine::abi::{Classifier, Convention, Counting, Unnamed, VaList};
-use windlass_machine::{PReg, RegSet};
+use windlass_machine::{DwarfRegisters, PReg, RegSet};
 
 pub(crate) const X15: PReg = PReg::int(15);
 /// The two registers that are never allocated, so that any record can become several.
@@ -13,7 +13,16 @@ pub(crate) const LR: PReg = PReg::int(30);
 pub(crate) const SP: PReg = PReg::int(31);
 pub(crate) const ZR: PReg = PReg::int(31);
 
+pub(crate) const DWARF: DwarfRegisters = DwarfRegisters {
+    number: |reg| u16::from(reg.number()) + 64 * reg.class() as u16,
+    return_address: LR.number() as u16,
+    top_on_entry: (SP, 0),
+    restores_floats: true,
+};
+
 const PRESERVED_INTS: RegSet = RegSet::range(PReg::int(19), PReg::int(28));
+
+pub(crate) const PINNED: [PReg; 4] = [PReg::int(28), PReg::int(27), PReg::int(26), PReg::int(25)];
 
 /// `x18` belongs to the system.
 pub(crate) const ALLOCATABLE: RegSet = RegSet::range(PReg::int(0), X15)
@@ -40,6 +49,7 @@ pub(crate) fn standard() -> Convention {
         classifier: Classifier::Homogeneous,
         va_list: Some(VaList { bytes: 32, stack: 0, counters: [24, 28], bases: [8, 16], limits: [0, 0] }),
         red_zone: 0,
+        least_stack_bytes: 0,
     }
 }
 

@@ -195,6 +195,7 @@ rows! {
     }
     Linked {
         Bl "bl" fixed(0x9400_0000).operands(&[Field::Symbol(Reference::Call)]);
+        TailCall "b" fixed(0x1400_0000).operands(&[Field::Symbol(Reference::Call)]);
         Adrp "adrp" fixed(0x9000_0000).operands(&[x(D, 0), Field::Symbol(Reference::Page)]);
         AddLow "add" fixed(0x9100_0000).operands(&[int_or_sp(D, 0), int_or_sp(N, 5), Field::Symbol(Reference::Add)]);
         LdrLow "ldr" fixed(0xf940_0000).operands(&[x(D, 0), Field::Symbol(Reference::Load)]);

@@ -1,17 +1,19 @@
 //! The back end's pipeline.
 
 use windlass_ir::analysis::{Cfg, Dominators, Frequencies, Loops};
-use windlass_ir::{Function, Module, PassTimes, Result};
+use windlass_ir::{Error, Function, Module, PassTimes, Result};
 
 use crate::abi::Convention;
 use crate::code::Code;
 use crate::describe::Describer;
 use crate::emit::Emitter;
 use crate::layout::Layout;
-use crate::regalloc::{Allocated, Allocator, QuickAllocator, Registers};
+use crate::notes::{Emitted, Locator};
+use crate::regalloc::{Allocated, Allocator, QuickAllocator, Registers, Tracer};
+use crate::stream::Writer;
 use crate::syntax::Namer;
 use crate::wrap::Framed;
-use crate::{Frame, Isa, MachineCode, Stream, legalise, regalloc, select};
+use crate::{Frame, Isa, MachineCode, Notes, RegSet, Stream, legalise, regalloc, select};
 
 /// How far back a record looks for one to merge with, unless time is short.
 const MERGING_WINDOW: usize = 6;
@@ -29,6 +31,10 @@ pub struct Settings {
     pub check_allocation: bool,
     /// Whether [`MachineCode`] keeps its records.
     pub keep_records: bool,
+    /// Whether to find where the source's variables are.
+    pub locate_variables: bool,
+    /// How many registers are pinned.
+    pub pinned: u8,
 }
 
 /// Compiles functions one after another, keeping its memory from each to the next.
@@ -72,15 +78,13 @@ impl Backend {
                 false => self.frequencies.compute(module, function, &self.loops),
             }
         });
-        let (input, analyses) = (
-            (module, function, &self.legaliser.call_plans),
-            (&self.dominators, &self.loops, &self.frequencies),
-        );
+        let (input, analyses) =
+            ((module, function, &self.legaliser), (&self.dominators, &self.loops, &self.frequencies));
         times.time("select", || select::run(isa, input, analyses, &mut self.selector, &mut self.code))?;
 
         let convention =
             isa.convention(module[function.signature].conv).expect("the legaliser has checked it");
-        let may_wrap = self.allocate::<I>(convention, settings, times)?;
+        let (registers, may_wrap) = self.allocate(isa, convention, settings, times)?;
         let red_zone = if settings.no_red_zone { 0 } else { convention.red_zone };
         self.frame.compute::<I>(function, (convention, red_zone), &self.code.needs, &self.allocated)?;
         times.time("lay out", || {
@@ -90,15 +94,43 @@ impl Backend {
                 false => self.layout.arrange(&self.allocated, &self.framed),
             }
             self.stream.window = if settings.quick { 1 } else { MERGING_WINDOW };
-            self.layout.write(
-                isa,
-                &self.code,
-                &self.allocated,
-                (&self.frame, &self.framed),
-                &mut self.stream,
-            );
+            let Self { code, allocated, layout, frame, framed, stream: out, .. } = self;
+            Writer { isa, code, allocated, layout, frame, framed, out, has_frame: false }.run();
         });
-        times.time("emit", || self.emitter.run::<I>(&self.code, &self.stream, settings.keep_records))
+        let mut code =
+            times.time("emit", || self.emitter.run::<I>(&self.code, &self.stream, settings.keep_records))?;
+        if !self.emitter.marks.is_empty() {
+            let notes = times
+                .time("notes", || self.notes::<I>((function, code.bytes.len() as u32), registers, settings));
+            code.notes = Some(Box::new(notes));
+        }
+        Ok(code)
+    }
+
+    fn notes<I: Isa>(
+        &self,
+        (function, size): (&Function, u32),
+        registers: Registers,
+        settings: Settings,
+    ) -> Notes {
+        let Self { code, allocated, frame, .. } = self;
+        let locator = settings.locate_variables.then(|| {
+            let wanted = Locator::wanted(function, &self.selector.registers);
+            Locator {
+                registers: &self.selector.registers,
+                tracer: Tracer::new::<I>(code, allocated, registers).only(wanted),
+            }
+        });
+        Emitted {
+            function,
+            findings: &self.legaliser.findings,
+            code,
+            allocated,
+            frame,
+            marks: &self.emitter.marks,
+            size,
+        }
+        .notes(locator)
     }
 
     /// The records of the function that has just been compiled, after each stage that has them in blocks.
@@ -107,21 +139,37 @@ impl Backend {
         [("select", describer.selected::<I>()), ("allocate", describer.allocated::<I>(&self.allocated))]
     }
 
-    /// Says whether the prologue may stand elsewhere than at the entry.
+    /// Gives the registers that were used, and whether the prologue may stand elsewhere than at the entry.
     fn allocate<I: Isa>(
         &mut self,
+        isa: &I,
         convention: &Convention,
         settings: Settings,
         times: &mut PassTimes,
-    ) -> Result<bool> {
+    ) -> Result<(Registers, bool)> {
         let needs = &mut self.code.needs;
-        let may_wrap = !needs.frame_pointer
+        let pinned = I::PINNED.get(..settings.pinned.into()).ok_or_else(|| {
+            Error::invalid(format!(
+                "the options pin {} registers, and the most is {}",
+                settings.pinned,
+                I::PINNED.len()
+            ))
+        })?;
+        if needs.pinned as usize > pinned.len() {
+            return Err(Error::invalid(format!(
+                "it uses pinned register {}, and the options pin only {}",
+                needs.pinned - 1,
+                pinned.len()
+            )));
+        }
+        let may_wrap = !isa.starts_with_prologue()
+            && !needs.frame_pointer
             && !needs.moves_stack_pointer
             && !needs.saves_arguments
             && !needs.calls_returns_twice;
         needs.frame_pointer |= settings.frame_pointer || needs.moves_stack_pointer;
         let allocatable =
-            if needs.frame_pointer { I::ALLOCATABLE.without(I::FRAME_POINTER) } else { I::ALLOCATABLE };
+            I::ALLOCATABLE - RegSet::only_if(I::FRAME_POINTER, needs.frame_pointer) - RegSet::of(pinned);
         // What this function must preserve and one of its callees needn't is saved, and then treated as any other.
         let exposed = convention.preserved & allocatable & needs.clobbered_by_calls;
         let preserved = (convention.preserved & allocatable) - exposed;
@@ -137,11 +185,11 @@ impl Backend {
         if !is_thorough {
             self.quick_allocator.run::<I>(&self.code, registers, &mut self.allocated, times);
         }
-        self.allocated.saved |= exposed;
+        self.allocated.saved |= exposed | self.code.needs.borrowed;
         if settings.check_allocation {
             times
                 .time("check allocation", || regalloc::check::<I>(&self.code, &self.allocated, registers))?;
         }
-        Ok(may_wrap && is_thorough)
+        Ok((registers, may_wrap && is_thorough))
     }
 }

@@ -3,7 +3,7 @@
 //! Blocks are numbered in an order in which each follows its dominators and every loop is
 //! contiguous, so an edge is a back edge exactly when it doesn't lead to a higher number.
 
-use windlass_ir::{Block, Groups, Slot, Span, Table, TrapCode};
+use windlass_ir::{Block, Groups, Slot, Span, Table, Value};
 
 use crate::{Label, McInst, PReg, RegClass, RegSet, VReg, pseudo};
 
@@ -17,6 +17,8 @@ pub(crate) enum Exit {
     Branch,
     /// As its last record says: through a table, or by no edge at all.
     Explicit,
+    /// By its first edge, or by its second if its call that catches has unwound. It has no record for that.
+    Landing,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +56,23 @@ pub(crate) struct VRegInfo {
 pub(crate) struct Transfer {
     pub uses: Span,
     pub defs: Span,
+    pub sparing: Sparing,
+}
+
+/// The registers that one call preserves beyond those that all do, and how many bytes of each.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sparing {
+    pub regs: RegSet,
+    pub bytes: u8,
+}
+
+/// Code that traps, out of line.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Trap {
+    pub label: Label,
+    /// The `trap_if` that it is for, and the block of that.
+    pub maker: Value,
+    pub block: Block,
 }
 
 /// A table of offsets to the targets of a block's edges.
@@ -87,11 +106,18 @@ pub(crate) struct FrameNeeds {
     pub moves_stack_pointer: bool,
     pub uses_scratch: bool,
     pub saves_arguments: bool,
+    pub catches: bool,
+    /// The preserved registers that a routine which is done in line uses.
+    pub borrowed: RegSet,
+    /// How many registers must be pinned.
+    pub pinned: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Code {
     pub insts: Vec<McInst>,
+    /// The instruction that each record was made for, in a function that has [notes](crate::notes) on them.
+    pub makers: Vec<Value>,
     pub blocks: Table<Block, BlockInfo>,
     pub edges: Vec<EdgeInfo>,
     /// The edges into each block, by their indices, once [`find_preds`](Self::find_preds) has run.
@@ -109,7 +135,7 @@ pub(crate) struct Code {
     /// Tables of constants, whose words are among the entries too.
     pub data: Vec<(Label, Span)>,
     pub table_entries: Vec<u32>,
-    pub traps: Vec<(Label, TrapCode)>,
+    pub traps: Vec<Trap>,
     pub label_count: u32,
     /// The most bytes that any float register holds.
     pub widest_register: u8,
@@ -119,6 +145,7 @@ pub(crate) struct Code {
 impl Code {
     pub fn clear(&mut self, slots: usize) {
         self.insts.clear();
+        self.makers.clear();
         self.blocks.clear();
         self.edges.clear();
         self.lists.clear();
@@ -169,11 +196,17 @@ impl Code {
         blocks.len != 0 && blocks.start == block.as_u32()
     }
 
+    /// What a record with a transfer spares.
+    #[inline]
+    pub fn sparing(&self, inst: &McInst) -> Sparing {
+        self.transfers[inst.slots[1].as_number() as usize].sparing
+    }
+
     /// The registers that a record reads and writes by a transfer.
     #[inline]
     pub fn transfer(&self, inst: &McInst) -> Option<[&[(VReg, PReg)]; 2]> {
         pseudo::is_transfer(inst.op).then(|| {
-            let Transfer { uses, defs } = self.transfers[inst.slots[1].as_number() as usize];
+            let Transfer { uses, defs, .. } = self.transfers[inst.slots[1].as_number() as usize];
             [&self.pinned[uses.range()], &self.pinned[defs.range()]]
         })
     }

@@ -97,7 +97,7 @@ impl<'a> Describer<'a> {
             operand => operand.as_number().to_string(),
         };
         let mut operands: Vec<_> =
-            (0..if transfer.is_some() { usize::from(inst.op == pseudo::CALL) } else { count })
+            (0..if transfer.is_some() { usize::from(inst.slots[0] != Operand::NONE) } else { count })
                 .map(slot)
                 .collect();
         for (pins, arrow) in transfer.into_iter().flatten().zip(["←", "→"]) {

@@ -1,6 +1,6 @@
 //! The layout of a function's own part of the stack.
 //!
-//! From the stack pointer up: outgoing arguments, spill slots, the spare and scratch areas, stack
+//! From the stack pointer up: outgoing arguments, spill slots, the spare, scratch and caught areas, stack
 //! slots from the smallest, and a variadic function's saved arguments. What is used most is thus
 //! nearest. The ISA puts saved registers and the return address above that.
 
@@ -9,11 +9,12 @@ use windlass_ir::{Error, ErrorKind, Function, Result, Slot, Table};
 use crate::abi::{Convention, Counting, SAVED_BYTES, STACK_ALIGN};
 use crate::code::FrameNeeds;
 use crate::regalloc::Allocated;
-use crate::{Area, Isa, Operand, OperandKind, PReg, RegSet};
+use crate::{Area, Isa, Operand, OperandKind, PReg, RegClass, RegSet};
 
 /// Frames are smaller than this, so that an offset into one fits 32 bits with room to spare.
 const LIMIT: u64 = 1 << 30;
 const SCRATCH_BYTES: u32 = 32;
+const CAUGHT_BYTES: u32 = 16;
 
 /// The stack never grows by more than this without being touched, so that it can't skip its guard page.
 pub const PAGE: u32 = 4096;
@@ -58,6 +59,7 @@ pub struct Frame {
     spare: u32,
     spare_bytes: u32,
     scratch: u32,
+    caught: u32,
     slots: Table<Slot, u32>,
     by_size: Vec<Slot>,
 }
@@ -86,6 +88,7 @@ impl Frame {
         self.outgoing = reserve(allocated.spill_bytes, self.align);
         self.spare = reserve(2 * self.spare_bytes, 8);
         self.scratch = reserve(if needs.uses_scratch { SCRATCH_BYTES } else { 0 }, 8);
+        self.caught = reserve(if needs.catches { CAUGHT_BYTES } else { 0 }, 8);
 
         self.slots.reset(function.slots.len(), 0);
         self.by_size.clear();
@@ -117,7 +120,11 @@ impl Frame {
                 format!("its frame would take {end} bytes, and the limit is 1 GiB"),
             ));
         }
-        self.size = (end as u32).next_multiple_of(8);
+        // Windows's unwinder finds a saved vector register only at a multiple of its size.
+        let saves_vectors =
+            convention.preserved_float_bytes > 8 && !(self.saved & RegClass::Float.regs()).is_empty();
+        self.align = self.align.max(if saves_vectors { STACK_ALIGN } else { 8 });
+        self.size = (end as u32).next_multiple_of(if saves_vectors { STACK_ALIGN } else { 8 });
         self.in_red_zone = !self.makes_calls && !self.is_dynamic && self.size + 8 <= red_zone;
         self.anchors = I::anchors(self);
         Ok(())
@@ -137,10 +144,17 @@ impl Frame {
             OperandKind::Area(Area::Parked) => self.spare,
             OperandKind::Area(Area::Borrowed) => self.spare + self.spare_bytes,
             OperandKind::Area(Area::Scratch) => self.scratch,
+            OperandKind::Area(Area::Caught) => self.caught,
+            OperandKind::Area(Area::Clause) => self.caught + 8,
             OperandKind::Area(Area::SavedArguments) => self.saved_arguments.unwrap_or(incoming as u32),
             _ => incoming as u32,
         };
         Some((base, bottom + offset as i32))
+    }
+
+    /// How far a place in the frame is from where the stack pointer was before the call to the function.
+    pub fn offset_from_top(&self, operand: Operand) -> Option<i32> {
+        self.address(operand).map(|(_, offset)| offset - self.anchors.bottom - self.anchors.incoming)
     }
 
     /// The argument registers that the prologue must store in [`Area::SavedArguments`], each with its size and offset.

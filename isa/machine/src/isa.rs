@@ -1,10 +1,13 @@
 //! What an instruction set supplies to the shared stages.
 
-use windlass_ir::{CallConv, Inst, Type, Value};
+use windlass_ir::{CallConv, Inst, Type, Value, limits};
 
 use crate::abi::Convention;
 use crate::syntax::Namer;
-use crate::{Anchors, Area, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape, Stream};
+use crate::{
+    Anchors, Area, DwarfRegisters, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape,
+    Stream,
+};
 
 /// The two encodings of a branch to a label.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +28,14 @@ pub trait Isa {
     const ALLOCATABLE: RegSet;
     /// The one of them that it loses when the function keeps a frame pointer.
     const FRAME_POINTER: PReg;
+    /// Those that it loses as they are pinned. Every convention preserves them.
+    const PINNED: [PReg; limits::PINNED_REGISTERS as usize];
+    /// Where the unwinder puts the exception, and the number of the clause that takes it.
+    const CAUGHT: [PReg; 2];
+    /// How unwinders and debuggers know the registers.
+    const DWARF: DwarfRegisters;
+    /// The preserved registers that routines which are done in line use.
+    const BORROWED: RegSet = RegSet::EMPTY;
 
     /// The greatest size of a function's code, within which every long form reaches.
     const CODE_LIMIT: usize;
@@ -79,7 +90,12 @@ pub trait Isa {
     /// How code finds a frame of this shape, once the prologue has run.
     fn anchors(frame: &Frame) -> Anchors;
 
-    /// Appends the records that set up the frame. Unless the frame is large or has a frame pointer,
+    /// Whether the system's unwinder needs a function to start with its prologue.
+    fn starts_with_prologue(&self) -> bool {
+        false
+    }
+
+    /// Appends the records that set up the frame, [noting](Stream::note) what each does to it. Unless the frame is large or has a frame pointer,
     /// they change no allocatable register.
     fn prologue(&self, frame: &Frame, out: &mut Stream);
 
@@ -89,6 +105,9 @@ pub trait Isa {
     /// Appends the encodable records for one allocated record. `flags_live` says whether
     /// something later reads the flags as they are now.
     fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream);
+
+    /// Appends what must follow a call that catches.
+    fn after_catching_call(&self, _out: &mut Stream) {}
 
     /// Appends the branches that go to `taken` if the condition of `inst` holds and to `otherwise`
     /// if not, given that `next` follows them.

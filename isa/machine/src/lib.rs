@@ -8,7 +8,7 @@
 //! | select | that IR | [`McInst`] records over virtual registers, still in SSA form |
 //! | allocate | those records | the same over physical registers, with moves between them |
 //! | lay out | blocks of records | one stream, with a frame, labels and branches |
-//! | emit | that stream | bytes and relocations |
+//! | emit | that stream | bytes, relocations, and the steps that an unwinder follows |
 
 pub mod abi;
 mod backend;
@@ -19,20 +19,25 @@ mod frame;
 mod isa;
 mod layout;
 mod legalise;
+mod notes;
 mod pool;
 mod record;
 mod reg;
 mod regalloc;
 mod select;
+mod stream;
 pub mod syntax;
 mod table;
+mod unwind;
 mod wrap;
 
 pub use backend::{Backend, Settings};
 pub use emit::{Encoded, Fixup, FixupKind, Line, MachineCode, Reloc, RelocTarget, ThreadLocalPart};
 pub use frame::{Anchors, Frame, PAGE};
 pub use isa::{BranchForms, Isa};
-pub use layout::Stream;
+pub use notes::{CatchSite, Handlers, Notes, VariableRange, Whereabouts};
 pub use record::{Area, CallKind, Label, McInst, Operand, OperandKind, Shape, pseudo};
 pub use reg::{PReg, RegClass, RegSet, VReg};
 pub use select::Selector;
+pub use stream::Stream;
+pub use unwind::{DwarfRegisters, FrameStep, Unwind};

@@ -17,7 +17,7 @@ pub(crate) fn place<I: Isa>(constants: &[Constant], out: &mut Stream) {
     let loaded = |inst: &McInst| by_label.get(&I::branch_forms(inst)?.target).copied();
     let jump = I::jump(Label::default()).op;
     let code = std::mem::take(&mut out.insts);
-    let mut rest = &code[..];
+    let (mut rest, mut shifts) = (&code[..], Vec::new());
     while let Some(first) = rest.iter().position(|inst| loaded(inst).is_some()) {
         let in_reach = &rest[..rest.len().min(first + I::CONSTANT_REACH)];
         let last_load = in_reach.iter().rposition(|inst| loaded(inst).is_some()).unwrap_or(first);
@@ -33,8 +33,15 @@ pub(crate) fn place<I: Isa>(constants: &[Constant], out: &mut Stream) {
         out.insts.extend(beyond.map(I::jump));
         append(&island, out);
         beyond.into_iter().for_each(|label| out.bind(label));
+        let done = code.len() - rest.len();
+        shifts.push((done as u32, (out.insts.len() - done) as u32));
     }
     out.insts.extend_from_slice(rest);
+    // What is said just after a stretch holds for the jump over its island too.
+    for (index, _) in &mut out.remarks {
+        *index +=
+            shifts[..shifts.partition_point(|shift| shift.0 < *index)].last().map_or(0, |shift| shift.1);
+    }
 }
 
 /// Appends records with their loads turned to new copies of the constants, and gives those copies.

@@ -27,6 +27,10 @@ pub enum Area {
     Borrowed,
     /// Thirty-two bytes that a tile can use for itself.
     Scratch,
+    /// The exception that the unwinder last gave the function.
+    Caught,
+    /// The number of the clause that took it.
+    Clause,
     /// Not memory, but the top of the x87 stack: a store pushes, and a load pops.
     X87,
 }
@@ -35,7 +39,8 @@ impl Area {
     /// The area whose discriminant is `number`, or the last one.
     pub fn from_number(number: u32) -> Self {
         use Area::*;
-        [Outgoing, Incoming, SavedArguments, Parked, Borrowed, Scratch, X87][number.min(X87 as u32) as usize]
+        [Outgoing, Incoming, SavedArguments, Parked, Borrowed, Scratch, Caught, Clause, X87]
+            [number.min(X87 as u32) as usize]
     }
 }
 
@@ -205,6 +210,12 @@ impl McInst {
         }
     }
 
+    /// Whether this is a call that catches.
+    #[inline]
+    pub fn catches(&self) -> bool {
+        self.op == pseudo::CALL && self.slots[2] != Operand::NONE
+    }
+
     /// A [`pseudo::MOVE`].
     #[inline]
     pub(crate) fn copy(to: impl Into<Operand>, from: impl Into<Operand>, bytes: u8) -> Self {
@@ -252,9 +263,10 @@ pub mod pseudo {
     pub const MOVE: u16 = 0;
     /// Starts the function, defining the argument registers. It makes no code.
     pub const ENTRY: u16 = 1;
-    /// Calls the symbol, routine or register in slot 0. `mode` is a [`CallKind`](super::CallKind).
+    /// Calls the symbol, routine or register in slot 0. `mode` is a [`CallKind`](super::CallKind), and slot 2
+    /// is empty unless the call catches.
     pub const CALL: u16 = 2;
-    /// Returns, once the frame is down.
+    /// Once the frame is down, returns, or jumps to the callee in slot 0 if there is one.
     pub const RET: u16 = 3;
     /// Binds the label in slot 0, padding by up to `aux` bytes to reach a multiple of `mode`.
     pub const LABEL: u16 = 4;

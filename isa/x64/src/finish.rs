@@ -67,7 +67,12 @@ impl X64 {
                 let indirect = target.as_preg().map(|reg| make(Op::CallIndirect, 8, NONE, NONE, reg));
                 out.push(indirect.unwrap_or(bare(Op::Call, target)));
             }
-            _ => out.push(bare(Op::Ret, NONE)),
+            _ if target == NONE => out.push(bare(Op::Ret, NONE)),
+            _ => out.push(if target == R11.into() {
+                bare(Op::TailCallIndirect, NONE)
+            } else {
+                bare(Op::TailCall, target)
+            }),
         }
     }
 

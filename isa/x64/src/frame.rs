@@ -4,6 +4,8 @@
 //! the saved float registers, and then the shared layout. With a frame pointer, only outgoing
 //! arguments are found from `rsp`, which is then free to move.
 
+use windlass_machine::FrameStep::{Restored, Saved, Top};
+use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{Anchors, Area, Frame, Operand, OperandKind, PReg, RegClass, Stream};
 
 use crate::X64;
@@ -72,42 +74,99 @@ fn descend_to(target: PReg, out: &mut Stream) {
     out.push(make(Op::Test, 4, NONE, RAX, Rm::at(RSP, 0)));
 }
 
+/// Touches every page of the `bytes` below `rsp` without moving that, which Windows's unwinder couldn't follow.
+fn probe_below(bytes: i32, out: &mut Stream) {
+    let again = out.new_label();
+    out.push(make(Op::Xor, 4, R11, R11, R11));
+    out.bind(again);
+    adjust(Op::SubImm, R11, PAGE, out);
+    out.push(make(Op::Test, 4, NONE, RAX, Rm::indexed(RSP.into(), R11.into(), 0, 0)));
+    out.push(make(Op::CmpImm, 8, NONE, Operand::number(-(bytes / PAGE * PAGE)), R11));
+    out.push(bare(Op::JumpIf, again).with_aux(cond::NOT_EQUAL));
+}
+
+/// Says that the top of the frame is `height` above `base`, unless the frame pointer finds it.
+fn note_height(frame: &Frame, base: PReg, height: i32, out: &mut Stream) {
+    if !frame.has_frame_pointer {
+        out.note(Top(base, height));
+    }
+}
+
 impl X64 {
     pub(crate) fn set_up(&self, frame: &Frame, out: &mut Stream) {
-        let extents = Extents::of(frame);
+        let mut height = 8;
         if frame.has_frame_pointer {
+            height += 8;
             out.push(make(Op::Push, 8, NONE, NONE, RBP));
+            out.note(Top(RSP, height));
+            out.note(Saved(RBP, -height));
             out.push(make(Op::Mov, 8, RBP, NONE, RSP));
+            out.note(Top(RBP, height));
         }
-        (frame.saved & RegClass::Int.regs())
-            .iter()
-            .for_each(|reg| out.push(make(Op::Push, 8, NONE, NONE, reg)));
-        if extents.allocated < PAGE {
-            adjust(Op::SubImm, RSP, extents.allocated, out);
-        } else {
-            out.push(make(Op::Lea, 8, R11, NONE, Rm::at(RSP, -extents.allocated)));
-            descend_to(R11, out);
+        for reg in (frame.saved & RegClass::Int.regs()).iter() {
+            height += 8;
+            out.push(make(Op::Push, 8, NONE, NONE, reg));
+            note_height(frame, RSP, height, out);
+            out.note(Saved(reg, -height));
         }
+        let extents = Extents::of(frame);
+        self.make_room(frame, extents.allocated, height + extents.allocated, out);
         if frame.align > 16 {
             adjust(Op::AndImm, RSP, -(frame.align as i32), out);
         }
-        saved_floats(frame).for_each(|(reg, place)| out.push(self.store(reg, 16, place)));
+        for ((reg, place), offset) in
+            saved_floats(frame).zip((frame.size as i32 - extents.locals - height..).step_by(16))
+        {
+            out.push(self.store(reg, 16, place));
+            out.note(Saved(reg, offset));
+        }
         for (reg, bytes, offset) in frame.arguments_to_save() {
             out.push(self.store(reg, bytes, resolve(Rm::at(Area::SavedArguments, offset as i32), frame)));
         }
     }
 
+    /// Moves `rsp` down by `bytes`, to `height` below the top of the frame.
+    fn make_room(&self, frame: &Frame, bytes: i32, height: i32, out: &mut Stream) {
+        if bytes == 0 {
+            return;
+        } else if bytes < PAGE {
+            adjust(Op::SubImm, RSP, bytes, out);
+        } else if self.format == ObjectFormat::Coff {
+            probe_below(bytes, out);
+            adjust(Op::SubImm, RSP, bytes, out);
+            note_height(frame, RSP, height, out);
+            return out.push(make(Op::Test, 4, NONE, RAX, Rm::at(RSP, 0)));
+        } else {
+            out.push(make(Op::Lea, 8, R11, NONE, Rm::at(RSP, -bytes)));
+            note_height(frame, R11, height, out);
+            descend_to(R11, out);
+        }
+        note_height(frame, RSP, height, out);
+    }
+
     pub(crate) fn take_down(&self, frame: &Frame, out: &mut Stream) {
         let extents = Extents::of(frame);
-        saved_floats(frame).for_each(|(reg, place)| out.push(self.load(reg, 16, place)));
+        for (reg, place) in saved_floats(frame) {
+            out.push(self.load(reg, 16, place));
+            out.note(Restored(reg));
+        }
+        let mut height = 8 + extents.pushed;
         if frame.is_dynamic {
             out.push(make(Op::Lea, 8, RSP, NONE, Rm::at(RBP, -extents.pushed)));
-        } else {
+        } else if extents.allocated != 0 {
             adjust(Op::AddImm, RSP, extents.allocated, out);
+            note_height(frame, RSP, height, out);
         }
-        let pushed = (frame.saved & RegClass::Int.regs()).iter_from_highest();
-        for reg in pushed.chain(frame.has_frame_pointer.then_some(RBP)) {
+        for reg in (frame.saved & RegClass::Int.regs()).iter_from_highest() {
+            height -= 8;
             out.push(make(Op::Pop, 8, NONE, NONE, reg));
+            note_height(frame, RSP, height, out);
+            out.note(Restored(reg));
+        }
+        if frame.has_frame_pointer {
+            out.push(make(Op::Pop, 8, NONE, NONE, RBP));
+            out.note(Top(RSP, 8));
+            out.note(Restored(RBP));
         }
     }
 }

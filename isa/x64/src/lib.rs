@@ -15,8 +15,8 @@ use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Orderin
 use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
-    Anchors, Area, BranchForms, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet, Selector, Shape,
-    Stream,
+    Anchors, Area, BranchForms, DwarfRegisters, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet,
+    Selector, Shape, Stream,
 };
 
 use inst::{Fields, Rm};
@@ -77,13 +77,18 @@ pub struct X64 {
     format: ObjectFormat,
     system_v: Convention,
     windows: Convention,
+    tail: Convention,
+    preserve_all: Convention,
 }
 
 impl X64 {
     /// The back end for a CPU with these features, on the system whose objects have this format.
     pub fn new(features: Features, format: ObjectFormat) -> Self {
         let system_v = regs::system_v(if features.contains(Features::AVX) { 32 } else { 16 });
-        Self { features, format, system_v, windows: regs::windows() }
+        let (windows, is_windows) = (regs::windows(), format == ObjectFormat::Coff);
+        let c = if is_windows { &windows } else { &system_v };
+        let (tail, preserve_all) = (c.for_tail_calls(), c.preserving(regs::preservable(is_windows)));
+        Self { features, format, system_v, windows, tail, preserve_all }
     }
 
     /// The features that it was made for.
@@ -119,6 +124,10 @@ impl X64 {
 impl Isa for X64 {
     const ALLOCATABLE: RegSet = regs::ALLOCATABLE;
     const FRAME_POINTER: PReg = regs::RBP;
+    const PINNED: [PReg; 4] = regs::PINNED;
+    const CAUGHT: [PReg; 2] = [regs::RAX, regs::RDX];
+    const DWARF: DwarfRegisters = regs::DWARF;
+    const BORROWED: RegSet = RegSet::only(regs::RBX);
     const CODE_LIMIT: usize = 1 << 30;
     const INLINE_CONV: CallConv = CallConv::SystemV;
 
@@ -128,9 +137,13 @@ impl Isa for X64 {
 
     #[inline]
     fn convention(&self, conv: CallConv) -> Option<&Convention> {
-        let is_windows =
-            conv == CallConv::Windows || conv == CallConv::C && self.format == ObjectFormat::Coff;
-        Some(if is_windows { &self.windows } else { &self.system_v })
+        Some(match conv {
+            CallConv::C if self.format == ObjectFormat::Coff => &self.windows,
+            CallConv::C | CallConv::SystemV => &self.system_v,
+            CallConv::Windows => &self.windows,
+            CallConv::Tail => &self.tail,
+            CallConv::PreserveAll => &self.preserve_all,
+        })
     }
 
     #[inline]
@@ -217,6 +230,10 @@ impl Isa for X64 {
         frame::anchors(frame)
     }
 
+    fn starts_with_prologue(&self) -> bool {
+        self.format == ObjectFormat::Coff
+    }
+
     fn prologue(&self, frame: &Frame, out: &mut Stream) {
         self.set_up(frame, out);
     }
@@ -228,6 +245,13 @@ impl Isa for X64 {
     #[inline]
     fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream) {
         self.finish_record(inst, frame, flags_live, out);
+    }
+
+    /// Windows doesn't ask a function about an exception if its call returns straight into an epilogue.
+    fn after_catching_call(&self, out: &mut Stream) {
+        if self.format == ObjectFormat::Coff {
+            out.push(inst::bare(Op::Nop, Operand::NONE));
+        }
     }
 
     fn branch(&self, inst: McInst, taken: Label, otherwise: Label, next: Option<Label>, out: &mut Stream) {

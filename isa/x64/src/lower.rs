@@ -120,6 +120,7 @@ impl generated::Context for Rules<'_, '_> {
         at(&mut self, base: Operand, disp: i32) -> Rm = Rm::at(base, disp);
         at_index(&mut self, base: Operand, index: Operand, shift: u8, disp: i32) -> Rm = Rm::indexed(base, index, shift, disp);
         stack_pointer(&mut self) -> Operand = regs::RSP.into();
+        pinned(&mut self, number: u32) -> Operand = self.selector.pinned::<crate::X64>(number);
         frame_pointer(&mut self) -> Operand = regs::RBP.into();
         incoming_base(&mut self) -> Operand = windlass_machine::Area::Incoming.into();
 
@@ -150,7 +151,7 @@ impl generated::Context for Rules<'_, '_> {
         x_operate(&mut self, op: Op, rm: Rm) -> Operand = self.emit(make(op, 8, NO_RESULT, NO_RESULT, rm));
         x_bare(&mut self, op: Op) -> Operand = self.emit(bare(op, NO_RESULT));
         x_jump_if(&mut self, cond: Cond, target: Operand) -> Operand = self.emit(bare(JumpIf, target).with_aux(cond));
-        x_set_stack_pointer(&mut self, a: Operand) -> Operand = self.emit(make(Mov, 8, regs::RSP, NO_RESULT, Rm::reg(a)));
+        x_set_register(&mut self, to: Operand, a: Operand) -> Operand = self.emit(make(Mov, 8, to, NO_RESULT, Rm::reg(a)));
 
         x_float_load(&mut self, op: Op, bytes: u8, rm: Rm, aux: u8) -> Operand = self.float(op, bytes, NO_RESULT, rm, aux);
         x_float(&mut self, op: Op, bytes: u8, a: Operand, b: Rm, aux: u8) -> Operand = self.float(op, bytes, a, b, aux);

@@ -1,7 +1,7 @@
 //! The registers, and the calling conventions.
 
 use windlass_machine::abi::{Classifier, Convention, Counting, Unnamed, VaList};
-use windlass_machine::{PReg, RegSet};
+use windlass_machine::{DwarfRegisters, PReg, RegSet};
 
 pub(crate) const RAX: PReg = PReg::int(0);
 pub(crate) const RCX: PReg = PReg::int(1);
@@ -16,6 +16,19 @@ pub(crate) const R9: PReg = PReg::int(9);
 pub(crate) const R11: PReg = PReg::int(11);
 const R12: PReg = PReg::int(12);
 const R15: PReg = PReg::int(15);
+
+pub(crate) const PINNED: [PReg; 4] = [R15, PReg::int(14), PReg::int(13), R12];
+
+pub(crate) const DWARF: DwarfRegisters = DwarfRegisters {
+    number: |reg| match reg.index() {
+        low @ ..8 => [0, 2, 1, 3, 7, 6, 4, 5][low],
+        high @ ..32 => high as u16,
+        _ => 17 + u16::from(reg.number()),
+    },
+    return_address: 16,
+    top_on_entry: (RSP, 8),
+    restores_floats: false,
+};
 
 /// What both conventions preserve.
 const PRESERVED: RegSet = RegSet::of(&[RBX, RBP]).union(RegSet::range(R12, R15));
@@ -42,6 +55,7 @@ pub(crate) fn system_v(vector_bytes: u32) -> Convention {
         classifier: Classifier::Words,
         va_list: Some(VaList { bytes: 24, stack: 8, counters: [0, 4], bases: [16, 16], limits: [48, 176] }),
         red_zone: 128,
+        least_stack_bytes: 0,
     }
 }
 
@@ -59,4 +73,9 @@ pub(crate) fn windows() -> Convention {
         red_zone: 0,
         ..system_v(16)
     }
+}
+
+/// What `preserve_all` can preserve. Windows's unwinder reaches too little of a frame for two more registers.
+pub(crate) fn preservable(is_windows: bool) -> RegSet {
+    ALLOCATABLE.without(R11) - if is_windows { RegSet::of(&[RCX, RDX]) } else { RegSet::EMPTY }
 }

@@ -179,6 +179,10 @@ rows! {
         Fucomip "fucomip %st(1), %st" literal(&[0xdf, 0xe9]).sets_flags();
         Fdrop "fstp %st(0)" literal(&[0xdd, 0xd8]);
         Call "callq ~" literal(&[0xe8]).then(FixupKind::Call32);
+        TailCall "jmp ~" literal(&[0xe9]).then(FixupKind::Call32);
+        /// `jmpq *%r11` with REX.W, by which Windows knows the end of an epilogue. Assemblers spell that differently.
+        TailCallIndirect ".byte 0x49, 0xff, 0xe3" literal(&[0x49, 0xff, 0xe3]);
+        Nop "nop" literal(&[0x90]);
         /// Relaxation encodes these two.
         Jump "jmp ~" literal(&[]);
         JumpIf "j* ~" literal(&[]).conditional();

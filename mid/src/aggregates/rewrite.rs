@@ -1,7 +1,7 @@
 //! Rewrites each access to a split slot as loads and stores of whole pieces.
 
 use windlass_ir::ssa::Substitution;
-use windlass_ir::{Flags, Function, Inst, Mem, Opcode, Slot, SourceLoc, Type, Value};
+use windlass_ir::{Flags, Function, Inst, Mem, Opcode, Origin, Slot, Type, Value};
 
 use super::pieces::{Piece, Pieces};
 use super::{Access, Range};
@@ -25,9 +25,9 @@ impl Scratch {
                     self.insts.push(value);
                     continue;
                 };
-                let loc = function.loc(value);
+                let origin = function.origin(value);
                 if let Some(loaded) =
-                    (Writer { function, pieces, insts: &mut self.insts, loc }).rewrite(access)
+                    (Writer { function, pieces, insts: &mut self.insts, origin }).rewrite(access)
                 {
                     self.substitution.replace(value, loaded);
                 }
@@ -42,7 +42,7 @@ struct Writer<'a> {
     function: &'a mut Function,
     pieces: &'a mut Pieces,
     insts: &'a mut Vec<Value>,
-    loc: SourceLoc,
+    origin: Origin,
 }
 
 /// The integer with as many bytes as a scalar has.
@@ -200,7 +200,7 @@ impl Writer<'_> {
 
     fn add(&mut self, inst: Inst) -> Value {
         let value = self.function.add(inst);
-        self.function.set_loc(value, self.loc);
+        self.function.set_origin(value, self.origin);
         self.insts.push(value);
         value
     }

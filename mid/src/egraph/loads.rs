@@ -66,7 +66,7 @@ impl Walk<'_> {
             let flags = if ty == Type::I8 { Flags::empty() } else { Flags::FROZEN };
             let load =
                 self.function.add(Inst::new(Opcode::Load, ty, &[source]).with_imm(mem).with_flags(flags));
-            self.function.set_loc(load, self.loc());
+            self.function.set_origin(load, self.origin());
             self.adopt(load);
             self.visit_load(load)
         };

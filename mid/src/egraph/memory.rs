@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 use windlass_ir::analysis::Loop;
-use windlass_ir::{AliasClass, Block, Function, Opcode, Span, Value};
+use windlass_ir::{AliasClass, Block, Function, Span, Value};
 
 use super::cache::Cache;
 use crate::alias::{Location, for_each_write};
@@ -87,7 +87,7 @@ impl Memory {
         for &block in flow.loops.order() {
             let insts = if flow.loops.innermost(block) == Loop::ROOT { &[] } else { function.insts(block) };
             for &value in insts {
-                if function[value].op == Opcode::Call {
+                if function[value].op.is_call() {
                     let header = flow.loops[flow.loops.innermost(block)].header;
                     totals.calls +=
                         u32::from(flow.frequencies.block(block) * RARE > flow.frequencies.block(header));

@@ -28,7 +28,7 @@ pub(crate) use conditions::follows;
 pub(crate) use nodes::fold;
 pub(crate) use rules::NAMES as RULE_NAMES;
 
-use windlass_ir::{Block, Effect, Function, FunctionAttrs, Module, Opcode, SourceLoc, Table, Type, Value};
+use windlass_ir::{Block, Effect, Function, FunctionAttrs, Module, Opcode, Origin, Table, Type, Value};
 
 use crate::Observer;
 use crate::alias::{Aliases, Escapes};
@@ -130,6 +130,7 @@ impl Egraph {
         if walk.irreducible {
             self.drop_unreachable(function);
         }
+        function.replace_in_history(|value| Some(self.nodes.lookup(value)?.replacement));
         self.elaborate(function, flow, may_sink);
         self.escapes = escapes;
     }
@@ -225,8 +226,8 @@ impl Walk<'_> {
         self.graph.schedule.push(value);
     }
 
-    fn loc(&self) -> SourceLoc {
-        self.function.loc(self.source)
+    fn origin(&self) -> Origin {
+        self.function.origin(self.source)
     }
 }
 

@@ -79,7 +79,7 @@ impl Walk<'_> {
     /// Makes a node for a rule.
     pub(super) fn build(&mut self, inst: Inst) -> Value {
         let value = self.function.add(inst);
-        self.function.set_loc(value, self.loc());
+        self.function.set_origin(value, self.origin());
         self.adopt(value);
         self.add_node(value)
     }

@@ -1,6 +1,6 @@
 //! Whether a call is worth inlining, and how much a caller may grow. Sizes are in machine instructions, roughly.
 
-use windlass_ir::{Effect, Function, FunctionAttrs, Module, Opcode, SigId, Value};
+use windlass_ir::{Effect, Function, FunctionAttrs, Module, Opcode, SigId, Symbol, Value};
 
 use super::Callee;
 
@@ -36,25 +36,32 @@ pub(crate) struct Measures {
     pub(crate) needs_own_frame: bool,
     /// Whether it reads a `va_list`, whose layout is that of its own convention.
     pub(crate) reads_lists: bool,
+    /// The routine that its `catch`es name.
+    pub(crate) personality: Option<Symbol>,
 }
 
 impl Measures {
     pub(crate) fn of(module: &Module, function: &Function, depth: u32) -> Self {
         let frame =
             function.slots.iter().fold(0u32, |sum, slot| sum.saturating_add(slot.size.max(slot.align)));
-        let mut measures = Self { size: 0, frame, depth, needs_own_frame: false, reads_lists: false };
+        let mut measures =
+            Self { size: 0, frame, depth, needs_own_frame: false, reads_lists: false, personality: None };
         for &value in function.blocks().flat_map(|block| function.insts(block)) {
             use Opcode::*;
             let (inst, operands) = (&function[value], function.operands(value));
             measures.size += match inst.op {
                 Jump | Ret | Unreachable | Trunc | Ptrtoint | Inttoptr | Freeze | Result => 0,
                 Ptradd => u32::from(function.const_bits(operands[1]).is_none()),
-                Call | Memcpy | Memmove | Memset => CALL + operands.len() as u32 - 1,
+                Call | TryCall | Memcpy | Memmove | Memset => CALL + operands.len() as u32 - 1,
                 Switch => operands.len() as u32,
                 op => u32::from(op.effect() != Effect::Hint) * inst.ty.lanes(),
             };
             measures.reads_lists |= matches!(inst.op, VaArg | VaCopy | VaArgAggregate);
+            if inst.op == Catch {
+                measures.personality = function.as_symbol(operands[0]);
+            }
             measures.needs_own_frame |= match inst.op {
+                TailCall => true,
                 Call => module.call_attrs(function, value).contains(FunctionAttrs::RETURNS_TWICE),
                 op => {
                     matches!(op, Alloca | StackSave | StackRestore | FrameAddress | ReturnAddress | VaStart)
@@ -104,13 +111,15 @@ pub(super) struct Budget {
     size: u32,
     growth: u32,
     frame: u32,
+    /// The one personality routine that it can have, once that is settled.
+    pub(super) personality: Option<Symbol>,
 }
 
 impl Budget {
     pub(super) fn new(module: &Module, function: &Function, is_recursive: bool) -> Self {
-        let size = Measures::of(module, function, 0).size;
+        let Measures { size, personality, .. } = Measures::of(module, function, 0);
         let frame = if is_recursive { FRAME_GROWTH.1 } else { FRAME_GROWTH.0 };
-        Self { size, growth: GROWTH.0 + GROWTH.1 * size, frame }
+        Self { size, growth: GROWTH.0 + GROWTH.1 * size, frame, personality }
     }
 
     /// Pays for a call, if there is enough left.
@@ -130,8 +139,9 @@ impl Budget {
         let fits =
             charged <= self.growth && frame <= self.frame && (growth == 0 || self.size + growth <= greatest);
         if fits {
-            *self =
-                Self { size: self.size + growth, growth: self.growth - charged, frame: self.frame - frame };
+            (self.size, self.growth, self.frame) =
+                (self.size + growth, self.growth - charged, self.frame - frame);
+            self.personality = self.personality.or(callee.measures.personality);
         }
         fits
     }

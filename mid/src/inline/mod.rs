@@ -56,6 +56,14 @@ impl Inliner {
             job.around.graph.zip(job.around.symbol).is_some_and(|(graph, own)| graph.is_recursive(own));
         let mut budget = Budget::new(module, job.function, is_recursive);
         sites.retain(|site| {
+            if budget
+                .personality
+                .zip(site.callee.measures.personality)
+                .is_some_and(|(own, other)| own != other)
+            {
+                remark(job, site.call, Some("it has another personality routine"));
+                return false;
+            }
             let fits = budget.spend(module, job.function, site.call, &site.callee);
             remark(job, site.call, (!fits).then_some("the caller has grown enough"));
             fits

@@ -68,6 +68,7 @@ impl Splicer {
         function.set_edges(block, &[Edge { target: entry, ..Edge::default() }]);
         self.insts.clear();
         self.copy_body(function, callee, entry, after);
+        self.copy_origins(function, call, callee);
 
         let results = &results[..module[callee.signature].results.len()];
         results
@@ -124,7 +125,6 @@ impl Splicer {
             let params = if block == Block::ENTRY { &[] } else { callee.params(block) };
             for &value in params.iter().chain(callee.insts(block)) {
                 self.values[value] = function.add(callee[value]);
-                function.set_loc(self.values[value], callee.loc(value));
             }
             self.map(function, callee, params);
             function.set_params(copy_of(block), &self.list);
@@ -158,6 +158,21 @@ impl Splicer {
                 function[copy] = inst;
             }
             function.set_edges(copy_of(block), &edges);
+        }
+    }
+
+    /// Code from a function without locations counts as the call's own.
+    fn copy_origins(&self, function: &mut Function, call: Value, callee: &Function) {
+        let (at, symbol) = (function.origin(call), function.as_symbol(function.operands(call)[0]));
+        let copy = |value: Value| match callee[value].op {
+            Opcode::SlotAddr => self.slots.lookup(callee[value].imm()).map_or(Value::NONE, |slot| slot.0),
+            _ => self.values[value],
+        };
+        let symbol = symbol.filter(|_| !callee.origins().is_empty());
+        let adopted = symbol.map(|symbol| function.adopt_history((symbol, callee), at, &copy));
+        for &value in callee.blocks().flat_map(|block| callee.insts(block)) {
+            let origin = adopted.as_ref().map_or(at, |adopted| adopted(callee.origin(value)));
+            function.set_origin(self.values[value], origin);
         }
     }
 

@@ -78,6 +78,12 @@ impl Pipeline {
         Ok(Self(Arc::new(entries)))
     }
 
+    /// The same passes after `canonical-nans`.
+    pub fn with_canonical_nans(&self) -> Self {
+        let first = builtin("canonical-nans").and_then(Result::ok);
+        Self(Arc::new(first.into_iter().chain(self.0.iter().cloned()).collect()))
+    }
+
     /// Whether any of the passes is a [`Pass`] of your own.
     pub fn has_own_passes(&self) -> bool {
         self.0.iter().any(|entry| matches!(entry, Entry::Custom(_)))

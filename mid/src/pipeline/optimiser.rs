@@ -73,6 +73,9 @@ impl Optimiser {
     ) -> Result<()> {
         let Self { flow, memory } = self;
         flow.invalidate();
+        if !pipeline.0.is_empty() {
+            function.track_variables(module.debug(), true);
+        }
         memory.inliner.depth = 0;
         let program = Program { module, inferred: None };
         let job = &mut Job { program, around, function, flow, watch: watch.lend() };

@@ -15,7 +15,7 @@ use crate::rotate::Rotate;
 use crate::sccp::Sccp;
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
-use crate::{Preserved, infer, printers, tail_recursion};
+use crate::{Preserved, infer, nans, printers, tail_recursion};
 
 /// A pass leaves a function that the verifier accepts, and that refines the one it was given.
 pub(super) struct Builtin {
@@ -52,6 +52,7 @@ const fn pass(name: &'static str, run: fn(&mut Memory, &mut Job<'_, '_>, &Settin
 }
 
 pub(super) const PASSES: &[Builtin] = &[
+    pass("canonical-nans", |_, job, _| nans::run(job.function)),
     pass("infer", |_, job, _| infer::run(job)),
     pass("split-slots", |memory, job, _| memory.split_slots.run(job)),
     pass("slots-to-ssa", |memory, job, _| memory.slots.run(job)),

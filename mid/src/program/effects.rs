@@ -121,7 +121,8 @@ impl<'a> Scan<'a> {
             for &arg in function.edges(block).iter().flat_map(|edge| function.list(edge.args)) {
                 self.note_touch(arg, Touch::all(), MemoryEffects::empty());
             }
-            returns |= function[function.terminator(block)].op == Opcode::Ret && !self.has_stopped;
+            returns |= matches!(function[function.terminator(block)].op, Opcode::Ret | Opcode::TailCall)
+                && !self.has_stopped;
         }
         self.summary.attrs.set(FunctionAttrs::NORETURN, !returns);
         // An argument that is declared not to be kept may still go round by memory, and be reached from there.
@@ -150,6 +151,9 @@ impl<'a> Scan<'a> {
                 let through =
                     [READS, WRITES].into_iter().filter(|both| promises.memory.intersects(*both & ARGS));
                 return through.collect();
+            }
+            TryCall | TailCall => {
+                (summary.attrs, summary.memory) = (FunctionAttrs::empty(), MemoryEffects::all())
             }
             TrapIf | Trap => summary.attrs -= FunctionAttrs::WILLRETURN,
             Prefetch => {}

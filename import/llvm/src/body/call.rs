@@ -1,7 +1,7 @@
 //! Calls. Each gets a signature of its own, made from what the call site says.
 
 use smallvec::SmallVec;
-use windlass_ir::{Flags, Layout, Mem, Result, Signature, Type, Value};
+use windlass_ir::{Flags, Layout, Mem, Opcode, Result, Signature, Type, Value};
 
 use super::{Body, Leaves, Typed, offset_address};
 use crate::attributes::{Promises, ValueAttrs, convention};
@@ -29,7 +29,8 @@ pub(super) struct Arguments<'a> {
 }
 
 impl<'a> Body<'_, 'a> {
-    pub(super) fn call(&mut self) -> Result<Typed> {
+    /// `op` is the kind of call.
+    pub(super) fn call(&mut self, op: Opcode) -> Result<Typed> {
         let flags = self.flags();
         let conv = convention(&mut self.lex)?.0;
         let result_attrs = ValueAttrs::parse(&mut self.lex, &mut self.unit.types)?;
@@ -37,6 +38,11 @@ impl<'a> Body<'_, 'a> {
         let named_params = self.named_params()?;
         let callee = self.lex;
         let leaves = match callee.kind {
+            _ if op != Opcode::Call && (callee.text.starts_with("llvm.") || callee.word() == "asm") => {
+                return Err(
+                    callee.unsupported("an intrinsic or inline assembly in an `invoke` or a `musttail` call")
+                );
+            }
             Kind::Global if callee.text.starts_with("llvm.") => self.call_intrinsic(ty, flags)?,
             _ if self.lex.eat_word("asm") => self.inline_assembly(&callee, ty)?,
             _ => {
@@ -45,8 +51,9 @@ impl<'a> Body<'_, 'a> {
                 signature.conv = conv;
                 signature.results.clear();
                 result_attrs.push_params(ty, &self.unit.types, &callee, &mut signature.results)?;
-                let results =
-                    self.call_function(&mut signature, named_params).map_err(|error| callee.place(error))?;
+                let results = self
+                    .call_function(op, &mut signature, named_params)
+                    .map_err(|error| callee.place(error))?;
                 self.tables.call_signature = Some(signature);
                 results
             }
@@ -70,7 +77,7 @@ impl<'a> Body<'_, 'a> {
         Ok(None)
     }
 
-    fn call_function(&mut self, signature: &mut Signature, named: Option<u32>) -> Result<Leaves> {
+    fn call_function(&mut self, op: Opcode, signature: &mut Signature, named: Option<u32>) -> Result<Leaves> {
         let at = self.lex;
         let callee = self.value(Type::PTR)?;
         let (mut args, mut count) = (Leaves::new(), 0);
@@ -99,8 +106,18 @@ impl<'a> Body<'_, 'a> {
         if self.lex.is(b'[') {
             return Err(self.lex.unsupported("an operand bundle"));
         }
-        let signature = self.b.module().intern_signature(signature)?;
-        Ok(self.b.call_indirect(signature, callee, &args)[..].into())
+        let id = self.b.module().intern_signature(signature)?;
+        Ok(match op {
+            Opcode::Call => self.b.call_indirect(id, callee, &args)[..].into(),
+            Opcode::TryCall => self.b.try_call_indirect(id, callee, &args)[..].into(),
+            _ => {
+                // The `ret` that must follow goes where nothing leads.
+                self.b.tail_call_indirect(id, callee, &args);
+                let nowhere = self.b.block();
+                self.b.switch_to(nowhere);
+                signature.results.iter().map(|result| self.b.poison(result.ty)).collect()
+            }
+        })
     }
 
     /// Takes an operand, and gives the address of a copy of it.
@@ -145,6 +162,10 @@ impl<'a> Body<'_, 'a> {
     fn call_intrinsic(&mut self, ty: Ty, flags: Flags) -> Result<Leaves> {
         let name: Lexer<'a> = self.lex;
         self.lex.advance();
+        if name.text.starts_with("llvm.eh.typeid.for") {
+            let number = self.type_number()?;
+            return self.call_promises().map(|_| Leaves::from([number]));
+        }
         let Arguments { values: args, string } = self.arguments()?;
         // The bundles of `llvm.assume` are further promises, which can be dropped.
         if self.lex.is(b'[') {

@@ -137,7 +137,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// Takes `label %name`, and gives the block with the arguments that the current block passes to it.
-    fn edge(&mut self) -> Result<(Block, Leaves)> {
+    pub(super) fn edge(&mut self) -> Result<(Block, Leaves)> {
         self.lex.expect_word("label")?;
         let label = self.lex;
         let index = self.tables.blocks.take(&mut self.lex)?;
@@ -172,10 +172,15 @@ impl<'a> Body<'_, 'a> {
         let mut source = self.tables.blocks.sources[index as usize];
         source.block = self.b.block();
         self.lex.seek(source.start);
-        while self.lex.kind == Kind::Local {
+        while self.lex.kind == Kind::Local || self.lex.kind == Kind::Hash {
+            if self.lex.kind == Kind::Hash {
+                self.lex.skip_with_arguments()?;
+                continue;
+            }
             let name = self.lex;
             self.lex.advance();
             if !(self.lex.eat(b'=') && self.lex.eat_word("phi")) {
+                self.prepare_pad(source.block)?;
                 break;
             }
             self.phi(&name, source.block, source.phis)?;

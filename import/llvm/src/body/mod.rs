@@ -9,13 +9,16 @@ mod arithmetic;
 mod asm;
 mod call;
 mod control;
+mod debug;
+mod exceptions;
 mod memory;
 mod operand;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use windlass_ir::{
-    Flags, FunctionAttrs, FunctionBuilder, Mem, Module, Passing, Result, Signature, Span, Symbol, Value,
+    Block, Flags, FunctionAttrs, FunctionBuilder, Mem, Module, Opcode, Passing, Result, Signature, Span,
+    Symbol, Value,
 };
 
 pub use self::arithmetic::{emit, resize};
@@ -74,6 +77,8 @@ pub struct Body<'r, 'a> {
     pub expectation: Option<Expectation>,
     /// Whether the function may change the rounding mode.
     pub strict_floats: bool,
+    personality: Option<Lexer<'a>>,
+    pads: FxHashMap<Block, exceptions::Pad>,
     depth: u32,
 }
 
@@ -91,7 +96,7 @@ pub fn define<'a>(
     let signature = module[function.symbol].signature;
     let strict_floats = signature.is_some_and(|id| module[id].attrs.contains(FunctionAttrs::STRICTFP));
     let b = module.define_function(function.symbol)?;
-    let (slots, expectations) = Default::default();
+    let (slots, expectations, pads) = Default::default();
     let mut body = Body {
         lex,
         b,
@@ -102,6 +107,8 @@ pub fn define<'a>(
         expectations,
         expectation: None,
         strict_floats,
+        personality: function.personality,
+        pads,
         depth: 0,
     };
     body.bind_params(function)?;
@@ -170,25 +177,25 @@ impl<'a> Body<'_, 'a> {
     fn statement(&mut self) -> Result<()> {
         let first = self.lex;
         match first.kind {
-            // A debug record.
-            Kind::Hash => return self.lex.skip_with_arguments(),
+            Kind::Hash => return self.debug_record(),
             Kind::Local => {
                 self.lex.advance();
                 self.lex.expect(b'=')?;
             }
             _ => {}
         }
-        if let Some(loc) = self.unit.metadata.source_line(first.start) {
-            self.b.set_loc(loc);
-        }
+        self.locate(first.start);
+        let is_invoke = self.lex.word() == "invoke";
         let result = self.instruction()?;
-        Attachments::parse(&mut self.lex)?;
         let expectation = self.expectation.take();
-        if first.kind != Kind::Local {
-            return Ok(());
+        if first.kind == Kind::Local {
+            self.expectations.extend(expectation.map(|expectation| (first.name(), expectation)));
+            self.bind_result(&first, &result)?;
         }
-        self.expectations.extend(expectation.map(|expectation| (first.name(), expectation)));
-        self.bind_result(&first, &result)
+        if is_invoke {
+            self.finish_invoke()?;
+        }
+        Attachments::parse(&mut self.lex).map(drop)
     }
 
     fn instruction(&mut self) -> Result<Typed> {
@@ -197,7 +204,7 @@ impl<'a> Body<'_, 'a> {
         let value = match word {
             "load" => return self.load(),
             "store" => return self.store().map(|()| Typed::void()),
-            "call" => return self.call(),
+            "call" => return self.call(Opcode::Call),
             "br" => return self.branch().map(|()| Typed::void()),
             "getelementptr" => self.element_address(false)?,
             "icmp" => self.compare_integers()?,
@@ -206,7 +213,7 @@ impl<'a> Body<'_, 'a> {
             "alloca" => self.alloca()?,
             "select" => return self.select(),
             "freeze" => return self.freeze(),
-            "tail" | "notail" => return self.lex.expect_word("call").and_then(|()| self.call()),
+            "tail" | "notail" => return self.lex.expect_word("call").and_then(|()| self.call(Opcode::Call)),
             "ret" => return self.ret().map(|()| Typed::void()),
             "switch" => return self.switch().map(|()| Typed::void()),
             "unreachable" => {
@@ -225,9 +232,13 @@ impl<'a> Body<'_, 'a> {
             "phi" => return Err(at.invalid("a `phi` belongs at the start of a block other than the entry")),
             "indirectbr" => return self.indirect_branch().map(|()| Typed::void()),
             "callbr" => return Err(at.unsupported("`callbr` (`asm goto`)")),
-            "musttail" => return Err(at.unsupported("a `musttail` call")),
-            "invoke" | "landingpad" | "resume" | "catchswitch" | "catchpad" | "catchret" | "cleanuppad"
-            | "cleanupret" => return Err(at.unsupported(format_args!("`{word}` (exception handling)"))),
+            "musttail" => return self.lex.expect_word("call").and_then(|()| self.call(Opcode::TailCall)),
+            "invoke" => return self.call(Opcode::TryCall),
+            "landingpad" => return self.landing_pad(&at),
+            "resume" => return self.resume().map(|()| Typed::void()),
+            "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => {
+                return Err(at.unsupported(format_args!("`{word}` (Microsoft's exception handling)")));
+            }
             _ => self.arithmetic(&at, false)?,
         };
         Ok(self.single(value))

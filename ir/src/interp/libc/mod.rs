@@ -74,6 +74,9 @@ impl Interpreter<'_> {
         let mut call = Call { interpreter: self, name, site, args };
         if process::is_longjmp(name) && !from_rust {
             return call.longjmp().map(|()| Called::Moved);
+        } else if matches!(name, "_Unwind_ForcedUnwind" | "_Unwind_Resume") && !from_rust {
+            let exception = call.arg(0)?;
+            return self.unwind(exception).map(|()| Called::Moved);
         }
         let model = lookup(name)
             .ok_or_else(|| Stop::unsupported(format!("the interpreter has no function `{name}`")))?;

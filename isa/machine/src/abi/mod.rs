@@ -52,6 +52,25 @@ pub struct Convention {
     pub va_list: Option<VaList>,
     /// How many bytes below the stack pointer nothing else touches.
     pub red_zone: u32,
+    /// The least room that a caller leaves for stack arguments.
+    pub least_stack_bytes: u32,
+}
+
+/// The room for stack arguments that a `tail` function can count on.
+const TAIL_STACK_BYTES: u32 = 128;
+
+impl Convention {
+    /// The `tail` convention, if this is C's.
+    pub fn for_tail_calls(&self) -> Self {
+        Self { least_stack_bytes: TAIL_STACK_BYTES, ..self.clone() }
+    }
+
+    /// The `preserve_all` convention, if this is C's. It has one result register of each class, and preserves `regs` but those.
+    pub fn preserving(&self, regs: RegSet) -> Self {
+        let results = self.results.map(|regs| &regs[..1]);
+        let preserved = regs - RegSet::of(&results.map(|regs| regs[0]));
+        Self { results, preserved, preserved_float_bytes: self.preserved_float_bytes.min(16), ..self.clone() }
+    }
 }
 
 /// How argument registers are used up.

@@ -73,6 +73,7 @@ impl Plan {
         if self.place_simply(convention, signature).is_none() {
             self.place_in_general(convention, signature, extra);
         }
+        self.stack_bytes = self.stack_bytes.max(convention.least_stack_bytes);
     }
 
     /// Nearly every call has only plain values, which each get the next register of their class.

@@ -13,7 +13,10 @@ use windlass_ir::{Error, ErrorKind, Result, Span, Table};
 pub use fixup::{Encoded, Fixup, FixupKind, Reloc, RelocTarget, ThreadLocalPart};
 
 use crate::code::Code;
-use crate::{Isa, Label, McInst, OperandKind, Stream, pseudo};
+use crate::notes::Mark;
+use crate::stream::Remark;
+use crate::unwind::FrameNote;
+use crate::{Isa, Label, McInst, Notes, OperandKind, Stream, Unwind, pseudo};
 use relax::{Site, SiteKind};
 
 /// The compiled form of one function.
@@ -24,6 +27,10 @@ pub struct MachineCode {
     pub bytes: Vec<u8>,
     /// What it refers to outside itself, in order.
     pub relocs: Vec<Reloc>,
+    /// How to find its caller from each instruction.
+    pub unwind: Unwind,
+    /// Its locations, traps, stack maps, handlers and variables, if it has any.
+    pub notes: Option<Box<Notes>>,
     /// What the bytes were made from, if that was asked for.
     pub listing: Vec<Line>,
 }
@@ -51,6 +58,8 @@ pub enum Line {
     Bytes(Vec<u8>),
     /// An entry of a jump table: the distance from the second label to the first, in 32 bits.
     Distance(Label, Label),
+    /// This is an offset that [`MachineCode::unwind`] or [`MachineCode::notes`] may speak of.
+    Offset(u32),
 }
 
 /// A point in the bytes as first encoded: their offset, and how many sites come before it.
@@ -66,6 +75,11 @@ pub(crate) struct Emitter {
     sites: Vec<Site>,
     points: Table<Label, Point>,
     pending: Vec<u32>,
+    /// Where each of the stream's remarks is.
+    remarked: Vec<Point>,
+    frame_notes: Vec<(u32, FrameNote)>,
+    /// The last function's marks, with their offsets.
+    pub marks: Vec<(u32, Mark)>,
 }
 
 /// Each jump table's label, with the targets of its entries.
@@ -107,8 +121,22 @@ impl Emitter {
         Ok(MachineCode {
             bytes,
             relocs,
+            unwind: self.place_remarks::<I>(stream),
+            notes: None,
             listing: if keep_records { self.listing(code, stream) } else { Vec::new() },
         })
+    }
+
+    fn place_remarks<I: Isa>(&mut self, stream: &Stream) -> Unwind {
+        self.frame_notes.clear();
+        self.marks.clear();
+        for (&point, &(_, remark)) in self.remarked.iter().zip(&stream.remarks) {
+            match (relax::address(&self.sites, point), remark) {
+                (offset, Remark::Frame(note)) => self.frame_notes.push((offset, note)),
+                (offset, Remark::Mark(mark)) => self.marks.push((offset, mark)),
+            }
+        }
+        Unwind::new(&self.frame_notes, &stream.prologue, I::DWARF.top_on_entry)
     }
 
     #[inline]
@@ -129,7 +157,18 @@ impl Emitter {
         self.encoded.fixups.clear();
         self.sites.clear();
         self.points.reset(stream.label_count as usize, Point::default());
-        for (index, inst) in (0..).zip(&stream.insts) {
+        self.remarked.clear();
+        let mut done = 0;
+        for until in stream.remarks.iter().map(|remark| remark.0).chain([stream.insts.len() as u32]) {
+            self.encode_run::<I>(done, &stream.insts[done as usize..until as usize]);
+            self.remarked.push(self.here());
+            done = until;
+        }
+    }
+
+    #[inline]
+    fn encode_run<I: Isa>(&mut self, first: u32, insts: &[McInst]) {
+        for (index, inst) in (first..).zip(insts) {
             if let Some(label) = bound_label(inst) {
                 if inst.aux != 0 {
                     self.add_site(SiteKind::Padding { align: inst.mode, most: inst.aux });
@@ -212,7 +251,13 @@ impl Emitter {
     fn listing(&self, code: &Code, stream: &Stream) -> Vec<Line> {
         let mut lines = Vec::new();
         let mut long = self.sites.iter().filter_map(Site::long_branch).peekable();
+        let offset =
+            |(remark, &point): (&(u32, Remark), &Point)| (remark.0, relax::address(&self.sites, point));
+        let mut offsets: Vec<_> = stream.remarks.iter().zip(&self.remarked).map(offset).collect();
+        offsets.dedup_by_key(|remark| remark.1);
+        let mut offsets = offsets.into_iter().peekable();
         for (index, inst) in (0..).zip(&stream.insts) {
+            lines.extend(offsets.next_if(|remark| remark.0 == index).map(|remark| Line::Offset(remark.1)));
             if let Some(label) = bound_label(inst) {
                 lines.extend((inst.aux != 0).then_some(Line::Align { align: inst.mode, most: inst.aux }));
                 lines.push(Line::Label(label));
@@ -222,6 +267,7 @@ impl Emitter {
                 lines.push(Line::Inst(*inst, long.next_if_eq(&index).is_some()));
             }
         }
+        lines.extend(offsets.map(|remark| Line::Offset(remark.1)));
         lines.extend(code.table_entries.first().map(|_| Line::Align { align: 4, most: 3 }));
         for (table, targets) in tables(code, stream) {
             lines.push(Line::Label(table));

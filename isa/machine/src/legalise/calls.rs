@@ -46,6 +46,20 @@ fn is_flat(ty: Type, pieces: &[Piece]) -> bool {
         && pieces.iter().all(|piece| !piece.part.ty.is_vector() && piece.part.ty.is_float() == ty.is_float())
 }
 
+fn obstacle_to_tail_call(own: &Plan, callee: &Plan) -> Option<String> {
+    if callee.arguments.iter().any(|argument| argument.how == How::Reference)
+        || callee.stack_align > abi::STACK_ALIGN
+    {
+        return Some(
+            "on this target, one of its arguments would be kept in the frame that it frees".to_owned(),
+        );
+    }
+    (callee.stack_bytes > own.stack_bytes).then(|| {
+        let (needed, room) = (callee.stack_bytes, own.stack_bytes);
+        format!("its arguments take {needed} bytes of stack, and this function's leave room for {room}")
+    })
+}
+
 /// Values and their pieces.
 impl<'a> Legaliser<'a> {
     pub(super) fn convention(&mut self, conv: CallConv) -> &'a Convention {
@@ -195,6 +209,26 @@ impl Legaliser<'_> {
         }
     }
 
+    /// The callee takes over this function's stack arguments, and any memory for its results.
+    pub(super) fn rewrite_tail_call(&mut self, call: Value) {
+        let (inst, given) = (self.function[call], Values::from(self.function.operands(call)));
+        let (signature, mut plan) = (&self.module[inst.imm::<SigId>()], Plan::default());
+        plan.compute(self.convention(signature.conv), signature, []);
+        if let Some(obstacle) = obstacle_to_tail_call(&self.state.own_plan, &plan) {
+            self.error
+                .get_or_insert(Error::new(ErrorKind::Unsupported, obstacle).at_instruction("tail_call"));
+        }
+        let mut operands = Values::from(&given[..1]);
+        operands.extend(self.result_pointer.filter(|_| plan.results_in_memory));
+        for (index, &arg) in given[1..].iter().enumerate() {
+            self.pass((signature, &plan), Area::Incoming, index, arg, &mut operands);
+        }
+        let inst = self.function.make(Opcode::TailCall, Type::VOID, &operands).with_imm(inst.imm::<u32>());
+        let call = self.add(inst);
+        self.end_block(call, &[]);
+        self.state.call_plans.insert(call, (signature.conv, plan));
+    }
+
     pub(super) fn call_routine(&mut self, routine: Routine, args: &[Value]) -> Value {
         let inst = Inst::new(Opcode::CallRoutine, Type::VOID, &[]).with_imm(routine);
         // A routine that is done in line takes its operands in the registers that suit it, whatever the system.
@@ -226,7 +260,7 @@ impl Legaliser<'_> {
         let in_memory = plan.results_in_memory.then(|| result_offsets(signature));
         operands.extend(in_memory.as_ref().map(|&(_, (size, align))| self.new_slot(size, align)));
         for (index, &arg) in args.iter().enumerate() {
-            self.pass(signature, &plan, index, arg, &mut operands);
+            self.pass((signature, &plan), Area::Outgoing, index, arg, &mut operands);
         }
 
         let first = plan.result_pieces.first().map_or(Type::VOID, |piece| piece.part.ty);
@@ -263,7 +297,14 @@ impl Legaliser<'_> {
         results
     }
 
-    fn pass(&mut self, signature: &Signature, plan: &Plan, index: usize, arg: Value, operands: &mut Values) {
+    fn pass(
+        &mut self,
+        (signature, plan): (&Signature, &Plan),
+        area: Area,
+        index: usize,
+        arg: Value,
+        operands: &mut Values,
+    ) {
         let passing = signature.params.get(index).map_or(Passing::Direct, |param| param.passing);
         let (crossing, ((size, align), is_pointer)) =
             (plan.arguments[index], extent(signature, self.function.ty(arg), passing));
@@ -274,7 +315,7 @@ impl Legaliser<'_> {
             How::Contents if room(size, pieces) == size => return self.read_pieces(arg, pieces, operands),
             How::Contents => self.new_slot(room(size, pieces), 1),
             How::Reference => self.new_slot(size, align.max(abi::STACK_ALIGN)),
-            How::Copied(offset) => self.area(Area::Outgoing, offset),
+            How::Copied(offset) => self.area(area, offset),
         };
         if is_pointer {
             self.copy_memory(copy, arg, size)

@@ -79,14 +79,16 @@ pub(super) fn is_legal(
     let inst = &function[value];
     let operand_type = |operand: &Value| function.get(*operand).map_or(Type::VOID, |inst| inst.ty);
     match inst.op {
-        Opcode::Call => {
+        Opcode::Call | Opcode::TryCall => {
             let signature = &module[inst.imm::<SigId>()];
             target.convention(signature.conv).is_some_and(|convention| calls::is_plain(convention, signature))
                 && function.operands(value).iter().all(|arg| is_plain_type(operand_type(arg)))
         }
         Opcode::Switch | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => false,
         Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg | Opcode::VaArgAggregate => false,
-        Opcode::Alloca => false,
+        Opcode::Alloca | Opcode::TailCall | Opcode::Catch | Opcode::Exception => false,
+        Opcode::Root | Opcode::CheckStack | Opcode::SelectBranchless => false,
+        Opcode::GetPinned | Opcode::SetPinned => true,
         Opcode::SymbolAddr => !module[inst.imm::<Symbol>()].thread_local,
         _ => {
             let operand = inst.args().first().map_or(Type::VOID, operand_type);

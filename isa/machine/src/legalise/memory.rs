@@ -1,10 +1,11 @@
 //! Memory operations: odd sizes, block copies, atomics without an instruction, and the stack.
 
 use windlass_ir::{
-    Edge, Inst, IntCond, Mem, Opcode, Ordering, Routine, Slot, Span, StackSlot, Symbol, Type, Value,
+    Edge, Inst, IntCond, Mem, Opcode, Ordering, Routine, Slot, Span, StackSlot, Symbol, TrapCode, Type, Value,
 };
 
 use super::{Legaliser, Values};
+use crate::Area;
 use crate::abi::{CHUNK, STACK_ALIGN};
 
 /// A copy or a fill of a known size is done in line if it takes at most this many stores.
@@ -41,6 +42,18 @@ impl Legaliser<'_> {
     pub(super) fn store_register(&mut self, value: Value, base: Value, offset: u32) {
         let address = self.binary_const(Opcode::Ptradd, base, offset.into());
         self.place(Inst::new(Opcode::Store, Type::VOID, &[value, address]).with_imm(Mem::PLAIN));
+    }
+
+    pub(super) fn clear_root(&mut self, address: Value) -> Value {
+        self.roots.insert(address);
+        let null = self.function.constant(Type::PTR, 0);
+        self.store(null, address, 0, Mem::PLAIN)
+    }
+
+    pub(super) fn check_stack(&mut self, limit: Value) -> Value {
+        let bottom = self.area(Area::Outgoing, 0);
+        let is_past = self.build_with(Opcode::Icmp, Type::I1, &[bottom, limit], IntCond::Ult);
+        self.build_with(Opcode::TrapIf, Type::VOID, &[is_past], TrapCode::STACK_OVERFLOW)
     }
 
     pub(super) fn new_slot(&mut self, size: u32, align: u32) -> Value {

@@ -9,28 +9,46 @@
 //! Arithmetic is legalised by the rules in `rules/`. The files here do what needs lists or blocks.
 
 mod calls;
+mod catching;
 mod legality;
 mod memory;
+mod roots;
 mod rules;
 mod switch;
 mod values;
 mod variadic;
 mod vector;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{
-    Block, CallConv, Edge, Effect, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Result,
-    Routine, SourceLoc, Span, Table, Type, Value,
+    Block, CallConv, Edge, Effect, Error, ErrorKind, Function, Immediate, Inst, Module, Opcode, Origin,
+    Result, Routine, Slot, Span, Table, Type, Value,
 };
 
-use crate::Isa;
 use crate::abi::{Convention, Plan, is_legal_type, is_plain_type};
+use crate::{Handlers, Isa};
 
 type Values = SmallVec<Value, 8>;
 
 /// The convention and the plan of each call whose operands have been cut into pieces.
-pub(crate) type CallPlans = rustc_hash::FxHashMap<Value, (CallConv, Plan)>;
+pub(crate) type CallPlans = FxHashMap<Value, (CallConv, Plan)>;
+
+/// What the legaliser learns for a function's [notes](crate::notes).
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub handlers: Option<Handlers>,
+    /// The list of clauses of each call that catches.
+    pub clauses: FxHashMap<Value, u32>,
+    pub live_roots: FxHashMap<Value, Vec<Slot>>,
+}
+
+impl Findings {
+    pub fn is_empty(&self) -> bool {
+        self.handlers.is_none() && self.live_roots.is_empty()
+    }
+}
 
 /// The legaliser's memory, kept from one function to the next.
 #[derive(Default)]
@@ -45,6 +63,7 @@ pub(crate) struct Scratch {
     placed: Vec<Value>,
     own_plan: Plan,
     pub call_plans: CallPlans,
+    pub findings: Findings,
 }
 
 /// What the legaliser asks of an ISA. It isn't generic, so that the rules are compiled once.
@@ -79,7 +98,10 @@ struct Legaliser<'a> {
     function: &'a mut Function,
     state: &'a mut Scratch,
     block: Block,
-    loc: SourceLoc,
+    origin: Origin,
+    numbering: catching::Numbering,
+    /// The addresses of the slots that are roots.
+    roots: FxHashSet<Value>,
     /// Where results go that don't fit in registers, or what an `sret` function returns.
     result_pointer: Option<Value>,
     /// Whether what is legal can be left as it is; see [`legality::survey`].
@@ -100,6 +122,9 @@ pub(crate) fn run<I: Isa>(
     if !state.call_plans.is_empty() {
         state.call_plans = CallPlans::default();
     }
+    if !state.findings.is_empty() {
+        state.findings = Findings::default();
+    }
     let is_plain = legality::survey(isa, module, function, &mut state.legal);
     cfg.compute(function);
     if is_plain && !state.legal.contains(&false) {
@@ -114,23 +139,31 @@ pub(crate) fn run<I: Isa>(
     }
     state.replacements.clear();
     state.replacements.extend(function.values());
-    let (block, loc, edges) = (Block::ENTRY, SourceLoc::default(), function.edge_count());
+    let (block, edges) = (Block::ENTRY, function.edge_count());
+    let (origin, numbering, roots) = Default::default();
     let mut legaliser = Legaliser {
         target: isa,
         module,
         function,
         state,
         block,
-        loc,
+        origin,
+        numbering,
+        roots,
         result_pointer: None,
         is_plain,
         has_replaced: false,
         error: None,
     };
     cfg.order().iter().for_each(|&block| legaliser.rewrite_block(block));
-    legaliser.error.map_or(Ok(()), Err)?;
+    let Legaliser { error, roots, .. } = legaliser;
+    error.map_or(Ok(()), Err)?;
+    function.replace_in_history(|value| state.replacements.lookup(value).copied());
     if function.edge_count() != edges {
         cfg.compute(function);
+    }
+    if !roots.is_empty() {
+        state.findings.live_roots = roots::find_live(function, cfg, &roots);
     }
     Ok(())
 }
@@ -180,7 +213,7 @@ impl Legaliser<'_> {
     }
 
     fn rewrite(&mut self, value: Value, following: &[Value]) {
-        self.loc = self.function.loc(value);
+        self.origin = self.function.origin(value);
         for operand in self.function.operands_mut(value) {
             *operand = self.state.replacements[*operand];
         }
@@ -189,7 +222,9 @@ impl Legaliser<'_> {
         match self.function[value].op {
             op if is_settled && op.effect() == Effect::Ends => self.keep_terminator(value),
             _ if is_settled => self.state.placed.push(value),
-            Opcode::Call if !self.is_legal(value) => self.rewrite_call(value, following),
+            Opcode::Call | Opcode::TryCall if !self.is_legal(value) => self.rewrite_call(value, following),
+            Opcode::TailCall => self.rewrite_tail_call(value),
+            Opcode::Catch => self.lower_catch(value),
             Opcode::Switch => self.lower_switch(value),
             Opcode::Ret => self.rewrite_return(value),
             Opcode::Jump | Opcode::Br | Opcode::Trap | Opcode::Unreachable => {
@@ -257,6 +292,9 @@ impl Legaliser<'_> {
             self.function.operands(value).first().map_or(Type::VOID, |&operand| self.function.ty(operand));
         let replacement = match inst.op {
             Opcode::Pair => Some(value),
+            Opcode::Exception => Some(self.exception()),
+            Opcode::Root => Some(self.clear_root(inst.arg(0))),
+            Opcode::CheckStack => Some(self.check_stack(inst.arg(0))),
             Opcode::VaStart | Opcode::VaCopy | Opcode::VaArg | Opcode::VaArgAggregate => {
                 Some(self.expand_variadic(inst))
             }
@@ -284,7 +322,7 @@ impl Legaliser<'_> {
     /// Adds an instruction to no block.
     fn add(&mut self, inst: Inst) -> Value {
         let value = self.function.add(inst);
-        self.function.set_loc(value, self.loc);
+        self.function.set_origin(value, self.origin);
         value
     }
 

@@ -13,7 +13,6 @@
 //! [`quick`] is the other allocator, whose result has the same form.
 
 mod assemble;
-mod check;
 mod edges;
 mod entry;
 mod liveness;
@@ -23,6 +22,7 @@ mod quick;
 mod slots;
 mod spills;
 mod state;
+mod trace;
 mod walk;
 
 use windlass_ir::{Block, EntityRef, PassTimes, Span, Table};
@@ -31,8 +31,8 @@ use crate::code::{Code, Exit, VRegInfo};
 use crate::wrap::Framed;
 use crate::{Isa, McInst, RegSet};
 
-pub(crate) use check::check;
 pub(crate) use quick::QuickAllocator;
+pub(crate) use trace::{Holdings, Tracer, check};
 
 /// The registers that one function may use.
 #[derive(Clone, Copy, Debug, Default)]

@@ -248,7 +248,7 @@ impl Outlook {
             self.futures.push(future);
             self.kill(code, vreg);
         }
-        if inst.op == pseudo::CALL {
+        if inst.op == pseudo::CALL && code.sparing(inst).regs.is_empty() {
             self.now.calls += 1;
             self.now.pressure_at_calls = self.now.pressure_at_calls.max(self.live[0]);
         }

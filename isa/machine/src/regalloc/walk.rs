@@ -9,6 +9,7 @@ use super::moves::Move;
 use super::outlook::{self, Future};
 use super::position;
 use super::state::{Walk, slot_of};
+use crate::code::Sparing;
 use crate::{Isa, McInst, Operand, PReg, RegSet, Shape, VReg, pseudo};
 
 /// A spilled value that is wanted again within this distance is loaded, and not read in place.
@@ -318,7 +319,7 @@ impl<I: Isa> Walk<'_, I> {
             self.retire(vreg, future);
         }
         if inst.op == pseudo::CALL {
-            self.shelter_survivors();
+            self.shelter_survivors(self.code.sparing(inst));
         }
         let spare = (self.registers.clobbered() | self.plan.saved) - (busy & self.occupied);
         self.sequencer.emit(self.code, spare, &mut self.plan.insts);
@@ -335,9 +336,11 @@ impl<I: Isa> Walk<'_, I> {
     }
 
     /// Moves values that must outlive a call into preserved registers, the neediest first, or evicts them.
-    fn shelter_survivors(&mut self) {
+    fn shelter_survivors(&mut self, sparing: Sparing) {
+        let fits = |reg: &PReg| self.code.vregs[self.holder[reg.index()]].bytes <= sparing.bytes;
+        let spared = (sparing.regs & self.occupied).iter().filter(fits).fold(RegSet::EMPTY, RegSet::with);
         let mut arrived = RegSet::EMPTY;
-        while let Some(reg) = self.neediest(self.occupied - self.registers.preserved) {
+        while let Some(reg) = self.neediest(self.occupied - self.registers.preserved - spared) {
             let (vreg, reloads) = (self.holder[reg.index()], self.future[reg.index()].reloads);
             let preserved = self.regs_for(vreg) & self.registers.preserved;
             // The reload after this very call is certain enough, though the future may predate it.

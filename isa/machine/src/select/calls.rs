@@ -4,8 +4,8 @@ use windlass_ir::{Block, CallConv, FunctionAttrs, Opcode, Routine, SigId, Span, 
 
 use super::{Selector, raw};
 use crate::abi::{self, Convention, Piece, Place, Plan};
-use crate::code::Transfer;
-use crate::{Area, CallKind, Isa, McInst, Operand, PReg, RegClass, pseudo};
+use crate::code::{Sparing, Transfer};
+use crate::{Area, CallKind, Isa, McInst, Operand, PReg, RegClass, RegSet, pseudo};
 
 fn convention<I: Isa>(isa: &I, conv: CallConv) -> &Convention {
     isa.convention(conv).expect("the legaliser has refused any other convention")
@@ -18,6 +18,10 @@ impl Selector<'_> {
     }
 
     pub(super) fn select_entry<I: Isa>(&mut self, isa: &I) {
+        // Such a function saves the usual scratch registers, and can then use them as any other does.
+        if self.module[self.function.signature].conv == CallConv::PreserveAll {
+            self.code.needs.clobbered_by_calls |= RegSet::ALL - convention(isa, CallConv::C).preserved;
+        }
         let first = self.code.pinned.len();
         self.emit(McInst::new(pseudo::ENTRY, [Operand::NONE, self.next_transfer()]));
         for (index, &param) in self.function.params(Block::ENTRY).iter().enumerate() {
@@ -30,7 +34,7 @@ impl Selector<'_> {
         let first = self.code.pinned.len();
         // The last result is the first to go on the x87 stack.
         for (index, &value) in self.function.operands(ret).iter().enumerate().rev() {
-            self.pass(isa, value, self.state.own_plan.result_pieces[index].place);
+            self.pass(isa, value, self.state.own_plan.result_pieces[index].place, Area::Outgoing);
         }
         self.emit(McInst::new(pseudo::RET, [Operand::NONE, self.next_transfer()]));
         self.add_transfer(first, self.code.pinned.len());
@@ -40,7 +44,7 @@ impl Selector<'_> {
     pub(super) fn select_call<I: Isa>(&mut self, isa: &I, call: Value, following: &[Value]) {
         let (function, module) = (self.function, self.module);
         let (inst, operands) = (&function[call], function.operands(call));
-        let signature = (inst.op == Opcode::Call).then(|| &module[inst.imm::<SigId>()]);
+        let signature = (inst.op != Opcode::CallRoutine).then(|| &module[inst.imm::<SigId>()]);
         let args = &operands[usize::from(signature.is_some())..];
         let mut fresh = self.state.call_plan.take().unwrap_or_default();
         let (conv, plan) = match (self.call_plans.get(&call), signature) {
@@ -55,21 +59,28 @@ impl Selector<'_> {
         let convention = convention(isa, conv);
 
         let first = self.code.pinned.len();
-        plan.pieces.iter().zip(args).for_each(|(piece, &arg)| self.pass(isa, arg, piece.place));
-        let callee = match signature.map(|_| function.as_symbol(operands[0])) {
-            None => inst.imm::<Routine>().into(),
-            Some(Some(symbol)) => symbol.into(),
-            Some(None) => {
-                self.pass(isa, operands[0], Place::Reg(convention.callee));
-                convention.callee.into()
+        plan.pieces
+            .iter()
+            .zip(args)
+            .for_each(|(piece, &arg)| self.pass(isa, arg, piece.place, Area::Outgoing));
+        let callee = match signature {
+            Some(_) => self.callee(operands[0], conv, convention),
+            None if inst.imm::<Routine>() == Routine::Cmpxchg128 => {
+                self.code.needs.borrowed = I::BORROWED;
+                Routine::Cmpxchg128.into()
             }
+            None => inst.imm::<Routine>().into(),
         };
+        let catches = inst.op == Opcode::TryCall;
         let counts_floats = signature.is_some_and(|signature| signature.named_params.is_some())
             && convention.va_list.is_some();
         self.emit(McInst {
             mode: if counts_floats { CallKind::Variadic } else { CallKind::Plain } as u8,
             aux: plan.registers[RegClass::Float as usize] as u8,
-            ..McInst::new(pseudo::CALL, [callee, self.next_transfer()])
+            ..McInst::new(
+                pseudo::CALL,
+                [callee, self.next_transfer(), if catches { Operand::number(1) } else { Operand::NONE }],
+            )
         });
 
         let middle = self.code.pinned.len();
@@ -85,9 +96,48 @@ impl Selector<'_> {
         }
         self.add_transfer(first, middle);
         self.note_call(convention, plan);
+        if catches {
+            // An unwinder puts back only what the system's own convention preserves.
+            self.code.needs.catches = true;
+            self.code.needs.clobbered_by_calls |= RegSet::ALL - self::convention(isa, CallConv::C).preserved;
+        } else if conv == CallConv::PreserveAll {
+            self.spare_registers(convention, first);
+        }
         self.code.needs.calls_returns_twice |=
             signature.is_some() && module.call_attrs(function, call).contains(FunctionAttrs::RETURNS_TWICE);
         self.state.call_plan = Some(fresh);
+    }
+
+    pub(super) fn select_tail_call<I: Isa>(&mut self, isa: &I, call: Value) {
+        let ((conv, plan), operands) = (&self.call_plans[&call], self.function.operands(call));
+        let first = self.code.pinned.len();
+        plan.pieces
+            .iter()
+            .zip(&operands[1..])
+            .for_each(|(piece, &arg)| self.pass(isa, arg, piece.place, Area::Incoming));
+        let callee = self.callee(operands[0], *conv, convention(isa, *conv));
+        self.emit(McInst::new(pseudo::RET, [callee, self.next_transfer()]));
+        self.add_transfer(first, self.code.pinned.len());
+    }
+
+    /// A symbol, or the register that the address is passed in. Binding a symbol lazily preserves only what C's convention does.
+    fn callee(&mut self, address: Value, conv: CallConv, convention: &Convention) -> Operand {
+        match self.function.as_symbol(address) {
+            Some(symbol) if conv != CallConv::PreserveAll || self.is_near(symbol) => symbol.into(),
+            _ => {
+                let vreg = self.read_vreg(address);
+                self.code.pinned.push((vreg, convention.callee));
+                convention.callee.into()
+            }
+        }
+    }
+
+    /// Lets the last call spare what its convention preserves, other than its registers from `first` on.
+    fn spare_registers(&mut self, convention: &Convention, first: usize) {
+        let regs =
+            self.code.pinned[first..].iter().fold(convention.preserved, |regs, pin| regs.without(pin.1));
+        let sparing = Sparing { regs, bytes: convention.preserved_float_bytes };
+        self.code.transfers.last_mut().into_iter().for_each(|transfer| transfer.sparing = sparing);
     }
 
     /// On some systems this calls the C library, so on all it is treated as a call.
@@ -104,19 +154,19 @@ impl Selector<'_> {
     fn note_call(&mut self, convention: &Convention, plan: &Plan) {
         let needs = &mut self.code.needs;
         needs.makes_calls = true;
-        needs.clobbered_by_calls |= crate::RegSet::ALL - convention.preserved;
+        needs.clobbered_by_calls |= RegSet::ALL - convention.preserved;
         needs.outgoing_bytes = needs.outgoing_bytes.max(plan.stack_bytes);
         needs.outgoing_align = needs.outgoing_align.max(plan.stack_align).max(abi::STACK_ALIGN);
         needs.moves_stack_pointer |= plan.stack_align > abi::STACK_ALIGN;
     }
 
-    fn pass<I: Isa>(&mut self, isa: &I, value: Value, place: Place) {
+    fn pass<I: Isa>(&mut self, isa: &I, value: Value, place: Place, area: Area) {
         match place {
             Place::Reg(reg) => {
                 let vreg = self.read_vreg(value);
                 self.code.pinned.push((vreg, reg));
             }
-            Place::Stack(offset) => isa.store_to_area(self, value, Area::Outgoing, offset),
+            Place::Stack(offset) => isa.store_to_area(self, value, area, offset),
             Place::X87 => isa.store_to_area(self, value, Area::X87, 0),
         }
     }
@@ -144,8 +194,7 @@ impl Selector<'_> {
 
     /// Of the pinned registers, those from `first` to `middle` are read, and the rest are written.
     fn add_transfer(&mut self, first: usize, middle: usize) {
-        let transfer =
-            Transfer { uses: Span::new(first, middle), defs: Span::new(middle, self.code.pinned.len()) };
-        self.code.transfers.push(transfer);
+        let (uses, defs) = (Span::new(first, middle), Span::new(middle, self.code.pinned.len()));
+        self.code.transfers.push(Transfer { uses, defs, sparing: Sparing::default() });
     }
 }

@@ -17,13 +17,13 @@ use std::hint::select_unpredictable;
 use rustc_hash::FxHashMap;
 use windlass_ir::analysis::{Dominators, Frequencies, Loop, Loops};
 use windlass_ir::{
-    Block, Effect, EntityRef, Error, ErrorKind, Function, Module, Opcode, Result, Slot, Span, Symbol, Table,
-    TrapCode, Type, Value, Visibility,
+    Block, Effect, EntityRef, Error, ErrorKind, Function, ImmKind, Inst, Mem, Module, Opcode, Result, Slot,
+    Span, Symbol, Table, TrapCode, Type, Value, Visibility,
 };
 
 use crate::abi::Plan;
-use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, VRegInfo};
-use crate::legalise::CallPlans;
+use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, Trap, VRegInfo};
+use crate::legalise::{self, CallPlans};
 use crate::{Area, Isa, Label, McInst, Operand, RegClass, VReg};
 
 /// What the rules can ask about a value.
@@ -67,12 +67,24 @@ pub struct Selector<'a> {
     code: &'a mut Code,
     /// The instruction whose tile is being made.
     root: Usage,
+    maker: Value,
+    /// Whether each record's maker is noted.
+    notes_makers: bool,
+}
+
+/// The trap that a fault in an instruction's own code stands for.
+#[inline]
+pub(crate) fn own_trap(inst: &Inst) -> Option<TrapCode> {
+    match inst.op.info().imm {
+        ImmKind::Mem => inst.imm::<Mem>().trap(),
+        _ => (inst.op == Opcode::Trap).then(|| inst.imm()),
+    }
 }
 
 /// Selects `function` into `code`.
 pub(crate) fn run<I: Isa>(
     isa: &I,
-    (module, function, call_plans): (&Module, &Function, &CallPlans),
+    (module, function, legalised): (&Module, &Function, &legalise::Scratch),
     (dominators, loops, frequencies): (&Dominators, &Loops, &Frequencies),
     state: &mut Scratch,
     code: &mut Code,
@@ -83,8 +95,10 @@ pub(crate) fn run<I: Isa>(
     state.aliases.clear();
     state.constants_read.clear();
     state.pool_labels.clear();
+    let (call_plans, root, maker) = (&legalised.call_plans, Usage::default(), Value::NONE);
+    let notes_makers = !function.origins().is_empty() || !legalised.findings.is_empty();
     let mut selector =
-        Selector { module, function, call_plans, dominators, loops, state, code, root: Usage::default() };
+        Selector { module, function, call_plans, dominators, loops, state, code, root, maker, notes_makers };
     selector.survey();
     selector.plan_own_signature(isa);
     for &block in loops.order().iter().rev() {
@@ -143,23 +157,30 @@ impl Selector<'_> {
         let end = self.code.insts.len();
         let insts = function.insts(block);
         for (index, &value) in insts.iter().enumerate().rev() {
-            self.root = self.state.usage[value];
+            (self.root, self.maker) = (self.state.usage[value], value);
             if !(self.root.read | self.root.stays) {
                 continue;
             }
             let tile = self.code.insts.len();
             match function[value].op {
-                Opcode::Call | Opcode::CallRoutine => self.select_call(isa, value, &insts[index + 1..]),
+                Opcode::Call | Opcode::TryCall | Opcode::CallRoutine => {
+                    self.select_call(isa, value, &insts[index + 1..])
+                }
+                Opcode::TailCall => self.select_tail_call(isa, value),
                 Opcode::ThreadLocalAddr => self.select_thread_local(isa, value),
                 Opcode::Ret => self.select_return(isa, value),
-                Opcode::Jump | Opcode::Result | Opcode::Barrier => {}
-                _ => self.select_by_rules(isa, value).map(|result| self.define(value, result))?,
+                Opcode::Jump | Opcode::Landing | Opcode::Result | Opcode::Barrier => {}
+                _ => {
+                    self.select_by_rules(isa, value).map(|result| self.define(value, result))?;
+                    self.notes_makers |= self.root.stays && own_trap(&function[value]).is_some();
+                }
             }
             self.commit_tile(tile);
         }
         let mut params = function.params(block);
         if block == Block::ENTRY {
             let tile = self.code.insts.len();
+            self.maker = Value::NONE;
             self.select_entry(isa);
             self.commit_tile(tile);
             params = &[];
@@ -174,6 +195,7 @@ impl Selector<'_> {
             exit: match function[function.terminator(block)].op {
                 Opcode::Jump => Exit::Jump,
                 Opcode::Br => Exit::Branch,
+                Opcode::Landing => Exit::Landing,
                 _ => Exit::Explicit,
             },
             frequency: frequencies.block(block),
@@ -242,6 +264,11 @@ impl Selector<'_> {
     fn commit_tile(&mut self, start: usize) {
         if let tile @ [_, _, ..] = &mut self.code.insts[start..] {
             tile.reverse();
+        }
+        if self.notes_makers {
+            // If this is the first tile to need notes, those before it have none.
+            self.code.makers.resize(start, Value::NONE);
+            self.code.makers.resize(self.code.insts.len(), self.maker);
         }
     }
 
@@ -324,6 +351,7 @@ impl Selector<'_> {
     pub fn area(&mut self, area: Area) -> Operand {
         self.code.needs.saves_arguments |= area == Area::SavedArguments;
         self.code.needs.uses_scratch |= area == Area::Scratch;
+        self.code.needs.catches |= area == Area::Caught;
         area.into()
     }
 
@@ -344,13 +372,24 @@ impl Selector<'_> {
         label.into()
     }
 
-    /// The address of code that traps.
+    /// A pinned register.
+    pub fn pinned<I: Isa>(&mut self, number: u32) -> Operand {
+        self.code.needs.pinned = self.code.needs.pinned.max(number + 1);
+        I::PINNED[number as usize].into()
+    }
+
+    /// The address of code that traps. Neighbours share it if nothing tells them apart.
     pub fn trap_label(&mut self, code: TrapCode) -> Operand {
-        if let Some(&(label, _)) = self.code.traps.iter().find(|trap| trap.1 == code) {
-            return label.into();
+        let (function, maker, block) = (self.function, self.maker, self.renamed(self.root.block));
+        let is_alike = |trap: &&Trap| {
+            (trap.block, function[trap.maker].imm(), function.origin(trap.maker))
+                == (block, code, function.origin(maker))
+        };
+        if let Some(trap) = self.code.traps.last().filter(is_alike) {
+            return trap.label.into();
         }
         let label = self.new_label();
-        self.code.traps.push((label, code));
+        self.code.traps.push(Trap { label, maker, block });
         label.into()
     }
 

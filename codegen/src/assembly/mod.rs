@@ -1,5 +1,7 @@
 //! A compiled module as text for the system's assembler.
 
+mod tables;
+
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
@@ -163,6 +165,7 @@ impl Printer<'_> {
                 writeln!(self.out, "\t.set {stand_in}, {}", self.names.symbol(symbol))?;
             }
         }
+        self.files()?;
         compiled.functions.iter().try_for_each(|(symbol, code)| self.function(*symbol, code))?;
         compiled.data().try_for_each(|(symbol, data)| self.data(symbol, data))?;
         for entry in compiled.list_entries() {
@@ -194,10 +197,17 @@ impl Printer<'_> {
             relocs.filter_map(
                 |reloc| if let RelocTarget::Got(symbol) = reloc.target { Some(symbol) } else { None },
             );
-        for symbol in entries.filter(|_| self.format == Coff).collect::<BTreeSet<_>>() {
+        let in_tables =
+            self.compiled.functions.iter().flat_map(|(_, code)| crate::unwind::symbols_named(code));
+        let section = if self.format == Coff { ".rdata,\"dr\"" } else { ".data.rel.ro,\"aw\"" };
+        for symbol in entries
+            .filter(|_| self.format == Coff)
+            .chain(in_tables.filter(|_| self.format != MachO))
+            .collect::<BTreeSet<_>>()
+        {
             writeln!(
                 self.out,
-                "\t.section .rdata,\"dr\"\n\t.p2align 3\n{}:\n\t.quad {}",
+                "\t.section {section}\n\t.p2align 3\n{}:\n\t.quad {}",
                 self.names.own_entry(symbol),
                 self.names.symbol(symbol)
             )?;
@@ -311,7 +321,9 @@ impl Printer<'_> {
         self.section(symbol, StandardSection::Text)?;
         writeln!(self.out, "\t.balign {}", self.compiled.module[symbol].code_align.max(MachineCode::ALIGN))?;
         self.bind(symbol)?;
-        let label = |label| self.names.label(symbol, label);
+        let (label, mut directives) =
+            (|label| self.names.label(symbol, label), self.directives(symbol, code));
+        self.out += &directives.take(0);
         for line in &code.listing {
             match *line {
                 Line::Align { align, most } => writeln!(self.out, "\t.balign {align},,{most}")?,
@@ -321,9 +333,12 @@ impl Printer<'_> {
                 }
                 Line::Bytes(ref bytes) => write_bytes(&mut self.out, bytes)?,
                 Line::Distance(to, from) => writeln!(self.out, "\t.long {}-{}", label(to), label(from))?,
+                Line::Offset(offset) => self.out += &directives.take(offset),
             }
         }
-        self.end(symbol)
+        self.out += &directives.take(code.bytes.len() as u32);
+        self.end(symbol)?;
+        self.closing_tables(symbol, code)
     }
 
     /// Apple's descriptors of thread-local data. An alias has its own, because an offset applies to the contents.

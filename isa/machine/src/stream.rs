@@ -1,0 +1,260 @@
+//! Writes a function's records in their final order, with its frame, labels and branches.
+//!
+//! A jump to a bare jump through a table becomes a copy of that, so an interpreter's dispatch is threaded.
+//! A call that catches costs nothing if it returns. If it unwinds, control arrives out of line, at a
+//! copy of the rest of its block, so the allocator can treat the block as one that merely branches.
+
+use std::ops::Range;
+
+use windlass_ir::Block;
+
+use crate::code::{Code, Exit};
+use crate::layout::Layout;
+use crate::notes::Mark;
+use crate::regalloc::Allocated;
+use crate::unwind::FrameNote;
+use crate::wrap::Framed;
+use crate::{Area, Frame, FrameStep, Isa, Label, McInst, Operand, pool, pseudo};
+
+/// A jump through a table is copied into the blocks that would jump to it, if it takes no more records than this.
+const DISPATCH_RECORDS: usize = 14;
+
+/// Something to say about a place in the code, once its offset is known.
+#[derive(Clone, Copy)]
+pub(crate) enum Remark {
+    Frame(FrameNote),
+    Mark(Mark),
+}
+
+/// A function's records in their final order, ready to encode.
+#[derive(Default)]
+pub struct Stream {
+    pub(crate) insts: Vec<McInst>,
+    pub(crate) label_count: u32,
+    /// How many records a new one may look back over.
+    pub(crate) window: usize,
+    /// The targets of the jump tables' entries.
+    pub(crate) table_targets: Vec<Label>,
+    /// What is said about the code, each with the index of the record that follows.
+    pub(crate) remarks: Vec<(u32, Remark)>,
+    /// The steps of the prologue.
+    pub(crate) prologue: Vec<FrameStep>,
+}
+
+impl Stream {
+    /// Appends a record.
+    #[inline]
+    pub fn push(&mut self, inst: McInst) {
+        self.insts.push(inst);
+    }
+
+    /// Says what the last record has done to the frame.
+    #[inline]
+    pub fn note(&mut self, step: FrameStep) {
+        self.remark(Remark::Frame(FrameNote::Step(step)));
+    }
+
+    #[inline]
+    fn remark(&mut self, remark: Remark) {
+        self.remarks.push((self.insts.len() as u32, remark));
+    }
+
+    /// The last few records, for merging the next one into.
+    #[inline]
+    pub fn recent(&mut self) -> &mut [McInst] {
+        let start = self.insts.len().saturating_sub(self.window);
+        &mut self.insts[start..]
+    }
+
+    /// A label that isn't bound yet.
+    pub fn new_label(&mut self) -> Label {
+        self.label_count += 1;
+        Label::from_u32(self.label_count - 1)
+    }
+
+    /// Binds a label to the next record.
+    pub fn bind(&mut self, label: Label) {
+        self.bind_aligned(label, 1, 0);
+    }
+
+    /// The same, after padding to a multiple of `align` unless that takes more than `most` bytes.
+    #[inline]
+    pub(crate) fn bind_aligned(&mut self, label: Label, align: u8, most: u8) {
+        self.push(McInst { mode: align, aux: most, ..McInst::new(pseudo::LABEL, [label.into()]) });
+    }
+}
+
+pub(crate) struct Writer<'a, I> {
+    pub isa: &'a I,
+    pub code: &'a Code,
+    pub allocated: &'a Allocated,
+    pub layout: &'a Layout,
+    pub frame: &'a Frame,
+    pub framed: &'a Framed,
+    pub out: &'a mut Stream,
+    /// Whether the frame is up, at the end of the stream so far.
+    pub has_frame: bool,
+}
+
+impl<I: Isa> Writer<'_, I> {
+    pub fn run(mut self) {
+        let (code, allocated, order) = (self.code, self.allocated, self.layout.order());
+        self.out.insts.clear();
+        self.out.remarks.clear();
+        self.out.label_count = code.label_count + allocated.blocks.len() as u32;
+        for (index, &block) in order.iter().enumerate() {
+            self.write_block(block, order.get(index + 1).map(|&next| self.label(next)));
+        }
+        if code.needs.catches {
+            let catching = order.iter().filter(|&&block| allocated.blocks[block].exit == Exit::Landing);
+            catching.for_each(|&block| self.write_landing(block));
+        }
+        for (index, trap) in (0..).zip(&code.traps) {
+            self.expect_frame(self.framed.blocks[trap.block]);
+            self.out.bind(trap.label);
+            self.out.remark(Remark::Mark(Mark::Trap(index)));
+            self.out.push(I::trap());
+        }
+        if !code.makers.is_empty() || !code.traps.is_empty() {
+            self.out.remark(Remark::Mark(Mark::Other));
+        }
+        pool::place::<I>(&code.constants, self.out);
+        self.out.table_targets.clear();
+        for table in &code.tables {
+            for &edge in &code.table_entries[table.entries.range()] {
+                self.out.table_targets.push(self.label(allocated.edges(table.block)[edge as usize].target));
+            }
+        }
+    }
+
+    #[inline]
+    fn label(&self, block: Block) -> Label {
+        Label::from_u32(self.code.label_count + self.layout.forward(block).as_u32())
+    }
+
+    #[inline]
+    fn mark(&mut self, mark: Mark) {
+        if !self.code.makers.is_empty() {
+            self.out.remark(Remark::Mark(mark));
+        }
+    }
+
+    #[inline]
+    fn expect_frame(&mut self, has_frame: bool) {
+        if std::mem::replace(&mut self.has_frame, has_frame) != has_frame {
+            self.out.remark(Remark::Frame(FrameNote::Framed(has_frame)));
+        }
+    }
+
+    #[inline]
+    fn write_block(&mut self, block: Block, next: Option<Label>) {
+        let (info, edges) = (self.allocated.blocks[block], self.allocated.edges(block));
+        let ((align, most), records) = (self.layout.alignment(block, info.frequency), info.insts.range());
+        self.expect_frame(self.framed.blocks[block] && block != self.framed.top);
+        self.out.bind_aligned(self.label(block), align, most);
+        if block == self.framed.top {
+            self.write_prologue();
+        }
+        self.write_records(records.start..records.end - usize::from(info.exit == Exit::Branch), records.end);
+        match info.exit {
+            Exit::Branch => {
+                self.mark(Mark::Record(records.end as u32 - 1));
+                let [taken, otherwise] = [0, 1].map(|index| self.label(edges[index].target));
+                self.isa.branch(self.allocated.insts[records.end - 1], taken, otherwise, next, self.out);
+            }
+            Exit::Jump | Exit::Landing if next != Some(self.label(edges[0].target)) => {
+                self.write_jump(edges[0].target)
+            }
+            _ => {}
+        }
+    }
+
+    fn write_prologue(&mut self) {
+        self.mark(Mark::Other);
+        let first = self.out.remarks.len();
+        self.isa.prologue(self.frame, self.out);
+        let step = |remark: &(u32, Remark)| {
+            if let Remark::Frame(FrameNote::Step(step)) = remark.1 { Some(step) } else { None }
+        };
+        self.out.prologue.clear();
+        self.out.prologue.extend(self.out.remarks[first..].iter().filter_map(step));
+        self.has_frame = true;
+    }
+
+    /// Writes some records of the block that ends at `end`.
+    #[inline]
+    fn write_records(&mut self, records: Range<usize>, end: usize) {
+        let insts = &self.allocated.insts[..end];
+        for (index, inst) in records.clone().zip(&insts[records]) {
+            self.mark(Mark::Record(index as u32));
+            let finished = match inst.op {
+                pseudo::COUNT.. | pseudo::CALL => *inst,
+                pseudo::MOVE => with_recipe(self.code, *inst),
+                pseudo::ENTRY => continue,
+                _ => {
+                    if std::mem::take(&mut self.has_frame) {
+                        self.isa.epilogue(self.frame, self.out);
+                    }
+                    if inst.op == pseudo::EPILOGUE { continue } else { *inst }
+                }
+            };
+            self.isa.finish(finished, self.frame, || flags_are_live::<I>(&insts[index + 1..]), self.out);
+            if self.code.needs.catches && inst.catches() {
+                self.mark(Mark::Other);
+                self.isa.after_catching_call(self.out);
+            }
+        }
+    }
+
+    #[inline]
+    fn write_jump(&mut self, target: Block) {
+        let target = self.layout.forward(target);
+        if is_dispatch(self.allocated, target) && target != self.framed.top {
+            let records = self.allocated.blocks[target].insts.range();
+            self.write_records(records.clone(), records.end);
+        } else {
+            self.mark(Mark::Other);
+            self.out.push(I::jump(self.label(target)));
+        }
+    }
+
+    fn write_landing(&mut self, block: Block) {
+        let records = self.allocated.blocks[block].insts.range();
+        let call = records
+            .clone()
+            .rfind(|&index| self.allocated.insts[index].catches())
+            .expect("the block has such a call");
+        self.expect_frame(true);
+        // Neither a merged record nor an island of constants crosses a label.
+        let start = self.out.new_label();
+        self.out.bind(start);
+        self.mark(Mark::Landing(call as u32));
+        for (area, reg) in [Area::Caught, Area::Clause].into_iter().zip(I::CAUGHT) {
+            self.isa.finish(McInst::copy(Operand::from(area), reg, 8), self.frame, || false, self.out);
+        }
+        self.write_records(call + 1..records.end, records.end);
+        self.mark(Mark::Other);
+        self.out.push(I::jump(self.label(self.allocated.edges(block)[1].target)));
+    }
+}
+
+fn is_dispatch(allocated: &Allocated, block: Block) -> bool {
+    let info = allocated.blocks[block];
+    info.exit == Exit::Explicit && info.edges.len != 0 && info.insts.len as usize <= DISPATCH_RECORDS
+}
+
+/// A move from a constant becomes the constant's recipe.
+#[inline]
+fn with_recipe(code: &Code, inst: McInst) -> McInst {
+    let Some(recipe) = inst.slots[1].as_vreg().and_then(|vreg| code.vregs[vreg].recipe) else { return inst };
+    let mut made = code.recipes[recipe as usize];
+    made.slots[0] = inst.slots[0];
+    made
+}
+
+/// Flags never cross a block, and their reader comes soon after their writer, with only moves between.
+fn flags_are_live<I: Isa>(rest: &[McInst]) -> bool {
+    const HORIZON: usize = 32;
+    let decides = |inst: &&McInst| I::shape(inst.op).reads_flags || I::shape(inst.op).writes_flags;
+    rest.iter().take(HORIZON).find(decides).map_or(rest.len() > HORIZON, |inst| I::shape(inst.op).reads_flags)
+}
