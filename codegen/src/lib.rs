@@ -46,7 +46,9 @@ pub use cache::{Cache, CacheKey};
 pub use compile::{Compiled, compile, compile_only, optimise, optimise_with, trace};
 pub use compiler::{CompiledFunction, Compiler, Context};
 pub use inspect::{Refusal, Remark, Rewrites, Snapshot, bisect};
-pub use jit::{Added, EntryPoint, Garbage, Jit, JitBuilder, LoadedFunction, Name, Scalar};
+#[cfg(unix)]
+pub use jit::stack_roots;
+pub use jit::{Added, EntryPoint, Garbage, Jit, JitBuilder, LoadedFunction, Name, Scalar, Trap};
 pub use options::{OptLevel, Options, Report};
 pub use target::Target;
 pub use windlass_ir as ir;

@@ -31,7 +31,7 @@ scalars! {
     [] u8 => I8 Zext, [] u16 => I16 Zext, [] u32 => I32, [] u64 => I64, [] u128 => I128, [] usize => I64,
 }
 
-/// An `unsafe extern "C" fn` of up to twelve [`Scalar`]s.
+/// An `unsafe extern "C" fn` of up to twelve [`Scalar`]s, or a `"C-unwind"` one if a panic or an exception may leave it.
 pub trait EntryPoint: sealed::Sealed + Copy {
     /// The result, and then the parameters.
     #[doc(hidden)]
@@ -39,14 +39,18 @@ pub trait EntryPoint: sealed::Sealed + Copy {
 }
 
 macro_rules! entry_points {
-    () => { entry_points!(@one); };
+    () => { entry_points!(@both); };
     ($first:ident $($rest:ident)*) => {
-        entry_points!(@one $first $($rest)*);
+        entry_points!(@both $first $($rest)*);
         entry_points!($($rest)*);
     };
-    (@one $($param:ident)*) => {
-        impl<R: Scalar, $($param: Scalar),*> sealed::Sealed for unsafe extern "C" fn($($param),*) -> R {}
-        impl<R: Scalar, $($param: Scalar),*> EntryPoint for unsafe extern "C" fn($($param),*) -> R {
+    (@both $($param:ident)*) => {
+        entry_points!(@one "C" $($param)*);
+        entry_points!(@one "C-unwind" $($param)*);
+    };
+    (@one $abi:literal $($param:ident)*) => {
+        impl<R: Scalar, $($param: Scalar),*> sealed::Sealed for unsafe extern $abi fn($($param),*) -> R {}
+        impl<R: Scalar, $($param: Scalar),*> EntryPoint for unsafe extern $abi fn($($param),*) -> R {
             const TYPES: &[(Type, Passing)] = &[(R::TYPE, R::PASSING), $(($param::TYPE, $param::PASSING)),*];
         }
     };

@@ -4,12 +4,13 @@ use rustc_hash::FxHashMap;
 use windlass_ir::{Data, DataRelocKind, Error, ErrorKind, Linkage, Module, Result, Routine, Symbol, Table};
 use windlass_machine::{FixupKind, MachineCode, RelocTarget};
 
-use super::memory::GRAIN;
 use super::names::{Binding, Fate, Names, Place};
 use super::objects::ObjectId;
 use super::plan::{self, STUB_TARGET};
 use super::thread_local::{self, Descriptor};
+use super::unwinding::Image;
 use super::{Settings, host};
+use crate::unwind::{self, Referent};
 
 pub(super) struct Linker<'a> {
     pub module: &'a Module,
@@ -48,9 +49,14 @@ fn link_error(cause: String) -> Error {
 }
 
 impl Linker<'_> {
-    pub(super) fn write_function(&mut self, code: &MachineCode, mut output: Output<'_>) -> Result<()> {
+    pub(super) fn write_function(
+        &mut self,
+        code: &MachineCode,
+        image: Option<&Image>,
+        mut output: Output<'_>,
+    ) -> Result<()> {
         output.put(0, &code.bytes);
-        let (mut entries, mut end) = (FxHashMap::default(), code.bytes.len().next_multiple_of(GRAIN));
+        let (mut entries, mut end) = (FxHashMap::default(), plan::entries_offset(code, image));
         for reloc in &code.relocs {
             let place = self.resolve(reloc.target)?;
             let entry = plan::entry_for(self.module, self.fates, reloc.target).map(|key| {
@@ -77,6 +83,13 @@ impl Linker<'_> {
                 return Err(self.out_of_reach(reloc.target));
             }
         }
+        for symbol in unwind::symbols_named(code) {
+            let place = self.resolve(RelocTarget::Got(symbol))?;
+            entries
+                .entry(RelocTarget::Symbol(symbol))
+                .or_insert_with(|| add_entry(&mut output, &mut end, &place));
+        }
+        image.into_iter().for_each(|image| write_image(image, code, &entries, &mut output));
         Ok(())
     }
 
@@ -169,6 +182,28 @@ impl Linker<'_> {
             RelocTarget::Routine(routine) => routine.name(),
         };
         link_error(format!("a relative reference can't reach `{name}`"))
+    }
+}
+
+/// `entries` has the offset of each stub.
+fn write_image(
+    image: &Image,
+    code: &MachineCode,
+    entries: &FxHashMap<RelocTarget, usize>,
+    output: &mut Output<'_>,
+) {
+    let (start, stub) = (plan::image_offset(code), |symbol| entries[&RelocTarget::Symbol(symbol)]);
+    output.put(start, &image.table.bytes);
+    for field in &image.table.fields {
+        let target = match field.to {
+            Referent::Code(_) => 0,
+            Referent::Handlers(offset) => start + offset,
+            Referent::Entry(symbol) => stub(symbol) + STUB_TARGET,
+        };
+        output.put(start + field.offset, &(target.wrapping_sub(start + field.offset) as u32).to_le_bytes());
+    }
+    if let Some((field, handlers)) = image.personality.zip(unwind::handlers_of(code)) {
+        output.put(start + field, &(stub(handlers.personality) as u32).to_le_bytes());
     }
 }
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use windlass_ir::{Definition, Error, Linkage, Result, Symbol, Table};
 
+use super::functions::Told;
+use super::gdb::{self, Announcement};
 use super::link::{Linker, Output};
 use super::memory::{Backing, Section};
 use super::names::{Binding, Defined, Fate, Names, Place, is_exported, is_redefinable};
@@ -96,16 +98,26 @@ impl<'a> Loader<'a> {
         if let Some(first) = code.next() {
             self.process.heap.synchronise(first.start..code.next_back().unwrap_or(first).extent.end)?;
         }
+        let debugger = self.tell_debugger()?;
         for (piece, &object) in self.plan.pieces.iter().zip(&self.objects) {
             if let Content::Body(code) = piece.content {
+                let unwinder =
+                    piece.image.as_ref().map(|image| piece.start + plan::image_offset(code) + image.record);
+                let told = Told { unwinder, _debugger: debugger.clone() };
                 let (name, profiling) = (&*self.compiled.module[piece.symbol].name, &self.settings.profiling);
-                let function = self.process.functions.load(name.into(), piece.start, code, profiling);
+                let function = self.process.functions.load(name.into(), piece.start, code, (told, profiling));
                 self.contents.objects.get(object).kind =
                     Kind::Function(function.map_err(|error| error.in_symbol(name))?);
             }
         }
         listed.into_iter().for_each(|object| self.contents.objects.root(object));
         Ok(added)
+    }
+
+    fn tell_debugger(&self) -> Result<Option<Arc<Announcement>>> {
+        let address = |symbol| self.body(symbol).map(|body| body.0);
+        let is_wanted = self.compiled.has_debug_info && !self.compiled.functions.is_empty();
+        is_wanted.then(|| Ok(Arc::new(Announcement::new(gdb::object(self.compiled, &address)?)))).transpose()
     }
 
     fn abandon(&mut self) {
@@ -176,11 +188,15 @@ impl<'a> Loader<'a> {
         let (routines, references) = Default::default();
         let (settings, names, fates) = (self.settings, &self.contents.names, &self.fates);
         let mut linker = Linker { module, settings, names, fates, bindings, routines, references };
-        for (piece, &object) in self.plan.pieces.iter().zip(&self.objects) {
+        for (index, (piece, &object)) in self.plan.pieces.iter().zip(&self.objects).enumerate() {
+            // gdb knows a module as a whole, so then its functions keep each other, in a ring.
+            if self.compiled.has_debug_info && matches!(piece.content, Content::Body(_)) {
+                linker.references.push(self.objects[(index + 1) % self.compiled.functions.len()]);
+            }
             let write = |bytes: &mut [u8]| {
                 let mut output = Output { bytes, address: piece.start };
                 match piece.content {
-                    Content::Body(code) => linker.write_function(code, output),
+                    Content::Body(code) => linker.write_function(code, piece.image.as_ref(), output),
                     Content::Data(data) => linker.write_data(piece.symbol, data, output),
                     Content::Stub => {
                         output.put(0, plan::stub(0).as_flattened());

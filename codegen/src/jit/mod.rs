@@ -3,6 +3,7 @@
 mod entry;
 mod functions;
 mod garbage;
+mod gdb;
 mod host;
 mod link;
 mod load;
@@ -12,7 +13,10 @@ mod objects;
 mod perf;
 mod plan;
 mod process;
+#[cfg(unix)]
+mod roots;
 mod thread_local;
+mod unwinding;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -26,8 +30,10 @@ use names::{Defined, Place};
 use process::Process;
 
 pub use entry::{EntryPoint, Scalar};
-pub use functions::LoadedFunction;
+pub use functions::{LoadedFunction, Trap};
 pub use garbage::Garbage;
+#[cfg(unix)]
+pub use roots::stack_roots;
 
 /// What holds for every module of a JIT.
 #[derive(Clone, Default)]

@@ -116,8 +116,9 @@ impl Objects {
         }
     }
 
+    /// The newest come first, as an unwinder that keeps a list has them.
     pub(super) fn into_all(self) -> impl Iterator<Item = Object> {
-        self.nodes.into_iter().flatten().map(|node| node.object)
+        self.nodes.into_iter().rev().flatten().map(|node| node.object)
     }
 
     fn let_go(&mut self, id: ObjectId) {

@@ -1,7 +1,7 @@
 //! Lays a module out as pieces, each of which can be freed alone.
 //!
-//! What isn't loaded with the module may be at any distance. So each function is followed by entries of
-//! its own: a stub for each such thing that it refers to, and a descriptor for each thread-local one.
+//! What isn't loaded with the module may be at any distance. So each function is followed by its unwind
+//! tables and by entries of its own: a stub for each such thing that it refers to, and a descriptor for each thread-local one.
 
 use std::ops::Range;
 
@@ -12,7 +12,8 @@ use windlass_machine::{MachineCode, RelocTarget};
 use super::memory::{GRAIN, Need, Section};
 use super::names::{Fate, is_redefinable};
 use super::thread_local::Descriptor;
-use crate::Compiled;
+use super::unwinding::Image;
+use crate::{Compiled, unwind};
 
 /// Everything in a module must reach everything else by 32 bits.
 const LIMIT: usize = 1 << 31;
@@ -49,6 +50,18 @@ pub(super) struct Piece<'a> {
     /// Its part of the section's run, with the padding before it.
     pub extent: Range<usize>,
     pub start: usize,
+    /// A function's tables.
+    pub image: Option<Image>,
+}
+
+/// Where a function's tables are, from its start.
+pub(super) fn image_offset(code: &MachineCode) -> usize {
+    code.bytes.len().next_multiple_of(GRAIN)
+}
+
+/// Where its entries are.
+pub(super) fn entries_offset(code: &MachineCode, image: Option<&Image>) -> usize {
+    image_offset(code) + image.map_or(0, |image| image.table.bytes.len().next_multiple_of(GRAIN))
 }
 
 #[derive(Default)]
@@ -80,11 +93,19 @@ impl<'a> Plan<'a> {
         };
         let code_align = |symbol: Symbol| module[symbol].code_align.max(MachineCode::ALIGN);
         for (symbol, code) in &compiled.functions {
+            let targets = code
+                .relocs
+                .iter()
+                .map(|reloc| reloc.target)
+                .chain(unwind::symbols_named(code).map(RelocTarget::Got));
             let entries: FxHashSet<_> =
-                code.relocs.iter().filter_map(|reloc| entry_for(module, fates, reloc.target)).collect();
-            let size =
-                code.bytes.len().next_multiple_of(GRAIN) + entries.iter().map(entry_bytes).sum::<usize>();
-            plan.add(*symbol, Content::Body(code), Section::Code, size, code_align(*symbol));
+                targets.filter_map(|target| entry_for(module, fates, target)).collect();
+            let image = compiled
+                .has_unwind_table(code)
+                .then(|| Image::new(&compiled.target, *symbol, code, image_offset(code)))
+                .flatten();
+            let size = entries_offset(code, image.as_ref()) + entries.iter().map(entry_bytes).sum::<usize>();
+            plan.add(*symbol, Content::Body(code), Section::Code, size, code_align(*symbol)).image = image;
         }
         for symbol in module.symbols().filter(|&symbol| is_redefinable(module, symbol)) {
             if module.is_emitted(symbol) && matches!(fates[symbol], Fate::New) {
@@ -105,12 +126,19 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    fn add(&mut self, symbol: Symbol, content: Content<'a>, section: Section, size: usize, align: u32) {
+    fn add(
+        &mut self,
+        symbol: Symbol,
+        content: Content<'a>,
+        section: Section,
+        size: usize,
+        align: u32,
+    ) -> &mut Piece<'a> {
         let (need, align) = (&mut self.needs[section as usize], align as usize);
         let start = need.size.next_multiple_of(align);
         let extent = need.size..start + size.max(1).next_multiple_of(GRAIN);
         *need = Need { size: extent.end, align: need.align.max(align) };
-        self.pieces.push(Piece { symbol, content, section, extent, start });
+        self.pieces.push_mut(Piece { symbol, content, section, extent, start, image: None })
     }
 
     /// Turns offsets into addresses, given where each section's run starts.

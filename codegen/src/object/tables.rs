@@ -9,7 +9,7 @@ use windlass_machine::syntax::ObjectFormat::{Coff, Elf, MachO};
 
 use super::{ADDRESS, Place, Writer, generic, refused, undefined};
 use crate::dwarf;
-use crate::unwind::{self, Field, Referent, Table, handlers, windows};
+use crate::unwind::{self, Field, Referent, Table, windows};
 
 /// An address less that of the image, which is how Windows's tables name things.
 const FROM_IMAGE: RelocationFlags = RelocationFlags::Coff { typ: pe::IMAGE_REL_AMD64_ADDR32NB };
@@ -100,23 +100,15 @@ impl Writer<'_> {
     }
 
     fn add_windows_tables(&mut self, symbol: Symbol, code: &MachineCode) -> Result<()> {
-        let (codes, own) = (windows::codes(&code.unwind), unwind::handlers_of(code));
-        if codes.is_empty() {
-            return Ok(());
-        }
-        let mut table = Table { bytes: windows::info(&codes, own.is_some()), fields: Vec::new() };
-        let personality = table.bytes.len() as u64;
-        if let Some(own) = own {
-            table.bytes.extend([0; 4]);
-            handlers::append(own, code, &mut table);
-        }
+        let mut table = Table::default();
+        let Some(personality) = windows::append(code, &mut table) else { return Ok(()) };
         let section = self.named_section(".xdata", 0, SectionKind::ReadOnlyData);
         let info = self.append(section, &table.bytes, 4);
         self.relocate_table(info, &table, info)?;
-        if let Some(own) = own {
+        if let Some((own, personality)) = unwind::handlers_of(code).zip(personality) {
             let routine = self.id(own.personality);
             self.add_relocation(
-                Place { offset: info.offset + personality, ..info },
+                Place { offset: info.offset + personality as u64, ..info },
                 (routine, 0),
                 FROM_IMAGE,
             )?;

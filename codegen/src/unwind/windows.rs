@@ -3,7 +3,9 @@
 //! Once a frame pointer is declared, saved registers are found upwards from a base at most 240 bytes below
 //! it. Here they are pushed after it is set, so the codes speak as if room had been made for them first.
 
-use windlass_machine::{FrameStep, PReg, RegClass, Unwind};
+use windlass_machine::{FrameStep, MachineCode, PReg, RegClass, Unwind};
+
+use super::{Table, handlers, handlers_of};
 
 const RSP: PReg = PReg::int(4);
 pub(crate) const RBP: PReg = PReg::int(5);
@@ -53,8 +55,17 @@ pub(crate) fn codes(unwind: &Unwind) -> Vec<(u32, Code)> {
     codes
 }
 
-/// The `UNWIND_INFO` for some codes. If there is a handler, its address and its table must follow.
-pub(crate) fn info(codes: &[(u32, Code)], has_handler: bool) -> Vec<u8> {
+/// Appends a function's `UNWIND_INFO`, unless it has no frame. Gives where that needs the address of a personality routine.
+pub(crate) fn append(code: &MachineCode, table: &mut Table) -> Option<Option<usize>> {
+    let codes = Some(codes(&code.unwind)).filter(|codes| !codes.is_empty())?;
+    table.bytes.extend(info(&codes, handlers_of(code).is_some()));
+    Some(handlers_of(code).map(|own| {
+        table.bytes.extend([0; 4]);
+        handlers::append(own, code, table) - 4
+    }))
+}
+
+fn info(codes: &[(u32, Code)], has_handler: bool) -> Vec<u8> {
     let (mut slots, mut frame) = (Vec::<u16>::new(), 0);
     for &(offset, code) in codes.iter().rev() {
         let (operation, detail, operands) = match code {
