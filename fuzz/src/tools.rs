@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+const WINE_FOLDER: &str = "wine";
+
 /// A scratch folder, which is removed when this is dropped. Its methods panic on any failure.
 pub struct Folder(tempfile::TempDir);
 
@@ -57,7 +59,29 @@ impl Folder {
     }
 }
 
-/// The words before a Linux program's name that run it, for the ISA of a triple.
-pub fn runner(triple: &str) -> &'static str {
-    if triple.starts_with("aarch64") { "qemu-aarch64 -L /usr/aarch64-linux-gnu" } else { "" }
+impl Drop for Folder {
+    /// wine's server outlives its programs, and writes to its folder as it ends.
+    fn drop(&mut self) {
+        if self.path(WINE_FOLDER).exists() {
+            _ = self.try_run(&format!("{} wineserver --kill", wine_settings(self)));
+            _ = self.try_run(&format!("{} wineserver --wait", wine_settings(self)));
+        }
+    }
+}
+
+/// Without the overrides, a new prefix offers to install a browser engine and .NET.
+fn wine_settings(folder: &Folder) -> String {
+    format!(
+        "env WINEPREFIX={} WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml=",
+        folder.path(WINE_FOLDER).display()
+    )
+}
+
+/// The words before a program's name that run it in a folder, for the ISA and the system of a triple.
+pub fn runner(folder: &Folder, triple: &str) -> String {
+    match triple {
+        _ if triple.contains("windows") => wine_settings(folder) + " wine",
+        _ if triple.starts_with("aarch64") => "qemu-aarch64 -L /usr/aarch64-linux-gnu".to_owned(),
+        _ => String::new(),
+    }
 }

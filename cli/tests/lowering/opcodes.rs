@@ -178,7 +178,7 @@ fn cases(op: Opcode) -> Vec<Case> {
             .exact(*list.first().unwrap_or(&Type::VOID), *list.get(1).unwrap_or(&Type::VOID))
         {
             Some(ty) => vec![ty],
-            None if index == 0 || op == Opcode::Select => types.clone(),
+            None if index == 0 || matches!(op, Opcode::Select | Opcode::SelectBranchless) => types.clone(),
             None => vec![Type::I8, Type::I64],
         };
         lists = lists

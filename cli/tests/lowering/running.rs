@@ -29,11 +29,17 @@ pub fn targets() -> Vec<&'static [&'static str]> {
 /// Runs `windlass test` on a path at each level for a target, and expects every line to pass.
 pub fn passes_everywhere(path: &Path, target: &[&str]) {
     for level in ["-O0", "-O1"] {
-        let args = ["test", level, "--self-check"]
-            .into_iter()
-            .chain(target.iter().copied())
-            .map(OsStr::new)
-            .chain([path.as_os_str()]);
+        let args = [
+            "test",
+            level,
+            "--self-check",
+            "--pinned-registers",
+            if path.ends_with("runtime.wir") { "2" } else { "0" },
+        ]
+        .into_iter()
+        .chain(target.iter().copied())
+        .map(OsStr::new)
+        .chain([path.as_os_str()]);
         let output = windlass(args);
         let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
         let all_ran = said.ends_with(" 0 failed, 0 skipped\n") && !said.starts_with("0 passed");

@@ -111,7 +111,7 @@ impl Bench {
             }
             _ => format!("{}-gcc main.o theirs.o ours.o -o main", self.peer.host()),
         });
-        self.folder.run(&format!("{} ./main {count}", runner(self.peer.host())))
+        self.folder.run(&format!("{} ./main {count}", runner(&self.folder, self.peer.host())))
     }
 
     /// Makes a failing case as small as it can, and describes it.

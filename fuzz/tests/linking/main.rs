@@ -121,7 +121,7 @@ fn elf(triple: &str) {
             folder.run(&format!("{link} -shared ours.o -lm -o libours.so"));
             for kind in ["-pie ours.o", "-no-pie ours.o", "-pie libours.so -Wl,-rpath,$ORIGIN"] {
                 folder.run(&format!("{link} main.o imports.o {kind} -lm -o main"));
-                let printed = folder.try_run(&format!("{} ./main", runner(triple)));
+                let printed = folder.try_run(&format!("{} ./main", runner(&folder, triple)));
                 assert_eq!(printed.as_deref(), Ok(EXPECTED), "{source}, {driver} {kind}");
             }
         }
@@ -163,28 +163,20 @@ fn mach_o_aarch64() {
     mach_o("arm64", "aarch64-apple-darwin");
 }
 
-/// What goes before a command of wine's, to keep its files in the folder.
-fn wine(folder: &Folder) -> String {
-    // Without the overrides, a new prefix offers to install a browser engine and .NET.
-    let prefix = folder.path("wine");
-    format!("env WINEPREFIX={} WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml=", prefix.display())
-}
-
 #[test]
 fn coff_under_wine() {
     let folder = folder_with_sources();
     let clang = "clang-22 --target=x86_64-w64-windows-gnu";
     // GCC would emulate thread-local data.
     folder.run(&format!("{clang} -c main.c imports.c"));
-    let wine = wine(&folder);
+    let wine = runner(&folder, "windows");
     for_each_object("x86_64-pc-windows-gnu", Some("x86_64-w64-mingw32-as"), &folder, |source| {
         for driver in [&format!("{clang} -fuse-ld=lld"), "x86_64-w64-mingw32-gcc"] {
             folder.run(&format!("{driver} main.o imports.o ours.o -static -o main.exe"));
-            let printed = folder.try_run(&format!("{wine} wine main.exe"));
+            let printed = folder.try_run(&format!("{wine} main.exe"));
             assert_eq!(printed.as_deref(), Ok(EXPECTED), "{source}, {driver}");
         }
     });
-    folder.run(&format!("{wine} wineserver --wait"));
 }
 
 #[test]

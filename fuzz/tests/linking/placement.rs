@@ -39,7 +39,7 @@ fn run(folder: &Folder, triple: &str, expected: &str) {
     );
     for driver in [format!("{triple}-gcc"), format!("clang-22 --target={triple} -fuse-ld=lld")] {
         folder.run(&format!("{driver} -Wl,--fatal-warnings,-z,text main.c ours.o -lm -o main"));
-        assert_eq!(folder.run(&format!("{} ./main", runner(triple))), expected, "{driver}");
+        assert_eq!(folder.run(&format!("{} ./main", runner(folder, triple))), expected, "{driver}");
     }
 }
 

@@ -87,7 +87,7 @@ fn a_function_of_megabytes_runs_on_aarch64() {
     );
     for ours in ["ours.o", "ours.s"] {
         folder.run(&format!("{AARCH64}-gcc main.c {ours} -o main"));
-        let printed = folder.run(&format!("{} ./main", runner(AARCH64)));
+        let printed = folder.run(&format!("{} ./main", runner(&folder, AARCH64)));
         assert_eq!(printed, "10.00 12.35 2.00 12.35 17.35 12.35 12.35 12.35 17.35 12.35 ", "{ours}");
     }
 }
@@ -341,7 +341,7 @@ fn frames_of_under_a_page_do_not_add_up_to_skip_a_guard_page() {
     for triple in [X64, AARCH64] {
         folder.write("ours.o", compile(&module, triple, &Options::default()).to_object().unwrap());
         folder.run(&format!("{triple}-gcc main.c ours.o -o main"));
-        assert_eq!(folder.run(&format!("{} ./main", runner(triple))), "caught", "{triple}");
+        assert_eq!(folder.run(&format!("{} ./main", runner(&folder, triple))), "caught", "{triple}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use windlass::{ErrorKind, Module, Options, Target};
-use windlass_fuzz::Folder;
+use windlass_fuzz::{Folder, runner};
 
 use crate::placement::for_each_object;
 
@@ -113,8 +113,6 @@ fn f128_on_windows_suits_libgcc() {
         r#"int printf(const char *, ...), square(int); int main(void) { printf("%d", square(7)); }"#,
     );
     folder.run("x86_64-w64-mingw32-gcc main.c ours.o -static -o main.exe");
-    let wine = crate::wine(&folder);
-    let printed = folder.try_run(&format!("{wine} wine main.exe"));
-    folder.run(&format!("{wine} wineserver --wait"));
+    let printed = folder.try_run(&format!("{} main.exe", runner(&folder, "windows")));
     assert_eq!(printed.as_deref(), Ok("49"));
 }

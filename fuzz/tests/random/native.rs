@@ -129,6 +129,9 @@ pub fn check(cases: &[Case], machine: &Machine, turn: usize) -> Result<usize, Fa
         for level in [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3] {
             let mut options = Options::from(level);
             (options.frame_pointer, options.no_red_zone) = (turn % 3 == 2, turn % 5 == 3);
+            let may_pin = case.module.lookup("exception").is_some();
+            (options.debug_info, options.pinned_registers) =
+                (true, if may_pin { 1 + turn as u8 % 4 } else { 0 });
             let name = format!("{} {cpu} {level:?}, turn {turn}", machine.triple);
             let object = caught(|| new_object(case, &target, options, &known));
             if let Some(object) =

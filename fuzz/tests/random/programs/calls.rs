@@ -10,6 +10,7 @@ use crate::choices::Choices;
 /// A function, which takes two pointers and a first value for each of its variables.
 pub struct Callee {
     pub symbol: Symbol,
+    pub is_helper: bool,
     signature: Signature,
     /// The types of all arguments after the pointers.
     arguments: Vec<Type>,
@@ -57,6 +58,9 @@ impl Callee {
         if features.x64_only && choices.one_in(2) {
             signature = signature.with_conv(CallConv::Windows);
         }
+        if features.runtime && is_helper && !is_variadic {
+            signature.conv = choices.pick(&[signature.conv, CallConv::Tail, CallConv::PreserveAll]);
+        }
         let trailer = is_variadic.then(|| {
             let members: Vec<_> =
                 (0..=choices.below(3)).map(|_| choices.pick(&[Type::I64, Type::F64])).collect();
@@ -64,7 +68,7 @@ impl Callee {
         });
         let signature = if is_variadic { signature.variadic() } else { signature };
         let symbol = module.declare_function(name, &signature, Linkage::Local).unwrap();
-        Self { symbol, signature, arguments: types.to_vec(), trailer, results }
+        Self { symbol, is_helper, signature, arguments: types.to_vec(), trailer, results }
     }
 }
 
@@ -88,7 +92,10 @@ impl Generator<'_, '_> {
 
     pub(super) fn leave(&mut self) {
         let results: Vec<_> = self.own.results.iter().map(|&index| self.get(index)).collect();
-        self.b.ret(&results);
+        let is_tail = self.features.runtime && self.own.is_helper && self.choices.one_in(2);
+        if !(is_tail && self.leave_by_tail_call(&self.own.signature, &results)) {
+            self.b.ret(&results);
+        }
     }
 
     pub(super) fn call(&mut self) {
@@ -113,6 +120,10 @@ impl Generator<'_, '_> {
         } else {
             address
         };
+        // Nothing may unwind out of `@f`.
+        if self.features.runtime && (!self.own.is_helper || self.choices.one_in(2)) {
+            return self.call_and_catch(signature, address, &args);
+        }
         self.b.call_indirect(signature, address, &args).into_iter().for_each(|result| self.mix(result));
     }
 

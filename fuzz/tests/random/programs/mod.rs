@@ -8,8 +8,11 @@
 mod calls;
 mod control;
 mod memory;
+mod runtime;
+mod source;
 mod values;
 
+use windlass::ir::debug::DebugScope;
 use windlass::ir::{AliasClass, FunctionBuilder, Mem, Module, Type, Value, Variable};
 
 use self::calls::Callee;
@@ -53,6 +56,9 @@ struct Features {
     /// Dynamic and large frames, variadic functions and thread-local data.
     frames: bool,
     traps: bool,
+    /// Unwinding, tail calls, the other conventions, roots and pinned registers.
+    runtime: bool,
+    debug_info: bool,
     /// Whether its flags needn't hold. It then freezes nothing, as that would have many right results.
     poison: bool,
 }
@@ -75,11 +81,14 @@ pub struct Program {
 }
 
 pub fn generate(kind: Kind, choices: &mut Choices<'_>) -> Program {
-    let (features, mut module) = (Features::draw(kind, choices), Module::parse(DATA).unwrap());
+    let features = Features::draw(kind, choices);
+    let mut module =
+        Module::parse(&[DATA, if features.runtime { runtime::DECLARATIONS } else { "" }].concat()).unwrap();
     let (helpers, blocks) = match kind {
         Kind::Large => (3, 100),
         Kind::Far(_) => (0, 1),
         // Most are small, since a value in a small program is more likely to reach a result.
+        _ if features.runtime => (choices.pick(&[1, 1, 2]), choices.pick(&[1, 3, 5])),
         _ if choices.one_in(5) => (choices.pick(&[0, 1, 1, 2]), choices.pick(&[3, 5, 9])),
         _ => (usize::from(choices.one_in(8)), choices.pick(&[0, 1, 1, 2])),
     };
@@ -89,10 +98,20 @@ pub fn generate(kind: Kind, choices: &mut Choices<'_>) -> Program {
         let name = if is_helper { format!("helper{index}") } else { "f".to_owned() };
         let types = features.variable_types(&mut choices);
         let callee = Callee::declare(&mut module, &name, &types, is_helper, features, &mut choices);
+        let scope = features.debug_info.then(|| source::describe_function(&mut module, callee.symbol));
         let b = module.define_function(callee.symbol).unwrap();
         let (variables, bases, earlier) = Default::default();
-        let mut generator =
-            Generator { b, choices, features, own: &callee, callees: &callees, variables, bases, earlier };
+        let mut generator = Generator {
+            b,
+            choices,
+            features,
+            own: &callee,
+            callees: &callees,
+            scope,
+            variables,
+            bases,
+            earlier,
+        };
         generator.prologue(&types, is_helper);
         if let Kind::Far(reach) = kind {
             generator.far_branch(reach);
@@ -121,6 +140,8 @@ impl Features {
             frames: choices.one_in(4),
             traps: choices.one_in(4) && !matches!(kind, Kind::Large),
             poison: choices.one_in(6) && !matches!(kind, Kind::Large),
+            runtime: choices.one_in(6),
+            debug_info: choices.one_in(4),
             ..plain
         }
     }
@@ -188,6 +209,7 @@ struct Generator<'a, 't> {
     features: Features,
     own: &'a Callee,
     callees: &'a [Callee],
+    scope: Option<DebugScope>,
     variables: Vec<(Type, Storage)>,
     /// The first two are variables, and the third is a stack slot.
     bases: Vec<Base>,
@@ -209,6 +231,7 @@ impl<'t> Generator<'_, 't> {
                     Storage::Slot(self.offset(record, offset))
                 }
             };
+            self.describe_variable(ty, storage);
             self.variables.push((ty, storage));
             self.set(index, initial[index]);
         }
@@ -261,6 +284,7 @@ impl<'t> Generator<'_, 't> {
     /// Makes something that shrinking can drop as a whole.
     fn part<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
         let fork = self.choices.fork();
+        self.next_line();
         self.with(fork, make)
     }
 

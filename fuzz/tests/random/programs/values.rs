@@ -146,6 +146,8 @@ impl Generator<'_, '_> {
         let (a, b) = if self.choices.one_in(2) { (b, a) } else { (a, b) };
         if ty.is_float() {
             self.promising(Opcode::Select, None, &[cond, a, b], 0)
+        } else if self.features.runtime && !ty.is_vector() {
+            self.b.select_branchless(cond, a, b)
         } else {
             self.b.select(cond, a, b)
         }
