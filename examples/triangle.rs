@@ -2,7 +2,7 @@
 
 use windlass::{Jit, Linkage, Module, Signature, Type};
 
-fn main() -> windlass::Result<()> {
+fn sum_below(limit: i64) -> windlass::Result<i64> {
     let mut module = Module::new();
     let signature = Signature::new([Type::I64], [Type::I64]);
     let triangle = module.declare_function("triangle", &signature, Linkage::Global)?;
@@ -21,6 +21,15 @@ fn main() -> windlass::Result<()> {
     let jit = Jit::new(&module)?;
     let triangle: unsafe extern "C" fn(i64) -> i64 = jit.function(triangle)?;
     // SAFETY: the function only computes, and `jit` is alive.
-    println!("{}", unsafe { triangle(100) });
+    Ok(unsafe { triangle(limit) })
+}
+
+fn main() -> windlass::Result<()> {
+    println!("{}", sum_below(100)?);
     Ok(())
+}
+
+#[test]
+fn sums() {
+    assert_eq!(sum_below(100), Ok(4950));
 }

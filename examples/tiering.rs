@@ -24,12 +24,9 @@ done:
     ret %count
 }";
 
-fn main() -> windlass::Result<()> {
+/// Gives the answer from before the swap, from during it and from after it.
+fn tier_up(jit: &Jit) -> windlass::Result<[u64; 3]> {
     let module = Module::parse(COLLATZ)?;
-    let jit = match std::env::args_os().nth(1) {
-        Some(folder) => Jit::builder().perf_map().jitdump(folder).empty(),
-        None => Jit::builder().empty(),
-    };
     jit.add(&module, OptLevel::O0)?;
     let steps: unsafe extern "C" fn(u64) -> u64 = jit.function("steps")?;
     let run = |label| {
@@ -37,16 +34,29 @@ fn main() -> windlass::Result<()> {
         // SAFETY: the function only computes, and `jit` is alive.
         let longest = (1..500_000).map(|start| unsafe { steps(start) }).fold(0, u64::max);
         println!("{label}: at most {longest} steps, in {:.0?}", started.elapsed());
+        longest
     };
 
-    run("at O0");
-    std::thread::scope(|scope| {
+    let before = run("at O0");
+    let during = std::thread::scope(|scope| {
         let compiling = scope.spawn(|| jit.add(&module, OptLevel::O2));
-        run("while it is replaced");
-        compiling.join().expect("compiling doesn't panic")
+        let during = run("while it is replaced");
+        compiling.join().expect("compiling doesn't panic").map(|_| during)
     })?;
     // SAFETY: every call that could be in the old body has returned.
     unsafe { jit.garbage().free() };
-    run("at O2");
-    Ok(())
+    Ok([before, during, run("at O2")])
+}
+
+fn main() -> windlass::Result<()> {
+    let jit = match std::env::args_os().nth(1) {
+        Some(folder) => Jit::builder().perf_map().jitdump(folder).empty(),
+        None => Jit::builder().empty(),
+    };
+    tier_up(&jit).map(drop)
+}
+
+#[test]
+fn every_tier_agrees() {
+    assert_eq!(tier_up(&Jit::builder().empty()), Ok([448; 3]));
 }
