@@ -43,6 +43,7 @@ fn row(op: Opcode) -> String {
         ImmKind::SigId => "a signature",
         ImmKind::Symbol => "a symbol",
         ImmKind::TrapCode => "a trap code",
+        ImmKind::Number if matches!(op, Opcode::GetPinned | Opcode::SetPinned) => "a number",
         ImmKind::Number if op == Opcode::Alloca => "`align N`",
         _ => "",
     };
@@ -50,7 +51,7 @@ fn row(op: Opcode) -> String {
     let names = info.flags.iter_names().map(|(name, _)| format!("`{}`", name.to_lowercase()));
     let flags =
         if info.flags == Flags::FAST { "`fast`".to_owned() } else { names.collect::<Vec<_>>().join(" ") };
-    let is_inferred = info.result.exact(Type::I8, Type::I8).is_some() || op == Opcode::Call;
+    let is_inferred = info.result.exact(Type::I8, Type::I8).is_some() || op.is_call();
     let (suffix, result) = (if is_inferred { "" } else { ".type" }, describe(info.result));
     format!(
         "| `{}{suffix}` | {} | {result} | {flags} | {} |\n",
@@ -74,7 +75,8 @@ fn the_reference_lists_every_opcode() {
 
 #[test]
 fn the_examples_in_the_reference_parse() {
-    let page = std::fs::read_to_string(PATH).unwrap();
+    let pages = ["ir.md", "unwinding.md", "debug-info.md"];
+    let page = pages.map(|name| std::fs::read_to_string(PATH.replace("ir.md", name)).unwrap()).concat();
     let examples: Vec<_> = page.split("```").filter_map(|part| part.strip_prefix("wir\n")).collect();
     assert!(!examples.is_empty());
     for example in examples {

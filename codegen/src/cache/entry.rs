@@ -107,7 +107,7 @@ stand_ins! { module;
     SourceLoc: |loc| loc.0, |number| Some(Self(number));
     DebugVariable: |variable| variable.as_u32(), |number| Some(Self::from_u32(number));
     PReg: |reg| (reg.index() as u8), |index| Some(if index < 32 { Self::int(index) } else { Self::float(index) });
-    FixupKind: |kind| (Self::ALL.iter().take_while(|other| *other != kind).count() as u8), |index| Self::ALL.get(usize::from(u8::clone(&index))).copied();
+    FixupKind: |kind| (Self::ALL.iter().take_while(|other| *other != kind).count() as u8), |index| Self::ALL.get(<usize as From<u8>>::from(index)).copied();
     Box<Notes>: |notes| (**notes), |notes| Some(Self::new(notes));
 }
 

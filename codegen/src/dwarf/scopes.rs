@@ -152,7 +152,8 @@ impl Tree<'_, '_> {
                 let list = writer.dwarf.unit.ranges.add(list);
                 writer.set(entry, DW_AT_ranges, AttributeValue::RangeListRef(list));
             }
-            for variable in writer.variables[scope].to_vec() {
+            for index in 0..writer.variables[scope].len() {
+                let variable = writer.variables[scope][index];
                 let own = writer.add_variable(Some(entry), variable);
                 let ranges = places.remove(&(copy, variable)).unwrap_or_default();
                 locations::of(writer, (symbol, size), ranges)

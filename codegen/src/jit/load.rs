@@ -85,7 +85,11 @@ impl<'a> Loader<'a> {
         }
         homes.reset(fates.len(), Homes::default());
         let mut plan = Plan::new(compiled, &fates)?;
-        let backing = if settings.profiling.map { Backing::Anonymous } else { Backing::Usual };
+        let backing = match (compiled.has_debug_info && cfg!(target_os = "linux"), settings.profiling.map) {
+            (true, _) => Backing::Private,
+            (_, true) => Backing::Anonymous,
+            _ => Backing::Usual,
+        };
         plan.move_to(process.heap.allocate(plan.needs, backing)?);
         let objects = plan.pieces.iter().map(|piece| contents.objects.add(piece.extent.clone())).collect();
         Ok(Self { compiled, settings, process, contents, fates, plan, objects, homes })

@@ -156,7 +156,16 @@ impl Writer<'_> {
         let at = Place { offset: start.offset + relocation.offset as u64, ..start };
         match relocation.target {
             RelocationTarget::Symbol(index) => {
-                let (id, offset) = self.own_definition(Symbol::new(index));
+                // Apple's tools take a function's address from the field alone, which is its offset
+                // in the section. That is its address only in the section that comes first.
+                let place = self.field(Symbol::new(index), 0);
+                let is_first = self
+                    .compiled
+                    .functions
+                    .first()
+                    .is_some_and(|first| self.field(first.0, 0).section == place.section);
+                let (id, offset) =
+                    if is_first { self.by_section(place) } else { self.own_definition(Symbol::new(index)) };
                 self.add_relocation(at, (id, offset + relocation.addend), ADDRESS)
             }
             // Apple's linker leaves debug info in its object, so offsets within it stay as they are.

@@ -7,7 +7,12 @@
 typedef long long word;
 typedef word sample(word);
 sample leaf, wrapped, crowded, pages, megabyte, dynamic, exchange, sparing, jumping;
-static sample *const samples[] = {leaf, wrapped, crowded, pages, megabyte, dynamic, exchange, sparing, jumping};
+static sample *const samples[] = {
+    leaf, wrapped, crowded, pages, megabyte, dynamic, exchange, sparing,
+#ifndef _WIN32 // Wine, unlike Windows, doesn't take a jump out of a function for the end of an epilogue.
+    jumping,
+#endif
+};
 
 static volatile long stops, failures;
 static void *volatile return_site;

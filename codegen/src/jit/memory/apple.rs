@@ -67,10 +67,10 @@ impl Mapping {
         Ok((Self { _pages: [fixed, variables] }, starts))
     }
 
-    /// Lends a pointer through which the code or constant at `address` can be written.
-    pub(super) fn write<T>(&self, address: usize, work: impl FnOnce(*mut u8) -> T) -> T {
+    /// Lends a pointer through which a run of code or constants can be written.
+    pub(super) fn write<T>(&self, run: Range<usize>, work: impl FnOnce(*mut u8) -> T) -> T {
         let _writing = Writing::begin();
-        work(with_exposed_provenance_mut(address))
+        work(with_exposed_provenance_mut(run.start))
     }
 
     pub(super) fn replicate(&self, _: [Range<usize>; 2]) -> io::Result<Replica> {

@@ -1,5 +1,7 @@
 //! Arenas on Linux: code and constants are shared memory, written through one mapping and used through another.
 //!
+//! Code for a debugger is private memory instead, whose pages are opened for each write.
+//!
 //! `fork` doesn't copy shared memory, so a child is given a replica to map in its place.
 
 use std::ffi::c_void;
@@ -23,6 +25,14 @@ fn mapped(address: *mut c_void) -> io::Result<usize> {
 
 fn checked(status: impl Into<i64> + Copy) -> io::Result<()> {
     if status.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Lets the pages of a run of code be read and run, as other threads may be doing, and `more`.
+fn protect_code(run: &Range<usize>, more: i32) -> io::Result<()> {
+    let start = run.start - run.start % region::page::size();
+    let access = PROT_READ | PROT_EXEC | more;
+    // SAFETY: the pages lose no access that anything is using.
+    checked(unsafe { libc::mprotect(with_exposed_provenance_mut(start), run.end - start, access) })
 }
 
 /// Pages that are unmapped when this is dropped.
@@ -67,17 +77,21 @@ impl Replica {
             file.set_len(size as u64).map(|()| file)
         };
         // Anonymous memory would do for all, but neither Valgrind nor qemu can map it twice.
-        let file = (backing == Backing::Usual).then(create).transpose()?;
+        let file = (backing != Backing::Anonymous).then(create).transpose()?;
         Ok(Self { view: Pages::writable(size, MAP_SHARED, file.as_ref())?, file })
     }
 
     /// Maps it again over the start of `arena`, and gives up the writable mapping.
-    fn install(self, arena: &Pages, code_size: usize) -> io::Result<Pages> {
+    fn install(self, arena: &Pages, code_size: usize, backing: Backing) -> io::Result<Pages> {
         let (start, size) = (arena.at(0), self.view.size);
+        let from = if backing == Backing::Private { code_size } else { 0 };
         // SAFETY: the pages are the arena's, and are unused or hold the same bytes.
         unsafe {
             mapped(match &self.file {
-                Some(file) => libc::mmap(start, size, PROT_READ, MAP_SHARED | MAP_FIXED, file.as_raw_fd(), 0),
+                Some(file) => {
+                    let flags = MAP_SHARED | MAP_FIXED;
+                    libc::mmap(arena.at(from), size - from, PROT_READ, flags, file.as_raw_fd(), from as _)
+                }
                 None => {
                     libc::mremap(self.view.at(0), 0, size, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, start)
                 }
@@ -103,14 +117,27 @@ impl Mapping {
         membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)?;
         let [code, constants, variables] = sizes;
         let arena = Pages::writable(code + constants + variables, MAP_PRIVATE, None)?;
-        let view = Replica::new(code + constants, backing)?.install(&arena, code)?;
+        let view = Replica::new(code + constants, backing)?.install(&arena, code, backing)?;
+        if backing == Backing::Private {
+            // A system that forbids writing to code says so now.
+            let all = arena.start..arena.start + code;
+            protect_code(&all, PROT_WRITE).and_then(|()| protect_code(&all, 0))?;
+        }
         let starts = [0, code, code + constants].map(|offset| arena.start + offset);
         Ok((Self { arena, view, code_size: code, backing }, starts))
     }
 
-    /// Lends a pointer through which the code or constant at `address` can be written.
-    pub(super) fn write<T>(&self, address: usize, work: impl FnOnce(*mut u8) -> T) -> T {
-        work(self.view.at(address - self.arena.start).cast())
+    /// Lends a pointer through which a run of code or constants can be written.
+    pub(super) fn write<T>(&self, run: Range<usize>, work: impl FnOnce(*mut u8) -> T) -> T {
+        let offset = run.start - self.arena.start;
+        if self.backing != Backing::Private || offset >= self.code_size {
+            return work(self.view.at(offset).cast());
+        }
+        let protect = |more| protect_code(&run, more).expect("the system is out of memory mappings");
+        protect(PROT_WRITE);
+        let result = work(self.arena.at(offset).cast());
+        protect(0);
+        result
     }
 
     /// New memory with a copy of these runs.
@@ -125,7 +152,7 @@ impl Mapping {
     }
 
     pub(super) fn adopt(&mut self, replica: Replica) -> io::Result<()> {
-        self.view = replica.install(&self.arena, self.code_size)?;
+        self.view = replica.install(&self.arena, self.code_size, self.backing)?;
         Ok(())
     }
 }

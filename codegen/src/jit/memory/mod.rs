@@ -2,9 +2,9 @@
 //!
 //! It comes in arenas, each with a section for code, one for constants and one for variables, which
 //! are near enough to refer to each other. A module takes one run from each section of one arena, and
-//! gives those back piece by piece. Code and constants are never writable where they are used: each
+//! gives those back piece by piece. Code and constants aren't left writable where they are used: each
 //! system's `Mapping` has its own way to write them, which disturbs no thread that is running.
-//! So only opening or closing an arena takes a system call.
+//! So only opening or closing an arena takes a system call, unless its code is for a debugger.
 
 mod free_list;
 #[cfg_attr(target_vendor = "apple", path = "apple.rs")]
@@ -55,6 +55,8 @@ pub(super) enum Backing {
     Usual,
     /// As memory without a file, which is the only kind that perf looks up in its map.
     Anonymous,
+    /// Likewise, and with code that is mapped once, since a debugger can't put breakpoints in shared memory.
+    Private,
 }
 
 struct Arena {
@@ -97,11 +99,11 @@ impl Arena {
         run.start
     }
 
-    /// Lends a pointer through which the memory at `address` can be written.
-    fn write<T>(&self, address: usize, work: impl FnOnce(*mut u8) -> T) -> T {
-        match self.section_of(address) {
-            Some(Section::Variables) => work(std::ptr::with_exposed_provenance_mut(address)),
-            _ => self.mapping.write(address, work),
+    /// Lends a pointer through which `run` can be written.
+    fn write<T>(&self, run: Range<usize>, work: impl FnOnce(*mut u8) -> T) -> T {
+        match self.section_of(run.start) {
+            Some(Section::Variables) => work(std::ptr::with_exposed_provenance_mut(run.start)),
+            _ => self.mapping.write(run, work),
         }
     }
 
@@ -109,7 +111,7 @@ impl Arena {
     /// `run` lies in one section, and nothing else is using it.
     unsafe fn edit<T>(&self, run: Range<usize>, work: impl FnOnce(&mut [u8]) -> T) -> T {
         // SAFETY: the bytes are mapped, and the caller has them to itself.
-        self.write(run.start, |start| work(unsafe { std::slice::from_raw_parts_mut(start, run.len()) }))
+        self.write(run.clone(), |start| work(unsafe { std::slice::from_raw_parts_mut(start, run.len()) }))
     }
 }
 
@@ -170,7 +172,7 @@ impl Heap {
     /// # Safety
     /// The word is allocated and aligned, and only generated code reads it.
     pub(super) unsafe fn store(&self, address: usize, value: usize) {
-        self.arenas[self.find(address).0].write(address, |word| {
+        self.arenas[self.find(address).0].write(address..address + size_of::<usize>(), |word| {
             // SAFETY: as the caller promises.
             unsafe { AtomicUsize::from_ptr(word.cast()) }.store(value, Ordering::Release);
         });

@@ -67,9 +67,9 @@ impl Mapping {
         Ok((Self { arena, view: View::new(&section, FILE_MAP_WRITE, code + constants)? }, starts))
     }
 
-    /// Lends a pointer through which the code or constant at `address` can be written.
-    pub(super) fn write<T>(&self, address: usize, work: impl FnOnce(*mut u8) -> T) -> T {
-        work(with_exposed_provenance_mut(self.view.0 + (address - self.arena.0)))
+    /// Lends a pointer through which a run of code or constants can be written.
+    pub(super) fn write<T>(&self, run: Range<usize>, work: impl FnOnce(*mut u8) -> T) -> T {
+        work(with_exposed_provenance_mut(self.view.0 + (run.start - self.arena.0)))
     }
 }
 

@@ -93,7 +93,7 @@ impl Generator<'_, '_> {
     fn statement(&mut self, depth: u32) {
         let features = self.features;
         match self.choices.below(if depth == 0 { 20 } else { 35 }) {
-            0 | 14..=17 if features.runtime => self.runtime_statement(),
+            0 | 14..=16 if features.runtime => self.runtime_statement(),
             0 => {}
             1 => self.rotate_variables(),
             2..=4 => self.store(),

@@ -14,14 +14,20 @@ fn operands(mut lex: Lexer<'_>) -> Vec<Lexer<'_>> {
         if lex.kind != Kind::Attachment {
             lex.advance();
         }
+        if lex.is(b')') {
+            break;
+        }
         operands.push(lex);
         while lex.skip().is_ok() && !matches!(lex.kind, Kind::Punct(b',' | b')') | Kind::Attachment) {}
     }
     operands
 }
 
+/// An offset and a size, in bytes.
+type Piece = (u32, u32);
+
 /// The bytes that a `!DIExpression(…)` is about, and its other operations.
-fn expression(lex: Lexer<'_>) -> Option<(Option<(u32, u32)>, Vec<&str>)> {
+fn expression(lex: Lexer<'_>) -> Option<(Option<Piece>, Vec<&str>)> {
     let mut words: Vec<_> =
         operands(lex.peek()).iter().map(|item| item.text).filter(|word| !word.is_empty()).collect();
     let [.., "DW_OP_LLVM_fragment", offset, size] = words[..] else { return Some((None, words)) };
