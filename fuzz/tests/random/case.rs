@@ -5,7 +5,8 @@ use windlass::ir::{Definition, Flags, Module, Opcode, Symbol, Type, eval};
 
 use crate::choices::Choices;
 
-const FUEL: u64 = 1_000_000;
+/// How many instructions a program may run.
+pub const FUEL: u64 = 1_000_000;
 
 /// A module with an `@f`. If it has `@shared` too, a pointer among the inputs is an offset into that.
 pub struct Case {
@@ -48,7 +49,7 @@ pub fn inputs(module: &Module, count: usize, choices: &mut Choices<'_>) -> Vec<V
     (0..count).map(|_| choices.fork()).map(input).collect()
 }
 
-pub fn observe(interpreter: &mut Interpreter<'_>, module: &Module, input: &[Val]) -> Observation {
+pub fn observe(interpreter: &mut Interpreter<'_>, module: &Module, input: &[Val], fuel: u64) -> Observation {
     let arrays: Vec<_> =
         arrays(module).map(|(symbol, bytes)| (interpreter.address(symbol).unwrap(), bytes)).collect();
     arrays.iter().for_each(|(address, bytes)| interpreter.memory().write(address, bytes).unwrap());
@@ -57,7 +58,7 @@ pub fn observe(interpreter: &mut Interpreter<'_>, module: &Module, input: &[Val]
         Some(start) if input.ty() == Type::PTR => start.offset(input.bits().unwrap() as i64),
         _ => input.clone(),
     };
-    interpreter.set_fuel(FUEL);
+    interpreter.set_fuel(fuel);
     let args: Vec<_> = input.iter().map(place).collect();
     let outcome = interpreter.call(module.lookup("f").unwrap(), &args).map_err(|stop| stop.kind());
     let load = |(address, bytes): &(Val, Vec<u8>)| {
@@ -70,7 +71,7 @@ pub fn observe(interpreter: &mut Interpreter<'_>, module: &Module, input: &[Val]
 pub fn keep_promises(module: &mut Module, inputs: &[Vec<Val>]) {
     let mut interpreter = Interpreter::new(module).unwrap();
     interpreter.forgive_promises();
-    inputs.iter().for_each(|input| drop(observe(&mut interpreter, module, input)));
+    inputs.iter().for_each(|input| drop(observe(&mut interpreter, module, input, FUEL)));
     let broken: Vec<_> = interpreter.broken_promises().collect();
     drop(interpreter);
     for in_one_function in broken.chunk_by(|a, b| a.0 == b.0) {
@@ -90,7 +91,7 @@ impl Case {
     /// Keeps those of the inputs on which `@f` is defined.
     pub fn new(module: Module, inputs: Vec<Vec<Val>>) -> Self {
         let mut interpreter = Interpreter::new(&module).unwrap();
-        let run = |input: Vec<Val>| Run { seen: observe(&mut interpreter, &module, &input), input };
+        let run = |input: Vec<Val>| Run { seen: observe(&mut interpreter, &module, &input, FUEL), input };
         let is_defined = |run: &Run| matches!(run.seen.outcome, Ok(_) | Err(StopKind::Trap(_)));
         let runs = inputs.into_iter().map(run).filter(is_defined).collect();
         drop(interpreter);

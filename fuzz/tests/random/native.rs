@@ -166,7 +166,11 @@ impl Machine {
         all.iter().for_each(|linked| write_arguments(&cases[linked.index], &mut arguments));
         folder.write("arguments", arguments);
         folder.write("driver.o", self.driver.get_or_init(|| self.compile_driver(&folder)));
-        folder.run(&format!("{} -fuse-ld=gold driver.o{files} -lm -o driver", self.compiler));
+        // Without the header, nothing that gold links statically can unwind.
+        folder.run(&format!(
+            "{} -fuse-ld=gold -Wl,--eh-frame-hdr driver.o{files} -lm -o driver",
+            self.compiler
+        ));
         let ending = folder.try_run(&format!("{} ./driver", self.emulator));
         let results = folder.read("results");
         let mut rest = &results[..];

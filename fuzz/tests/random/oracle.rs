@@ -4,7 +4,7 @@ use windlass::ir::Module;
 use windlass::ir::interp::Interpreter;
 use windlass::{Options, Pipeline};
 
-use crate::case::{Case, observe};
+use crate::case::{Case, FUEL, observe};
 
 /// A copy of the module by way of its text, which must print as the same text.
 pub fn round_trip(module: &Module) -> Result<Module, String> {
@@ -20,8 +20,11 @@ pub fn optimised(case: &Case, pipeline: &Pipeline) -> Result<Module, String> {
     (options.passes, options.self_check) = (Some(pipeline.clone()), true);
     windlass::optimise_with(&mut module, &options).map_err(|error| error.to_string())?;
     let mut interpreter = Interpreter::new(&module).unwrap();
-    let verdict =
-        case.runs.iter().try_for_each(|run| run.judge(&observe(&mut interpreter, &module, &run.input)));
+    // A pass may make many instructions of one, as when it expands a copy.
+    let verdict = case
+        .runs
+        .iter()
+        .try_for_each(|run| run.judge(&observe(&mut interpreter, &module, &run.input, 10 * FUEL)));
     drop(interpreter);
     verdict.map_err(|fault| format!("{fault}\nafter {pipeline}, which gives\n{module}"))?;
     Ok(module)

@@ -73,7 +73,8 @@ impl<'a> Lexer<'a> {
 
     /// The same lexer, with its text cut off at `end`.
     pub fn until(self, end: usize) -> Self {
-        Self { source: &self.source[..end], ..self }
+        let source = &self.source[..end];
+        if self.start < end { Self { source, ..self } } else { Self::at(source, end) }
     }
 
     /// Moves to the first token at or after `offset`.

@@ -79,8 +79,15 @@ fn branch_weights_and_lines() {
          }
          !llvm.dbg.cu = !{}
          !0 = !{!\"branch_weights\", !\"expected\", i32 7, i32 3}
-         !1 = !DILocation(line: 42, column: 1, scope: !0)",
-        &["rare weight 1, end weight 2000", "rare weight 7, end weight 3", "at 42"],
+         !1 = !DILocation(line: 42, column: 1, scope: !2)
+         !2 = distinct !DISubprogram(name: \"f\", file: !3, line: 40)
+         !3 = !DIFile(filename: \"f.c\", directory: \"\")",
+        &[
+            "rare weight 1, end weight 2000",
+            "rare weight 7, end weight 3",
+            "debug at 1 = scope0, 42, 1",
+            "0 at 1",
+        ],
     );
 }
 

@@ -117,6 +117,9 @@ impl Arena {
 
 pub(super) struct Heap {
     arenas: Vec<Arena>,
+    /// Freed code in which gdb may think that it still has breakpoints. It takes those out when it next
+    /// hears of a module, so that module must be elsewhere.
+    resting: Vec<Range<usize>>,
 }
 
 fn system_error(cause: io::Error) -> Error {
@@ -124,7 +127,7 @@ fn system_error(cause: io::Error) -> Error {
 }
 
 impl Heap {
-    pub(super) const EMPTY: Self = Self { arenas: Vec::new() };
+    pub(super) const EMPTY: Self = Self { arenas: Vec::new(), resting: Vec::new() };
 
     /// The starts of three runs of zeros in one arena.
     pub(super) fn allocate(&mut self, needs: [Need; 3], backing: Backing) -> Result<[usize; 3]> {
@@ -136,20 +139,34 @@ impl Heap {
         if index == self.arenas.len() {
             self.arenas.push(Arena::open(needs, backing).map_err(system_error)?);
         }
-        Ok(std::array::from_fn(|section| self.arenas[index].take(section, needs[section])))
+        let starts = std::array::from_fn(|section| self.arenas[index].take(section, needs[section]));
+        if backing == Backing::Private {
+            std::mem::take(&mut self.resting).into_iter().for_each(|run| self.give(run));
+        }
+        Ok(starts)
     }
 
-    /// Gives back all or part of a run. One empty arena is kept, so that a JIT that comes and goes is cheap.
+    /// Gives back all or part of a run.
     ///
     /// # Safety
     /// Nothing uses the run any more.
     pub(super) unsafe fn release(&mut self, run: Range<usize>) {
         let (index, section) = self.find(run.start);
-        let arena = &mut self.arenas[index];
+        let arena = &self.arenas[index];
         if section == Section::Code {
             // SAFETY: as the caller promises.
             unsafe { arena.edit(run.clone(), |bytes| bytes.fill(TRAP)) };
+            if arena.backing == Backing::Private {
+                return self.resting.push(run);
+            }
         }
+        self.give(run);
+    }
+
+    /// One empty arena is kept, so that a JIT that comes and goes is cheap.
+    fn give(&mut self, run: Range<usize>) {
+        let (index, section) = self.find(run.start);
+        let arena = &mut self.arenas[index];
         arena.sections[section as usize].give(run);
         if arena.is_empty()
             && (!arena.is_shared || self.arenas.iter().filter(|arena| arena.is_empty()).count() > 1)

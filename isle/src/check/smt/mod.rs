@@ -187,7 +187,7 @@ impl Writer<'_> {
         let mut poison = format!("(or p{a} p{b} p{c})");
         let mut float = None;
         let mut meaning = match op {
-            Opcode::Select => {
+            Opcode::Select | Opcode::SelectBranchless => {
                 let pick = |prefix| format!("(ite (= t{a} #b1) {prefix}{b} {prefix}{c})");
                 (poison, float) = (format!("(or p{a} {})", pick('p')), Some(pick('f')));
                 pick('t').into()

@@ -45,7 +45,7 @@ impl Walk<'_> {
         part == whole
             || depth > 0
                 && is_lanewise(inst)
-                && !matches!(inst.op, Opcode::Select | Opcode::Freeze)
+                && !matches!(inst.op, Opcode::Select | Opcode::SelectBranchless | Opcode::Freeze)
                 && inst.args().iter().any(|&operand| self.would_poison(part, operand, depth - 1))
     }
 }

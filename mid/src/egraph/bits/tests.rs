@@ -18,7 +18,7 @@ fn instances(width: u32) -> impl Iterator<Item = (Inst, Type)> {
         let (from, to) = match op {
             Zext | Sext if width > 1 => (int(width / 2), int(width)),
             Trunc => (int(width + 1), int(width)),
-            Select => (Type::I1, int(width)),
+            Select | SelectBranchless => (Type::I1, int(width)),
             Zext | Sext => return None,
             Bswap if !width.is_multiple_of(8) => return None,
             _ => (int(width), op.info().result.exact(int(width), int(width))?),
@@ -31,7 +31,9 @@ fn instances(width: u32) -> impl Iterator<Item = (Inst, Type)> {
 
 /// All ones in each operand that an instance has.
 fn operand_masks(inst: &Inst, from: Type) -> [u64; 3] {
-    let ty = |index| if inst.op == Opcode::Select && index > 0 { inst.ty } else { from };
+    let ty = |index| {
+        if matches!(inst.op, Opcode::Select | Opcode::SelectBranchless) && index > 0 { inst.ty } else { from }
+    };
     [0, 1, 2].map(|index| if index < inst.op.info().operands.len() { ty(index).mask() as u64 } else { 0 })
 }
 
@@ -84,7 +86,12 @@ fn an_instruction_without_flags_only_passes_poison_on() {
                 let mut poisoned = operands;
                 poisoned[index] = None;
                 let has_bits = matches!(eval::scalar(&inst, from, &poisoned), Outcome::Bits(_));
-                assert!(!has_bits || matches!(inst.op, Opcode::Select | Opcode::Freeze), "{:?}", inst.op);
+                assert!(
+                    !has_bits
+                        || matches!(inst.op, Opcode::Select | Opcode::SelectBranchless | Opcode::Freeze),
+                    "{:?}",
+                    inst.op
+                );
             }
         }
     }
