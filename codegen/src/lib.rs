@@ -56,7 +56,7 @@ pub use windlass_ir::debug;
 pub use windlass_ir::{
     AliasClass, Block, CallConv, Catches, Content, Data, DataReloc, DataRelocKind, Definition, Error,
     ErrorKind, Facts, Flags, FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Layout, Linkage, Mem,
-    MemoryEffects, Module, Opcode, Ordering, Param, ParamAttrs, PassTimes, Passing, Result, SigId, Signature,
-    SourceLoc, Symbol, SymbolInfo, TrapCode, Type, Value, Visibility,
+    MemoryEffects, Module, Opcode, Ordering, Param, ParamAttrs, PassTimes, Passing, Reduction, Result, SigId,
+    Signature, SourceLoc, Symbol, SymbolInfo, TrapCode, Type, Value, Visibility,
 };
 pub use windlass_mid::{Analyses, Outcome, Pass, Pipeline, Preserved, Rule, Step};

@@ -182,6 +182,59 @@ impl IntCond {
 }
 
 named_enum! {
+    /// How `reduce` combines two lanes: as the opcode of the same name does.
+    Reduction {
+        /// By `add`.
+        Add "add",
+        /// By `mul`.
+        Mul "mul",
+        /// By `and`.
+        And "and",
+        /// By `or`.
+        Or "or",
+        /// By `xor`.
+        Xor "xor",
+        /// By `smin`.
+        Smin "smin",
+        /// By `smax`.
+        Smax "smax",
+        /// By `umin`.
+        Umin "umin",
+        /// By `umax`.
+        Umax "umax",
+        /// By `fadd`.
+        Fadd "fadd",
+        /// By `fmul`.
+        Fmul "fmul",
+        /// By `fmin`.
+        Fmin "fmin",
+        /// By `fmax`.
+        Fmax "fmax",
+        /// By `fminnum`.
+        Fminnum "fminnum",
+        /// By `fmaxnum`.
+        Fmaxnum "fmaxnum",
+    }
+}
+
+impl Reduction {
+    /// The opcode that combines two lanes.
+    pub fn opcode(self) -> crate::Opcode {
+        crate::Opcode::from_name(self.name()).expect("each is named after an opcode")
+    }
+
+    /// Combines `lanes`, of which there is at least one, in the order that `reduce` does.
+    pub fn tree<T: Copy>(mut lanes: &mut [T], mut combine: impl FnMut(T, T) -> T) -> T {
+        while lanes.len() > 1 {
+            let (low, high) = lanes.split_at_mut(lanes.len().next_power_of_two() / 2);
+            low.iter_mut().zip(high).for_each(|(low, high)| *low = combine(*low, *high));
+            lanes = low;
+        }
+        lanes[0]
+    }
+}
+
+named_enum! {
     /// How `fcmp` compares floats. The discriminant has a bit for each outcome under which the
     /// condition holds: 1 for equal, 2 for greater, 4 for less and 8 for unordered.
     FloatCond {

@@ -33,7 +33,7 @@ pub use function::history::{
 };
 pub use function::{Edge, Function, StackSlot};
 pub use handles::{AliasClass, Block, SigId, Slot, Symbol, Value};
-pub use immediates::{Flags, FloatCond, Immediate, IntCond, Mem, Ordering, Otherwise, TrapCode};
+pub use immediates::{Flags, FloatCond, Immediate, IntCond, Mem, Ordering, Otherwise, Reduction, TrapCode};
 pub use inst::Inst;
 pub use layout::Layout;
 pub use module::{Data, DataReloc, DataRelocKind, Definition, Linkage, Module, SymbolInfo, Visibility};

@@ -2,7 +2,8 @@
 //! terms all come from these rows.
 
 use crate::{
-    Flags, FloatCond, FunctionBuilder, Immediate, IntCond, Mem, Ordering, SigId, TrapCode, Type, Value,
+    Flags, FloatCond, FunctionBuilder, Immediate, IntCond, Mem, Ordering, Reduction, SigId, TrapCode, Type,
+    Value,
 };
 
 /// What an operand or a result may be. Unless it says "scalar", a rule admits vectors of its lanes.
@@ -46,6 +47,8 @@ pub enum TypeRule {
     Offset,
     /// `ptr` in the shape of the first operand.
     Pointers,
+    /// Integers in the shape and the width of the first operand.
+    Indices,
 }
 
 impl TypeRule {
@@ -64,6 +67,7 @@ impl TypeRule {
             Self::Mask => first.with_lane(Type::I1),
             Self::Offset => first.with_lane(Type::I64),
             Self::Pointers => first.with_lane(Type::PTR),
+            Self::Indices => first.as_int(),
             _ => return None,
         })
     }
@@ -90,6 +94,8 @@ pub enum ImmKind {
     IntCond,
     /// A [`FloatCond`].
     FloatCond,
+    /// A [`Reduction`].
+    Reduction,
     /// A [`Mem`].
     Mem,
     /// An [`Ordering`].
@@ -436,11 +442,23 @@ opcodes! {
         ExtractLane extract_lane(vector: Vector, index: Index) -> Lane, Pure;
         /// A vector with one lane replaced. An index past the end gives poison.
         InsertLane insert_lane(vector: Vector, lane: Lane, index: Index) -> First, Pure;
+        /// The lanes of a vector that `indices` number. An index past the end gives 0.
+        Permute permute(vector: Vector, indices: Indices) -> First, Pure;
+        /// Combines the lanes as a tree: those from the greatest power of two below their count go into the first ones, and so on.
+        Reduce reduce(vector: Vector; operation: Reduction) -> Lane, Pure, [FAST];
 
         /// Reads memory.
         Load load<ty>(address: Address; mem: Mem) -> Any, Reads, [FROZEN];
         /// Writes memory.
         Store store(value: Any, address: Address; mem: Mem) -> Void, Writes;
+        /// Reads the lanes that `mask` has on, and gives 0 in the others. The alignment is of each lane.
+        MaskedLoad masked_load<ty>(address: Address, mask: Int; mem: Mem) -> Vector, Writes;
+        /// Writes the lanes that `mask` has on. The alignment is of each lane.
+        MaskedStore masked_store(value: Vector, address: Address, mask: Mask; mem: Mem) -> Void, Writes;
+        /// As `masked_load`, with an address for each lane.
+        Gather gather<ty>(addresses: Ptr, mask: Mask; mem: Mem) -> Vector, Writes;
+        /// As `masked_store`, with an address for each lane, from the first lane to the last.
+        Scatter scatter(value: Vector, addresses: Pointers, mask: Mask; mem: Mem) -> Void, Writes;
         /// Atomically replaces the value in memory, and gives the old one.
         AtomicXchg atomic_xchg(value: Scalar, address: Address; mem: Mem) -> First, Writes;
         /// Atomically adds to memory, and gives the old value.
@@ -539,6 +557,47 @@ opcodes! {
         Landing landing() -> Void, Ends;
         /// Follows the edge whose number is the `i32` constant at `index`, which is in range.
         JumpTable jump_table(index: Size [edges]) -> Void, Ends;
+
+        /// A vector as the registers that hold its lanes. The last may have lanes to spare.
+        Registers registers<ty>([registers]) -> Vector, Pure;
+        /// A register whose lowest bytes are those of `a`.
+        FromScalar from_scalar<ty>(a: Scalar) -> Vector, Pure;
+        /// The first half of a register's lanes.
+        LowHalf low_half<ty>(a: Vector) -> Vector, Pure;
+        /// The second half.
+        HighHalf high_half<ty>(a: Vector) -> Vector, Pure;
+        /// A register made of two halves.
+        Concat concat<ty>(low: Vector, high: First) -> Vector, Pure;
+        /// As `icmp`, with all ones or 0 in lanes as wide as those compared.
+        IcmpLanes icmp_lanes<ty>(a: Int, b: First; cond: IntCond) -> Int, Pure;
+        /// The same for `fcmp`.
+        FcmpLanes fcmp_lanes<ty>(a: Float, b: First; cond: FloatCond) -> Int, Pure;
+        /// As `select`, by such lanes.
+        Blend blend(mask: Int, a: Vector, b: Second) -> Second, Pure;
+        /// An `i32` with a bit for each of such lanes.
+        MaskBits mask_bits<ty>(mask: Int) -> Index, Pure;
+        /// Shifts every lane left by one `i32`, which is below the width.
+        ShlAll shl_all(a: Int, amount: Index) -> First, Pure;
+        /// The same as `lshr` does.
+        LshrAll lshr_all(a: Int, amount: Index) -> First, Pure;
+        /// The same as `ashr` does.
+        AshrAll ashr_all(a: Int, amount: Index) -> First, Pure;
+        /// The lanes of two registers at half their width, wrapped or clamped.
+        Pack pack<ty>(low: Int, high: First; narrowing: Number) -> Int, Pure;
+        /// The unsigned mean, rounded up.
+        Average average(a: Int, b: First) -> First, Pure, [] commutes;
+        /// The sum of the products of each two lanes of signed `i16`, as an `i32`.
+        DotPairs dot_pairs<ty>(a: Int, b: First) -> Int, Pure, [] commutes;
+        /// The sum of the distances between each eight lanes of unsigned `i8`, as an `i64`.
+        SumDistances sum_distances<ty>(a: Int, b: First) -> Int, Pure, [] commutes;
+        /// Reads structures of so many fields, which `loaded_field` then gives at once, each as a register of this type.
+        LoadFields load_fields<ty>(address: Address; count: Number) -> Vector, Writes;
+        /// One of those registers.
+        LoadedField loaded_field<ty>(; index: Number) -> Vector, Pure;
+        /// Gives a register to the `store_fields` that follows at once.
+        StageField stage_field(value: Vector; index: Number) -> Void, Writes;
+        /// The opposite of `load_fields`.
+        StoreFields store_fields<ty>(address: Address; count: Number) -> Vector, Writes;
     }
 }
 
@@ -561,6 +620,8 @@ const SUMMARIES: [(u8, Effect, Flags); Opcode::ALL.len()] = {
 };
 
 impl Opcode {
+    pub(crate) const FIRST_INTERNAL: Self = Self::Pair;
+
     /// This opcode's row of the table.
     #[inline]
     pub const fn info(self) -> &'static OpcodeInfo {

@@ -27,6 +27,7 @@ fn describe(rule: TypeRule) -> &'static str {
         TypeRule::Lane => "a lane of *T*",
         TypeRule::Mask => "`i1` lanes",
         TypeRule::Offset => "`i64` lanes",
+        TypeRule::Indices => "integers as wide as *T*",
         TypeRule::Pointers => "`ptr` lanes",
     }
 }
@@ -39,6 +40,7 @@ fn row(op: Opcode) -> String {
     let detail = match info.imm {
         ImmKind::IntCond | ImmKind::FloatCond => "a condition",
         ImmKind::Mem => "access details",
+        ImmKind::Reduction => "an operation",
         ImmKind::Ordering => "an ordering",
         ImmKind::SigId => "a signature",
         ImmKind::Symbol => "a symbol",

@@ -4,7 +4,18 @@ use windlass_isle::row_constants as rows;
 
 fn main() {
     println!("cargo::rerun-if-changed=src/rows.rs");
-    let files = ["terms", "operands", "conditions", "arithmetic", "bits", "casts", "float", "memory"];
+    let files = [
+        "terms",
+        "operands",
+        "conditions",
+        "arithmetic",
+        "bits",
+        "casts",
+        "float",
+        "memory",
+        "vectors",
+        "shuffles",
+    ];
     windlass_isle::RuleSet::new()
         .selecting()
         .text("the instruction table", include!("src/rows.rs"))

@@ -97,7 +97,9 @@ impl RuleSet {
     /// Lets rules select instructions, with the terms that every ISA has. Their Rust side is the macro
     /// `selecting_methods!`, for a context whose field `selector` is the machine crate's `Selector`.
     pub fn selecting(self) -> Self {
-        self.text("selecting.isle", include_str!("../rules/selecting.isle")).constant_terms(["imm32"])
+        self.text("selecting.isle", include_str!("../rules/selecting.isle"))
+            .text("lanes.isle", include_str!("../rules/lanes.isle"))
+            .constant_terms(["imm32"])
     }
 
     /// Names more extractors that match only constants. A constant is expected on the right of a

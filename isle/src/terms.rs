@@ -6,10 +6,11 @@
 
 use std::fmt::Write;
 
-use windlass_ir::{Effect, Flags, FloatCond, ImmKind, IntCond, Opcode, Ordering, Routine};
+use windlass_ir::{Effect, Flags, FloatCond, ImmKind, IntCond, Opcode, Ordering, Reduction, Routine};
 
-/// What the last word of an instruction can hold. The first four are enums, which ISLE passes by reference.
-const WORD_TYPES: [&str; 11] = [
+/// What the last word of an instruction can hold. The first five are enums, which ISLE passes by reference.
+const WORD_TYPES: [&str; 12] = [
+    "Reduction",
     "IntCond",
     "FloatCond",
     "Ordering",
@@ -27,7 +28,7 @@ const WORD_TYPES: [&str; 11] = [
 pub(crate) fn word_methods() -> String {
     let mut code = String::new();
     for (index, kind) in WORD_TYPES.iter().enumerate() {
-        let by = if index < 4 { "&" } else { "" };
+        let by = if index < 5 { "&" } else { "" };
         let attributes = "#[inline(always)] #[allow(non_snake_case)]";
         writeln!(
             code,
@@ -63,6 +64,7 @@ pub(crate) fn of_opcodes(builds_ir: bool) -> String {
     declare_enum(&mut text, "IntCond", IntCond::ALL);
     declare_enum(&mut text, "FloatCond", FloatCond::ALL);
     declare_enum(&mut text, "Ordering", Ordering::ALL);
+    declare_enum(&mut text, "Reduction", Reduction::ALL);
     declare_enum(&mut text, "Routine", Routine::ALL);
     for kind in WORD_TYPES {
         writeln!(

@@ -4,6 +4,7 @@
 
 mod opcodes;
 mod running;
+mod vectors;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -39,7 +40,8 @@ fn every_rule_has_fired() -> Result<(), Failed> {
 }
 
 fn main() -> ExitCode {
-    let (arguments, trials) = (Arguments::from_args(), opcodes::trials().chain(file_trials()).collect());
+    let (arguments, trials) =
+        (Arguments::from_args(), opcodes::trials().chain(vectors::trials()).chain(file_trials()).collect());
     std::fs::write(running::RULE_LOG, "").unwrap();
     let conclusion = libtest_mimic::run(&arguments, trials);
     let have_all_passed =

@@ -9,29 +9,34 @@ use libtest_mimic::Trial;
 use windlass::ir::interp::{Interpreter, StopKind, Val};
 use windlass::ir::text::display_lanes;
 use windlass::ir::{Effect, ImmKind, Immediate, Inst, eval};
-use windlass::{Flags, FloatCond, IntCond, Linkage, Mem, Module, Opcode, Ordering, Signature, Symbol, Type};
+use windlass::{
+    Flags, FloatCond, IntCond, Linkage, Mem, Module, Opcode, Ordering, Reduction, Signature, Symbol, Type,
+};
 
 use crate::running;
 
 const INTEGERS: &str = "i1 i5 i8 i16 i24 i32 i47 i64 i100 i128";
 const FLOATS: &str = "f16 f32 f64 f80 f128";
-const OTHERS: &str = "ptr i1x4 i8x3 i5x4 i32x4 i16x16 i64x8 f32x2 f32x4 f64x2 i128x2 ptrx2";
-/// How many calls each function gets, and how many of those may trap.
+const OTHERS: &str =
+    "ptr ptrx2 i1x4 i5x4 i8x4 i16x4 i32x4 i64x4 f32x4 f64x4 i8x3 i16x16 i8x16 i8x32 i1x32 i32x8 f32x8 i16x8
+    i64x2 f32x2 f64x2 i128x2 i32x11 f64x11";
+/// How many calls each function gets, fewer if each tries several lanes, and how many of those may trap.
 const CALLS: usize = 14;
+const LEAST_CALLS: usize = 4;
 const TRAPS: usize = 1;
 
 fn types() -> Vec<Type> {
     [INTEGERS, FLOATS, OTHERS]
         .iter()
-        .flat_map(|names| names.split(' '))
+        .flat_map(|names| names.split_whitespace())
         .map(|name| Type::from_name(name).unwrap())
         .collect()
 }
 
-struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
-    fn next(&mut self) -> u64 {
+    pub fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (self.0 ^ self.0 >> 29).wrapping_mul(0xbf58476d1ce4e5b9).rotate_right(32)
     }
@@ -169,6 +174,7 @@ fn cases(op: Opcode) -> Vec<Case> {
     let immediates = match info.imm {
         ImmKind::IntCond => IntCond::ALL.iter().map(|cond| cond.to_word()).collect(),
         ImmKind::FloatCond => FloatCond::ALL.iter().map(|cond| cond.to_word()).collect(),
+        ImmKind::Reduction => Reduction::ALL.iter().map(|operation| operation.to_word()).collect(),
         ImmKind::Mem => vec![Mem::PLAIN.aligned(16).atomic(Ordering::SeqCst).to_word()],
         _ => vec![0],
     };
@@ -217,7 +223,8 @@ fn run_lines(
     random: &mut Random,
 ) -> String {
     let (mut text, mut traps) = (String::new(), 0);
-    for call in 0..CALLS {
+    let lanes = params.iter().map(|ty| ty.lanes() as usize).max().unwrap_or(1);
+    for call in 0..(CALLS / lanes).max(LEAST_CALLS) {
         let mut args: Vec<_> = params.iter().map(|&ty| random.value(ty)).collect();
         if call == 0 && params.len() > 1 && params[0] == params[params.len() - 1] {
             args[params.len() - 1] = args[0].clone();
@@ -249,19 +256,23 @@ fn test_file(op: Opcode, has_f80: bool) -> String {
         let Some(plain) = define(&mut module, &case, Operands::Arguments, &mut random) else { continue };
         let is_vector = plain.1.iter().any(|ty| ty.is_vector());
         functions.push(plain);
-        let constants = if case.operands.len() > 1 && case.imm == 0 { 5 } else { 1 };
+        let constants = if case.operands.len() > 1 && case.imm == 0 && !is_vector { 5 } else { 1 };
         let forms = [Operands::Loaded, Operands::Branched]
             .into_iter()
             .chain([Operands::LastIsConstant; 5].into_iter().take(constants));
-        functions.extend(
-            forms.filter(|_| !is_vector).filter_map(|form| define(&mut module, &case, form, &mut random)),
-        );
+        let is_wanted = |_: &Operands| !is_vector || case.imm == 0;
+        functions
+            .extend(forms.filter(is_wanted).filter_map(|form| define(&mut module, &case, form, &mut random)));
     }
     assert!(!functions.is_empty(), "no case of {op:?} verifies");
-    let mut interpreter = Interpreter::new(&module).unwrap();
-    let lines = functions
-        .iter()
-        .map(|(symbol, params)| run_lines(&module, *symbol, params, &mut interpreter, &mut random));
+    with_run_lines(&module, &functions, &mut random)
+}
+
+/// A module's text, with calls of these functions and what the interpreter makes of them.
+pub fn with_run_lines(module: &Module, functions: &[(Symbol, Vec<Type>)], random: &mut Random) -> String {
+    let mut interpreter = Interpreter::new(module).unwrap();
+    let lines =
+        functions.iter().map(|(symbol, params)| run_lines(module, *symbol, params, &mut interpreter, random));
     module.to_string() + &lines.collect::<String>()
 }
 

@@ -104,7 +104,8 @@ pub fn instantiate_in_context(pattern: &Pattern, choices: &mut Choices<'_>) -> O
     let ints =
         [(); 2].map(|()| choices.pick(&[Type::I32, Type::I64, Type::I32, Type::I64, Type::I8, Type::I16]));
     let floats = if choices.one_in(2) { [Type::F32, Type::F64] } else { [Type::F64, choices.pick(&FLOATS)] };
-    instantiate_at(&pattern, Type::I8, (ints, floats), choices)
+    let shape = if choices.one_in(3) { Type::I8.by(choices.pick(&[2, 4, 8, 16]))? } else { Type::I8 };
+    instantiate_at(&pattern, shape, (ints, floats), choices)
 }
 
 fn head(list: &[Pattern]) -> &str {

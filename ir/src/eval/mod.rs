@@ -38,7 +38,8 @@ pub enum Outcome {
 pub fn covers(op: Opcode) -> bool {
     use Opcode::*;
     matches!(op.effect(), Effect::Pure | Effect::Partial)
-        && !matches!(op, Vector | Shuffle | ExtractLane | InsertLane)
+        && !matches!(op, Vector | Shuffle | ExtractLane | InsertLane | Permute | Reduce)
+        && op < Opcode::FIRST_INTERNAL
 }
 
 /// Runs one lane of `inst`, of which only the opcode, flags, type and immediate are read.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::calls::{Called, Position};
 use super::plan::{Home, Plan};
-use super::value::{Lane, Lanes, regroup};
+use super::value::{Lane, Lanes};
 use super::varargs::LIST_SIZE;
 use super::{Interpreter, Stop, StopKind, Val};
 use crate::eval::{self, Outcome};
@@ -28,7 +28,7 @@ pub(super) struct Registers<'p, 'm> {
 /// Values.
 impl<'m> Interpreter<'m> {
     #[inline]
-    fn lane(&self, r: Registers<'_, 'm>, value: Value, index: usize) -> Lane {
+    pub(super) fn lane(&self, r: Registers<'_, 'm>, value: Value, index: usize) -> Lane {
         match r.plan.homes[value] {
             Home::Register(home) => self.registers[r.first + home + index],
             Home::Constant(home) => r.plan.constants[home + index],
@@ -36,11 +36,11 @@ impl<'m> Interpreter<'m> {
     }
 
     #[inline]
-    fn get(&self, r: Registers<'_, 'm>, value: Value) -> Lane {
+    pub(super) fn get(&self, r: Registers<'_, 'm>, value: Value) -> Lane {
         self.lane(r, value, 0)
     }
 
-    fn lanes(&self, r: Registers<'_, 'm>, value: Value) -> impl Iterator<Item = Lane> {
+    pub(super) fn lanes(&self, r: Registers<'_, 'm>, value: Value) -> impl Iterator<Item = Lane> {
         (0..r.plan.function.ty(value).lanes() as usize).map(move |index| self.lane(r, value, index))
     }
 
@@ -52,7 +52,7 @@ impl<'m> Interpreter<'m> {
     }
 
     #[inline]
-    fn set_lane(&mut self, r: Registers<'_, 'm>, value: Value, index: usize, lane: Lane) {
+    pub(super) fn set_lane(&mut self, r: Registers<'_, 'm>, value: Value, index: usize, lane: Lane) {
         if let Home::Register(home) = r.plan.homes[value] {
             self.registers[r.first + home + index] = lane;
         }
@@ -134,6 +134,9 @@ impl<'m> Interpreter<'m> {
                     *at = Position { block: edge.target, index: 0 };
                     continue;
                 }
+                _ if (Opcode::MaskedLoad..=Opcode::Scatter).contains(&inst.op) => {
+                    self.masked_access(r, value, inst, operands)?
+                }
                 _ if inst.op.info().imm == ImmKind::Mem => self.access(r, value, inst, operands)?,
                 _ => self.other_effect(r, value, inst, operands)?,
             }
@@ -186,7 +189,13 @@ impl<'m> Interpreter<'m> {
         let function = r.plan.function;
         let first = function.ty(operands[0]);
         if !eval::covers(inst.op) || inst.op == Opcode::Bitcast && first.lanes() != inst.ty.lanes() {
-            let lanes = self.rearrange(r, inst, operands);
+            let mut lanes = self.rearrange(r, inst, operands);
+            if self.forgiven.is_some() && !inst.flags().is_empty() && lanes[0].poison {
+                lanes = self.rearrange(r, &inst.with_flags(Flags::empty()), operands);
+                if !lanes[0].poison {
+                    self.forgive(r, value);
+                }
+            }
             self.set_lanes(r, value, &lanes);
             return Ok(());
         }
@@ -256,36 +265,6 @@ impl<'m> Interpreter<'m> {
             _ => None,
         };
         Ok(Lane { bits, origin, poison: false })
-    }
-
-    /// The instructions that move bits between lanes.
-    fn rearrange(&self, r: Registers<'_, 'm>, inst: &Inst, operands: &[Value]) -> Lanes {
-        let mut lanes: Lanes = self.lanes(r, operands[0]).collect();
-        let index =
-            |operand: usize| self.get(r, operands[operand]).get().and_then(|bits| usize::try_from(bits).ok());
-        match inst.op {
-            Opcode::Vector => operands.iter().map(|&lane| self.get(r, lane)).collect(),
-            Opcode::Shuffle => {
-                lanes.extend(self.lanes(r, operands[1]));
-                operands[2..].iter().map(|&pick| lanes[self.get(r, pick).bits as usize]).collect()
-            }
-            Opcode::ExtractLane => {
-                [*index(1).and_then(|index| lanes.get(index)).unwrap_or(&Lane::POISON)].into()
-            }
-            Opcode::InsertLane => {
-                match index(2).and_then(|index| lanes.get_mut(index)) {
-                    Some(lane) => *lane = self.get(r, operands[1]),
-                    None => lanes.fill(Lane::POISON),
-                }
-                lanes
-            }
-            _ => regroup(
-                &lanes,
-                r.plan.function.ty(operands[0]).lane_bits(),
-                inst.ty.lane_bits(),
-                inst.ty.lanes(),
-            ),
-        }
     }
 }
 
@@ -467,7 +446,7 @@ impl<'m> Interpreter<'m> {
 }
 
 #[inline]
-fn check_address(pointer: Lane, align: u32) -> Result<(), Stop> {
+pub(super) fn check_address(pointer: Lane, align: u32) -> Result<(), Stop> {
     let address = pointer.defined("the address")? as u64;
     if address & (u64::from(align) - 1) == 0 {
         return Ok(());

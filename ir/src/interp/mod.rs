@@ -38,6 +38,7 @@ mod symbols;
 mod unwinding;
 mod value;
 mod varargs;
+mod vectors;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

@@ -48,6 +48,7 @@ fn implied_type(
         (Opcode::ExtractLane | Opcode::InsertLane, Some((_, TypeRule::Index))) | (Opcode::Shuffle, None) => {
             Type::I32
         }
+        (Opcode::MaskedLoad, Some((_, TypeRule::Int))) => ty.with_lane(Type::I1),
         (_, Some((_, rule))) => rule.exact(first, second)?,
         (Opcode::Catch, None) => Type::PTR,
         (op, None) if op.is_call() => signature(SigId(imm))?.params.get(index - 1)?.ty,

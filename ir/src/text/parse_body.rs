@@ -316,6 +316,9 @@ impl<'a> Reader<'a, '_> {
             ImmKind::FloatCond => {
                 self.cursor.expect_with("a condition such as `olt`", FloatCond::from_name)?.to_word()
             }
+            ImmKind::Reduction => {
+                self.cursor.expect_with("an operation such as `add`", crate::Reduction::from_name)?.to_word()
+            }
             ImmKind::Ordering => {
                 self.cursor.expect_with("an ordering such as `seq_cst`", Ordering::from_name)?.to_word()
             }

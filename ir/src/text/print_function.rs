@@ -154,6 +154,7 @@ impl<'a> FunctionDisplay<'a> {
         match inst.op.info().imm {
             ImmKind::IntCond => write!(f, " {}", inst.imm::<IntCond>().name()),
             ImmKind::FloatCond => write!(f, " {}", inst.imm::<FloatCond>().name()),
+            ImmKind::Reduction => write!(f, " {}", inst.imm::<crate::Reduction>().name()),
             ImmKind::Ordering => write!(f, " {}", inst.imm::<Ordering>().name()),
             ImmKind::Routine => write!(f, " {}", inst.imm::<Routine>().name()),
             _ => Ok(()),

@@ -108,6 +108,14 @@ impl Check<'_> {
         if mem.is_plain() && matches!(op, Opcode::Load | Opcode::Store) {
             return Ok(());
         }
+        if (Opcode::MaskedLoad..=Opcode::Scatter).contains(&op) {
+            ensure!(mem.is_plain(), "a masked access can't be volatile, atomic or a trap");
+            let ty = if self.inst.ty == Type::VOID { self.operand_type(0) } else { self.inst.ty };
+            let mask = self.operand_type(self.operands.len() - 1);
+            ensure!(mask == ty.with_lane(Type::I1), "`mask` is {mask}, not a mask for {ty}");
+            ensure!(ty.lane_bits().is_multiple_of(8), "the lanes of {ty} aren't whole bytes");
+            return Ok(());
+        }
         ensure!(mem.trap().is_none_or(is_assigned), "the trap code is reserved");
         let (ty, allowed) = match op {
             Opcode::Load => (self.inst.ty, !matches!(ordering, Release | AcqRel)),
@@ -147,6 +155,11 @@ impl Check<'_> {
             Splat => ensure!(first == ty.lane(), "`a` is {first}, not {}", ty.lane()),
             Vector => self.vector()?,
             Shuffle => self.shuffle()?,
+            Reduce => {
+                let op = self.inst.imm::<crate::Reduction>().opcode();
+                ensure!(admits(op.info().operands[0].1, ty, ty, ty), "`{}` can't combine {ty}", op.name());
+                ensure!(ty.is_float() || self.inst.flags().is_empty(), "only floats can have its promises");
+            }
             Ret => {
                 self.values_match("result", self.operands, &self.module[self.function.signature].results)?
             }

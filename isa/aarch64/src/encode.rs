@@ -6,7 +6,7 @@ use windlass_machine::{BranchForms, Encoded, Fixup, FixupKind, McInst, Operand, 
 use crate::immediates::is_scaled_offset;
 use crate::inst::{Address, Addressing, Fields, make, modifier, physical};
 use crate::regs::X17;
-use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference, Row, Sizing};
+use crate::table::{self, A, D, Extent, FIRST_FIELD, Field, IMM, M, N, Op, Reference, Row, Sizing};
 
 #[inline]
 fn number(operand: Operand) -> u32 {
@@ -25,12 +25,14 @@ fn word(inst: &McInst, distance: i32) -> u32 {
 fn word_of_row(row: &Row, inst: &McInst, distance: i32) -> u32 {
     debug_assert!(!row.is_pseudo, "{inst:?} should have been expanded");
     debug_assert!(
-        row.only.is_none_or(|only| only == inst.bytes()),
+        row.only.is_none_or(|only| only == inst.bytes())
+            && (row.lane_sizes == 0 || row.lane_sizes & inst.bytes() != 0),
         "{inst:?} has a size that its row hasn't"
     );
     let log2 = inst.bytes().trailing_zeros();
     let size = match row.sizing {
-        Sizing::Fixed => 0,
+        Sizing::Fixed | Sizing::InFields => 0,
+        Sizing::Lanes => log2 << 22,
         Sizing::Sf => u32::from(log2 == 3) << 31,
         Sizing::SfN => u32::from(log2 == 3) * (1 << 31 | 1 << 22),
         Sizing::Scalar => u32::from(log2 == 3) << 22,
@@ -48,10 +50,23 @@ fn word_of_row(row: &Row, inst: &McInst, distance: i32) -> u32 {
 #[inline(always)]
 fn field_bits(field: Field, inst: &McInst, distance: i32) -> u32 {
     let (imm, aux, reg) = (inst.imm() as u32, u32::from(inst.aux), |slot| number(inst.slot(slot)));
+    let size = u32::from(inst.bytes());
     match field {
         Field::Int { slot, at, .. } | Field::Float { slot, at, .. } | Field::Lanes { slot, at, .. } => {
             reg(slot) << at
         }
+        Field::Vector { slot, at, extent } => {
+            reg(slot) << at | if extent == Extent::Half { aux << 30 } else { 0 }
+        }
+        Field::Element(slot, at) => reg(slot) << at | ((2 * aux + 1) * size) << 16,
+        Field::SourceElement => reg(N) << 5 | (imm * size) << 11,
+        Field::LaneSize => size << 16,
+        Field::LeftShift => (8 * size + imm) << 16,
+        Field::RightShift => (16 * size - imm) << 16,
+        Field::ByteOffset => imm << 11,
+        Field::Imm8 => (imm >> 5) << 16 | (imm & 31) << 5,
+        Field::Table => reg(N) << 5,
+        Field::FieldRegisters(_) => size.trailing_zeros() << 10 | u32::from(FIRST_FIELD),
         Field::Shift => aux << 22 | imm << 10,
         Field::Extension => reg(M) << 16 | aux << 13 | imm << 10,
         Field::Imm12 if imm > 0xfff => 1 << 22 | imm >> 2,

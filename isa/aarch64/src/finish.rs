@@ -52,9 +52,12 @@ impl Aarch64 {
             Op::FloatPick => {
                 let done = out.new_label();
                 out.push(make(Op::BCond, 8, []).with(IMM, done).with_aux(inst.aux ^ 1));
-                out.push(make(Op::OrrVector, 16, [inst.slot(M), inst.slot(N), inst.slot(N)]));
+                out.push(make(Op::Vorr, 1, [inst.slot(M), inst.slot(N), inst.slot(N)]));
                 out.bind(done);
             }
+            Op::View if inst.slot(D) != inst.slot(N) => copy(inst.slot(D), inst.slot(N), 16, frame, out),
+            Op::View | Op::Take0 | Op::Take1 | Op::Take2 | Op::Take3 => {}
+            Op::Give0 | Op::Give1 | Op::Give2 | Op::Give3 => {}
             Op::Alloca => frame::allocate(result, inst.slot(N), frame, out),
             Op::UpdateLoop => atomics::update(&inst, out),
             Op::CompareLoop => atomics::compare_and_swap(&inst, out),
@@ -113,7 +116,7 @@ fn copy(to: Operand, from: Operand, bytes: u8, frame: &Frame, out: &mut Stream) 
         (Some(to), Some(from)) if to.class() == RegClass::Int => {
             return out.push(physical(Op::Orr, bytes, [to, ZR, from]));
         }
-        (Some(to), Some(from)) => return out.push(physical(Op::OrrVector, 16, [to, from, from])),
+        (Some(to), Some(from)) => return out.push(physical(Op::Vorr, 1, [to, from, from])),
         (None, Some(from)) => (from, to, true),
         (_, None) => (register(to), from, false),
     };

@@ -15,7 +15,9 @@ mod samples;
 mod sequences;
 mod table;
 
-use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Ordering, Type, Value};
+use windlass_ir::{
+    CallConv, Effect, Flags, FloatCond, Inst, IntCond, Mem, Opcode, Ordering, Reduction, Type, Value,
+};
 use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
@@ -151,7 +153,38 @@ impl Isa for Aarch64 {
         }
     }
 
+    fn supports_vector(&self, inst: &Inst, operand: Type) -> bool {
+        use Opcode::*;
+        let (size, from, promises) =
+            (inst.ty.lane().bytes(), operand.lane().bytes(), |flags| inst.flags().contains(flags));
+        match inst.op {
+            Add | Sub | Mul | And | Or | Xor | Abs | Popcnt | UaddSat | SaddSat | UsubSat | SsubSat => true,
+            Fadd | Fsub | Fmul | Fdiv | Fma | Fneg | Fabs | Sqrt | Floor | Ceil | Ftrunc | Nearest => true,
+            Fmin | Fmax | Fpext | Fptrunc | Pack | DotPairs | SumDistances | LoadFields => true,
+            Fminnum | Fmaxnum => promises(Flags::NNAN),
+            Smin | Smax | Umin | Umax | Clz | Average => size <= 4,
+            Bitrev | Permute => size == 1,
+            Shl | Lshr | Ashr => promises(Flags::INRANGE),
+            IcmpLanes => inst.imm::<IntCond>() != IntCond::Ne,
+            FcmpLanes => matches!(
+                inst.imm(),
+                FloatCond::Oeq | FloatCond::Ogt | FloatCond::Oge | FloatCond::Olt | FloatCond::Ole
+            ),
+            Sitofp | Uitofp | FptosiSat | FptouiSat => size == from,
+            Fptosi | Fptoui => size == from && promises(Flags::INRANGE),
+            Reduce => {
+                from <= 4
+                    && (inst.imm::<Reduction>() == Reduction::Add
+                        || (Reduction::Smin..=Reduction::Umax).contains(&inst.imm()))
+            }
+            _ => false,
+        }
+    }
+
     fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand> {
+        if selector.function.ty(value).is_vector() {
+            return lower::constructor_lower_vector(&mut self.rules(selector), value);
+        }
         lower::constructor_lower(&mut self.rules(selector), value)
     }
 
@@ -180,6 +213,12 @@ impl Isa for Aarch64 {
 
     fn row_name(op: u16) -> String {
         table::Op::of(op).map(|op| format!("{op:?}")).unwrap_or_default()
+    }
+
+    #[inline]
+    fn needs_tie(inst: &McInst) -> bool {
+        let is_empty = |slot: u8| inst.slots[usize::from(slot)] == Operand::NONE;
+        inst.op != table::Op::View.code() && !table::row(inst.op).shape.tied.is_some_and(is_empty)
     }
 
     fn anchors(frame: &Frame) -> Anchors {

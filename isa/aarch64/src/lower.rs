@@ -1,7 +1,8 @@
 //! The Rust side of the selection rules in `rules/`.
 
 use windlass_ir::Function;
-use windlass_machine::{McInst, Operand, RegClass, Selector};
+use windlass_machine::narrowing::*;
+use windlass_machine::{Bytes, McInst, Operand, Picks, RegClass, Selector};
 
 use crate::immediates::{encode_float, encode_mask, halfwords_other_than, is_imm12};
 use crate::inst::cond::*;
@@ -13,7 +14,9 @@ use crate::{Features, regs};
 
 include!(concat!(env!("OUT_DIR"), "/lower.rs"));
 
-pub(crate) use generated::{constructor_load_from, constructor_lower, constructor_store_to};
+pub(crate) use generated::{
+    constructor_load_from, constructor_lower, constructor_lower_vector, constructor_store_to,
+};
 
 const NO_RESULT: Operand = Operand::NONE;
 const LSE: Features = Features::LSE;
@@ -67,6 +70,13 @@ impl Rules<'_, '_> {
         aux: u8,
     ) -> Operand {
         self.define(RegClass::Float, sourced(op, bytes, sources).with_aux(aux))
+    }
+
+    /// Emits a record on lanes of `size` bytes, whose result is a whole register.
+    #[inline]
+    fn vector(&mut self, op: Op, size: u8, sources: [Operand; 3], imm: u128, aux: u8) -> Operand {
+        let result = self.selector.temporary(RegClass::Float, 16);
+        self.emit(sourced(op, size, sources).with(0, result).with_imm(imm as i32).with_aux(aux))
     }
 
     /// Emits a record that is wanted only for its flags.
@@ -189,5 +199,36 @@ impl generated::Context for Rules<'_, '_> {
         a_float_imm(&mut self, bytes: u8, imm: i32) -> Operand = self.define(RegClass::Float, make(FloatImm, bytes, []).with_imm(imm));
         a_float_constant(&mut self, bytes: u8, bits: u128) -> Operand = self.constant(RegClass::Float, FloatConstant, bytes, bits);
         a_literal(&mut self, bytes: u8, label: Operand) -> Operand = self.define(RegClass::Float, make(LdrLiteral, bytes, []).with(IMM, label));
+
+        half_size(&mut self, ty: Type) -> u8 = self.lane_size(ty) / 2;
+        halved(&mut self, ty: Type) -> Type = Type::int(ty.lane_bits() / 2).and_then(|lane| lane.by(2 * ty.lanes())).unwrap_or(ty);
+        extended(&mut self, value: Value) -> Option<(bool, Value, u8)> = {
+            let inst = Some(self.function()[value]).filter(|inst| matches!(inst.op, Opcode::Zext | Opcode::Sext))?;
+            let (whole, half) = self.half_of(inst.arg(0));
+            Some((inst.op == Opcode::Sext, whole, half))
+        };
+        reverses(&mut self, picks: Picks, group: u8) -> Option<u8> =
+            [4, 2, 1].into_iter().find(|&size| size < group && picks.follows(size, |lane, _| lane ^ (group / size - 1)));
+
+        v_lanes(&mut self, op: Op, size: u8, a: Operand, b: Operand) -> Operand = self.vector(op, size, [a, b, NO_RESULT], 0, 0);
+        v_slide(&mut self, a: Operand, b: Operand, offset: u8) -> Operand = self.vector(Vext, 1, [a, b, NO_RESULT], offset.into(), 0);
+        v_accumulate(&mut self, op: Op, size: u8, into: Operand, a: Operand, b: Operand) -> Operand = self.vector(op, size, [a, b, into], 0, 0);
+        v_unary(&mut self, op: Op, size: u8, a: Operand) -> Operand = self.vector(op, size, [a, NO_RESULT, NO_RESULT], 0, 0);
+        v_shift(&mut self, op: Op, size: u8, a: Operand, amount: u128) -> Operand = self.vector(op, size, [a, NO_RESULT, NO_RESULT], amount, 0);
+        v_shift_into(&mut self, op: Op, size: u8, into: Operand, a: Operand, amount: u128) -> Operand = self.vector(op, size, [a, NO_RESULT, into], amount, 0);
+        v_long(&mut self, op: Op, size: u8, a: Operand, b: Operand, half: u8) -> Operand = self.vector(op, size, [a, b, NO_RESULT], 0, half);
+        v_long_into(&mut self, op: Op, size: u8, into: Operand, a: Operand, b: Operand, half: u8) -> Operand = self.vector(op, size, [a, b, into], 0, half);
+        v_lengthen(&mut self, op: Op, size: u8, a: Operand, half: u8) -> Operand = self.vector(op, size, [a, NO_RESULT, NO_RESULT], 0, half);
+        v_narrow(&mut self, op: Op, size: u8, lower: Operand, a: Operand, amount: u128) -> Operand =
+            self.vector(op, size, [a, NO_RESULT, lower], amount, (lower != NO_RESULT).into());
+        v_across(&mut self, op: Op, size: u8, a: Operand) -> Operand = self.vector(op, size, [a, NO_RESULT, NO_RESULT], 0, 0);
+        v_fill(&mut self, op: Op, size: u8, bits: u128) -> Operand = self.vector(op, size, [NO_RESULT; 3], bits, 0);
+        v_move(&mut self, op: Op, size: u8, into: Operand, lane: u8, a: Operand, from: u8) -> Operand = self.vector(op, size, [a, NO_RESULT, into], from.into(), lane);
+        v_to_float(&mut self, op: Op, size: u8, a: Operand, lane: u8) -> Operand = self.float(op, size, [a], lane);
+        v_to_integer(&mut self, op: Op, size: u8, a: Operand, lane: u8) -> Operand = self.int(op, size, [a], 0, lane);
+        v_structures(&mut self, is_store: bool, count: u32, size: u8, address: Operand) -> Operand =
+            self.emit(sourced([[Vld2, Vld3, Vld4], [Vst2, Vst3, Vst4]][usize::from(is_store)][count as usize - 2], size, [address]));
+        v_take(&mut self, index: u32) -> Operand = self.vector([Take0, Take1, Take2, Take3][index as usize], 1, [NO_RESULT; 3], 0, 0);
+        v_give(&mut self, index: u32, a: Operand) -> Operand = self.emit(sourced([Give0, Give1, Give2, Give3][index as usize], 1, [a]));
     }
 }

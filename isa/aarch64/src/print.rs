@@ -6,7 +6,7 @@ use windlass_machine::{McInst, Operand, OperandKind};
 use crate::encode::{inverted, linked};
 use crate::immediates::{decode_float, decode_mask};
 use crate::inst::{Address, Addressing, Fields, make, modifier};
-use crate::table::{self, A, D, Field, IMM, M, N, Op, Reference};
+use crate::table::{self, A, D, Extent, FIRST_FIELD, Field, IMM, M, N, Op, Reference};
 
 const CONDITIONS: [&str; 14] =
     ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
@@ -24,6 +24,15 @@ fn int_register(operand: Operand, bytes: u8, can_be_sp: bool) -> String {
         (31, wide, false) => if wide { "xzr" } else { "wzr" }.to_owned(),
         (number, wide, _) => format!("{}{number}", if wide { 'x' } else { 'w' }),
     }
+}
+
+fn letter(bytes: u8) -> char {
+    ['b', 'h', 's', 'd', 'q'][bytes.trailing_zeros() as usize]
+}
+
+/// The first `bytes` bytes of a register, in lanes of `size`.
+fn vector(number: u8, bytes: u8, size: u8) -> String {
+    format!("v{number}.{}{}", bytes / size, letter(size))
 }
 
 fn address(Address { addressing, base, index, extension, offset }: Address) -> String {
@@ -78,6 +87,8 @@ impl Printer<'_> {
         let mut mnemonic = row.mnemonic.to_owned();
         if let Some(stem) = row.mnemonic.strip_suffix('#') {
             mnemonic = format!("{stem}{}", ["b", "h", "", ""][inst.bytes().trailing_zeros() as usize]);
+        } else if let Some(stem) = row.mnemonic.strip_suffix('^') {
+            mnemonic = format!("{stem}{}", if inst.aux == 0 { "" } else { "2" });
         } else if let Some(stem) = row.mnemonic.strip_suffix('*') {
             mnemonic = format!("{stem}{}", CONDITIONS[usize::from(inst.aux)]);
         }
@@ -95,12 +106,21 @@ impl Printer<'_> {
                 int_register(inst.slot(slot), or_size(width), can_be_sp)
             }
             Field::Float { slot, width, .. } => {
-                format!(
-                    "{}{}",
-                    ['b', 'h', 's', 'd', 'q'][or_size(width).trailing_zeros() as usize],
-                    number(inst.slot(slot))
-                )
+                format!("{}{}", letter(or_size(width)), number(inst.slot(slot)))
             }
+            Field::Vector { slot, extent, .. } => {
+                let bytes = if extent == Extent::Half { 8 << aux } else { 16 };
+                vector(number(inst.slot(slot)), bytes, size << u8::from(extent == Extent::Wide))
+            }
+            Field::Element(slot, _) => format!("v{}.{}[{aux}]", number(inst.slot(slot)), letter(size)),
+            Field::SourceElement => format!("v{}.{}[{imm}]", number(inst.slot(N)), letter(size)),
+            Field::Table => format!("{{{}}}", vector(number(inst.slot(N)), 16, 1)),
+            Field::FieldRegisters(count) => {
+                let registers: Vec<_> =
+                    (0..count).map(|index| vector(FIRST_FIELD + index, 16, size)).collect();
+                format!("{{{}}}", registers.join(", "))
+            }
+            Field::LeftShift | Field::RightShift | Field::ByteOffset | Field::Imm8 => format!("#{imm}"),
             Field::Lanes { slot, arrangement, .. } => format!("v{}.{arrangement}", number(inst.slot(slot))),
             Field::Shift if imm == 0 && aux == 0 => return None,
             Field::Shift => format!("{} #{imm}", SHIFTS[aux]),
@@ -116,7 +136,7 @@ impl Printer<'_> {
             Field::Imm5 => format!("#{}", imm >> 4),
             Field::Nzcv => format!("#{}", imm & 15),
             Field::FloatImm => format!("#{:?}", decode_float(imm as u8)),
-            Field::Cond(0) | Field::Symbol(Reference::Mark) => return None,
+            Field::LaneSize | Field::Cond(0) | Field::Symbol(Reference::Mark) => return None,
             Field::Cond(_) => CONDITIONS[aux].to_owned(),
             Field::TestedBit => {
                 format!("{}, #{aux}", int_register(inst.slot(N), if aux < 32 { 4 } else { 8 }, false))

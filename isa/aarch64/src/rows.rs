@@ -169,7 +169,6 @@ rows! {
         Fmax "fmax" scalar(0x1e20_4800);
         Fmin "fmin" scalar(0x1e20_5800);
         Fnmul "fnmul" scalar(0x1e20_8800);
-        OrrVector "orr" fixed(0x4ea0_1c00).operands(&[lanes(D, 0, "16b"), lanes(N, 5, "16b"), lanes(M, 16, "16b")]);
         Fcsel "fcsel" scalar(0x1e20_0c00).operands(&[float(D, 0), float(N, 5), float(M, 16), Field::Cond(12)]).reads_flags();
         /// As `fcsel` for a whole register, by a branch round a move.
         FloatPick "" pseudo().tied(M).reads_flags();
@@ -222,5 +221,165 @@ rows! {
         SymbolAddress "" pseudo();
         /// Takes as many bytes from the stack as its operand says, and gives their address.
         Alloca "" pseudo().sets_flags();
+    }
+    // The rest are on vectors, and their names start with `V`.
+    Lanewise {
+        Vadd "add" any_lanes(0x4e20_8400);
+        Vsub "sub" any_lanes(0x6e20_8400);
+        Vsqadd "sqadd" any_lanes(0x4e20_0c00);
+        Vuqadd "uqadd" any_lanes(0x6e20_0c00);
+        Vsqsub "sqsub" any_lanes(0x4e20_2c00);
+        Vuqsub "uqsub" any_lanes(0x6e20_2c00);
+        Vcmeq "cmeq" any_lanes(0x6e20_8c00);
+        Vcmgt "cmgt" any_lanes(0x4e20_3400);
+        Vcmge "cmge" any_lanes(0x4e20_3c00);
+        Vcmhi "cmhi" any_lanes(0x6e20_3400);
+        Vcmhs "cmhs" any_lanes(0x6e20_3c00);
+        Vsshl "sshl" any_lanes(0x4e20_4400);
+        Vushl "ushl" any_lanes(0x6e20_4400);
+        Vaddp "addp" any_lanes(0x4e20_bc00);
+        Vzip1 "zip1" any_lanes(0x4e00_3800);
+        Vzip2 "zip2" any_lanes(0x4e00_7800);
+        Vuzp1 "uzp1" any_lanes(0x4e00_1800);
+        Vuzp2 "uzp2" any_lanes(0x4e00_5800);
+        Vtrn1 "trn1" any_lanes(0x4e00_2800);
+        Vtrn2 "trn2" any_lanes(0x4e00_6800);
+        Vmul "mul" small_lanes(0x4e20_9c00);
+        Vsmax "smax" small_lanes(0x4e20_6400);
+        Vumax "umax" small_lanes(0x6e20_6400);
+        Vsmin "smin" small_lanes(0x4e20_6c00);
+        Vumin "umin" small_lanes(0x6e20_6c00);
+        Vsabd "sabd" small_lanes(0x4e20_7400);
+        Vuabd "uabd" small_lanes(0x6e20_7400);
+        Vurhadd "urhadd" small_lanes(0x6e20_1400);
+        Vand "and" bytes(0x4e20_1c00);
+        Vbic "bic" bytes(0x4e60_1c00);
+        Vorr "orr" bytes(0x4ea0_1c00);
+        Vorn "orn" bytes(0x4ee0_1c00);
+        Veor "eor" bytes(0x6e20_1c00);
+        Vfadd "fadd" floats(0x4e20_d400);
+        Vfsub "fsub" floats(0x4ea0_d400);
+        Vfmul "fmul" floats(0x6e20_dc00);
+        Vfdiv "fdiv" floats(0x6e20_fc00);
+        Vfmax "fmax" floats(0x4e20_f400);
+        Vfmin "fmin" floats(0x4ea0_f400);
+        Vfcmeq "fcmeq" floats(0x4e20_e400);
+        Vfcmge "fcmge" floats(0x6e20_e400);
+        Vfcmgt "fcmgt" floats(0x6ea0_e400);
+        Vext "ext" bytes(0x6e00_0000).operands(&[whole(D, 0), whole(N, 5), whole(M, 16), Field::ByteOffset]);
+        Vtbl "tbl" bytes(0x4e00_0000).operands(&[whole(D, 0), Field::Table, whole(M, 16)]);
+    }
+    // These also read their result's register, from slot 3.
+    Accumulate {
+        Vmla "mla" small_lanes(0x4e20_9400);
+        Vmls "mls" small_lanes(0x6e20_9400);
+        Vfmla "fmla" floats(0x4e20_cc00);
+        Vfmls "fmls" floats(0x4ea0_cc00);
+        Vbsl "bsl" bytes(0x6e60_1c00);
+        Vtbx "tbx" bytes(0x4e00_1000).operands(&[whole(D, 0), Field::Table, whole(M, 16)]);
+    }
+    ShiftAccumulate {
+        Vssra "ssra" in_fields(0x4f00_1400);
+        Vusra "usra" in_fields(0x6f00_1400);
+    }
+    LongAccumulate {
+        Vsmlal "smlal^" small_lanes(0x0e20_8000);
+        Vumlal "umlal^" small_lanes(0x2e20_8000);
+    }
+    // Into the lower half there is nothing to keep, and slot 3 is empty.
+    Narrow {
+        Vxtn "xtn^" small_lanes(0x0e21_2800);
+        Vsqxtn "sqxtn^" small_lanes(0x0e21_4800);
+        Vuqxtn "uqxtn^" small_lanes(0x2e21_4800);
+        Vsqxtun "sqxtun^" small_lanes(0x2e21_2800);
+        Vshrn "shrn^" in_fields(0x0f00_8400).lanes_of(1 | 2 | 4).operands(&[half(D, 0), wide(N, 5), Field::RightShift]);
+        Vfcvtn "fcvtn^" in_fields(0x0e61_6800).lanes_of(4);
+    }
+    LanesUnary {
+        Vabs "abs" any_lanes(0x4e20_b800);
+        Vneg "neg" any_lanes(0x6e20_b800);
+        Vclz "clz" small_lanes(0x6e20_4800);
+        Vrev64 "rev64" small_lanes(0x4e20_0800);
+        Vrev32 "rev32" any_lanes(0x6e20_0800).lanes_of(1 | 2);
+        Vrev16 "rev16" bytes(0x4e20_1800);
+        Vcnt "cnt" bytes(0x4e20_5800);
+        Vnot "not" bytes(0x6e20_5800);
+        Vrbit "rbit" bytes(0x6e60_5800);
+        Vfabs "fabs" floats(0x4ea0_f800);
+        Vfneg "fneg" floats(0x6ea0_f800);
+        Vfsqrt "fsqrt" floats(0x6ea1_f800);
+        Vfrintn "frintn" floats(0x4e21_8800);
+        Vfrintm "frintm" floats(0x4e21_9800);
+        Vfrintp "frintp" floats(0x4ea1_8800);
+        Vfrintz "frintz" floats(0x4ea1_9800);
+        Vscvtf "scvtf" floats(0x4e21_d800);
+        Vucvtf "ucvtf" floats(0x6e21_d800);
+        Vfcvtzs "fcvtzs" floats(0x4ea1_b800);
+        Vfcvtzu "fcvtzu" floats(0x6ea1_b800);
+        Vuaddlp "uaddlp" small_lanes(0x6e20_2800).operands(&[wide(D, 0), whole(N, 5)]);
+    }
+    LanesShift {
+        Vshl "shl" in_fields(0x4f00_5400).operands(&[whole(D, 0), whole(N, 5), Field::LeftShift]);
+        Vsshr "sshr" in_fields(0x4f00_0400);
+        Vushr "ushr" in_fields(0x6f00_0400);
+    }
+    Long {
+        Vsaddl "saddl^" small_lanes(0x0e20_0000);
+        Vuaddl "uaddl^" small_lanes(0x2e20_0000);
+        Vssubl "ssubl^" small_lanes(0x0e20_2000);
+        Vusubl "usubl^" small_lanes(0x2e20_2000);
+        Vsmull "smull^" small_lanes(0x0e20_c000);
+        Vumull "umull^" small_lanes(0x2e20_c000);
+        Vuabdl "uabdl^" small_lanes(0x2e20_7000);
+        Vsaddw "saddw^" small_lanes(0x0e20_1000).operands(&[wide(D, 0), wide(N, 5), half(M, 16)]);
+        Vuaddw "uaddw^" small_lanes(0x2e20_1000).operands(&[wide(D, 0), wide(N, 5), half(M, 16)]);
+    }
+    Lengthen {
+        Vsshll "sshll^" in_fields(0x0f00_a400).lanes_of(1 | 2 | 4).operands(&[wide(D, 0), half(N, 5), Field::LeftShift]);
+        Vushll "ushll^" in_fields(0x2f00_a400).lanes_of(1 | 2 | 4).operands(&[wide(D, 0), half(N, 5), Field::LeftShift]);
+        Vfcvtl "fcvtl^" in_fields(0x0e61_7800).lanes_of(4);
+    }
+    Across {
+        Vaddv "addv" small_lanes(0x4e31_b800);
+        Vsmaxv "smaxv" small_lanes(0x4e30_a800);
+        Vumaxv "umaxv" small_lanes(0x6e30_a800);
+        Vsminv "sminv" small_lanes(0x4e31_a800);
+        Vuminv "uminv" small_lanes(0x6e31_a800);
+    }
+    Fill {
+        VmoviBytes "movi" bytes(0x4f00_e400);
+        VmoviHalves "movi" in_fields(0x4f00_8400).lanes_of(2);
+        VmoviWords "movi" in_fields(0x4f00_0400).lanes_of(4);
+    }
+    // Between lanes and scalars. Those that insert keep the register in slot 3.
+    Move {
+        Vdup "dup" in_fields(0x4e00_0c00).operands(&[whole(D, 0), int(N, 5), Field::LaneSize]);
+        VdupLane "dup" in_fields(0x4e00_0400).operands(&[whole(D, 0), Field::Element(N, 5)]);
+        VtakeLane "dup" in_fields(0x5e00_0400).operands(&[float(D, 0), Field::Element(N, 5)]);
+        Vins "ins" in_fields(0x4e00_1c00).operands(&[Field::Element(D, 0), int(N, 5)]).tied(A);
+        VinsLane "ins" in_fields(0x6e00_0400).operands(&[Field::Element(D, 0), Field::SourceElement]).tied(A);
+        Vumov "umov" in_fields(0x0e00_3c00).lanes_of(1 | 2 | 4).operands(&[int(D, 0), Field::Element(N, 5)]);
+        Vumov64 "umov" in_fields(0x4e00_3c00).lanes_of(8).operands(&[int(D, 0), Field::Element(N, 5)]);
+        /// Gives the same bits a register of another size, and is no code if that is the same one.
+        View "" pseudo().operands(&[whole(D, 0), whole(N, 5)]).tied(N);
+    }
+    Structures {
+        Vld2 "ld2" in_fields(0x4c40_8000).operands(&[Field::FieldRegisters(2), Field::Base]).staged(None);
+        Vld3 "ld3" in_fields(0x4c40_4000).operands(&[Field::FieldRegisters(3), Field::Base]).staged(None);
+        Vld4 "ld4" in_fields(0x4c40_0000).operands(&[Field::FieldRegisters(4), Field::Base]).staged(None);
+        Vst2 "st2" in_fields(0x4c00_8000).operands(&[Field::FieldRegisters(2), Field::Base]).staged(None);
+        Vst3 "st3" in_fields(0x4c00_4000).operands(&[Field::FieldRegisters(3), Field::Base]).staged(None);
+        Vst4 "st4" in_fields(0x4c00_0000).operands(&[Field::FieldRegisters(4), Field::Base]).staged(None);
+    }
+    // A record has one result, so these hand the fields over one by one. They are no code.
+    Staging {
+        Take0 "" pseudo().staged(Some((D, 0)));
+        Take1 "" pseudo().staged(Some((D, 1)));
+        Take2 "" pseudo().staged(Some((D, 2)));
+        Take3 "" pseudo().staged(Some((D, 3)));
+        Give0 "" pseudo().staged(Some((N, 0)));
+        Give1 "" pseudo().staged(Some((N, 1)));
+        Give2 "" pseudo().staged(Some((N, 2)));
+        Give3 "" pseudo().staged(Some((N, 3)));
     }
 }

@@ -5,7 +5,7 @@ use windlass_machine::{McInst, Operand, PReg};
 use crate::Aarch64;
 use crate::immediates::encode_mask;
 use crate::inst::{Address, Addressing, Fields, make, modifier};
-use crate::table::{self, A, Field, IMM, M, N, Op, Row, Sizing};
+use crate::table::{self, A, Extent, Field, IMM, M, N, Op, Row, Sizing};
 
 /// Registers for the first four slots. They differ, as exclusives, pairs and write-back ask.
 const REGISTERS: [[u8; 4]; 4] = [[0, 1, 2, 3], [30, 17, 9, 24], [7, 31, 30, 16], [21, 10, 31, 5]];
@@ -13,6 +13,9 @@ const REGISTERS: [[u8; 4]; 4] = [[0, 1, 2, 3], [30, 17, 9, 24], [7, 31, 30, 16],
 fn sizes(row: &Row) -> Vec<u8> {
     match row.sizing {
         _ if row.only.is_some() => row.only.into_iter().collect(),
+        _ if row.lane_sizes != 0 => {
+            [1, 2, 4, 8].into_iter().filter(|size| row.lane_sizes & size != 0).collect()
+        }
         Sizing::Fixed => vec![8],
         Sizing::Access => vec![1, 2, 4, 8],
         Sizing::FloatAccess => vec![2, 4, 8, 16],
@@ -44,6 +47,14 @@ fn variants(inst: McInst, field: Field, target: Operand) -> Vec<McInst> {
         Field::Float { slot, .. } | Field::Lanes { slot, .. } => {
             vec![inst.with(slot, PReg::float(inst.slot(slot).as_preg().map_or(0, |reg| reg.number())))]
         }
+        Field::Vector { extent: Extent::Half, .. } => vec![inst.with_aux(0), inst.with_aux(1)],
+        Field::Element(..) => vec![inst.with_aux(0), inst.with_aux(16 / bytes - 1)],
+        Field::SourceElement => vec![inst.with_imm(0), inst.with_imm(16 / i32::from(bytes) - 1)],
+        Field::LeftShift => each(&[inst.aux], &[0, top]),
+        Field::RightShift => each(&[inst.aux], &[1, top + 1]),
+        Field::ByteOffset => each(&[0], &[1, 15]),
+        Field::Imm8 => each(&[0], &[0, 0x5a, 0xff]),
+        Field::Vector { .. } | Field::LaneSize | Field::Table | Field::FieldRegisters(_) => vec![inst],
         Field::Shift => each(&[0, 1, 2], &[0, 1, top]),
         Field::Extension => each(&[0, 1, 2, 3, 4, 5, 6], &[0, 4]),
         Field::Imm12 => each(&[0], &[0, 1, 0xfff, 0x1000, 0xff_f000]),

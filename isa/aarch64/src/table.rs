@@ -2,9 +2,10 @@
 //!
 //! A row is a word of fixed bits and a list of fields. Each field says how one operand is encoded
 //! and printed, and which slots are read and written follows from them. In a mnemonic, `*` is the
-//! condition and `#` is the letter for a byte or a halfword.
+//! condition, `#` is the letter for a byte or a halfword, and `^` is `2` if `aux` picks the upper half.
+//! The size of a record on vectors is that of its narrowest lanes.
 
-use windlass_machine::{Shape, instruction_table as rows};
+use windlass_machine::{PReg, Shape, instruction_table as rows};
 
 use crate::Features;
 use crate::regs::X15;
@@ -34,7 +35,24 @@ pub(crate) enum Sizing {
     SignedAccess,
     /// Its logarithm less 2 is in the top two bits.
     FloatPair,
+    /// Its logarithm is in bits 22 and 23.
+    Lanes,
+    /// Only the fields show it.
+    InFields,
 }
+
+/// How much of a register a vector operand is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Whole,
+    /// The whole, in lanes of twice the record's size.
+    Wide,
+    /// The lower or the upper half, as `aux` says.
+    Half,
+}
+
+/// The first of the registers that the fields of structures are loaded into and stored from.
+pub(crate) const FIRST_FIELD: u8 = 28;
 
 /// The part of a symbol's address that an instruction takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +85,28 @@ pub(crate) enum Field {
         at: u8,
         arrangement: &'static str,
     },
+    Vector {
+        slot: u8,
+        at: u8,
+        extent: Extent,
+    },
+    /// The lane in `aux` of the register in a slot, at a bit.
+    Element(u8, u8),
+    /// The lane in the last slot of the register in slot 1.
+    SourceElement,
+    /// The size of a lane, where no lane is named.
+    LaneSize,
+    /// The amount by which lanes are shifted.
+    LeftShift,
+    RightShift,
+    /// An offset into two vectors.
+    ByteOffset,
+    /// Eight bits for every lane.
+    Imm8,
+    /// The register in slot 1, as a table of bytes.
+    Table,
+    /// So many registers from [`FIRST_FIELD`] on.
+    FieldRegisters(u8),
     /// The kind of shift in `aux`, and its amount.
     Shift,
     /// The register in slot 2, the kind of extension in `aux`, and a shift.
@@ -131,6 +171,18 @@ const fn lanes(slot: u8, at: u8, arrangement: &'static str) -> Field {
     Field::Lanes { slot, at, arrangement }
 }
 
+const fn whole(slot: u8, at: u8) -> Field {
+    Field::Vector { slot, at, extent: Extent::Whole }
+}
+
+const fn wide(slot: u8, at: u8) -> Field {
+    Field::Vector { slot, at, extent: Extent::Wide }
+}
+
+const fn half(slot: u8, at: u8) -> Field {
+    Field::Vector { slot, at, extent: Extent::Half }
+}
+
 const LONG_MULTIPLY: &[Field] = &[x(D, 0), w(N, 5), w(M, 16), x(A, 10)];
 const FLOAT_PAIR: &[Field] = &[float(D, 0), float(A, 10), Field::PairAddress];
 
@@ -154,6 +206,8 @@ pub(crate) struct Row {
     pub fields: &'static [Field],
     /// The one size that the row has, if it hasn't all that its sizing can show.
     pub only: Option<u8>,
+    /// The sizes of lane that it has, each as its own bit.
+    pub lane_sizes: u8,
     /// How many bytes of memory it touches, where that isn't the record's size.
     pub accesses: Option<u8>,
     pub needs: Features,
@@ -170,6 +224,7 @@ const fn sized(bits: u32, sizing: Sizing) -> Row {
         sizing,
         fields: &[],
         only: None,
+        lane_sizes: 0,
         accesses: None,
         needs,
         traffic: Traffic::Other,
@@ -190,6 +245,27 @@ const fn sf_n(bits: u32) -> Row {
 
 const fn scalar(bits: u32) -> Row {
     sized(bits, Sizing::Scalar)
+}
+
+/// An operation on lanes of any size, on those up to four bytes, on floats, or on mere bytes.
+const fn any_lanes(bits: u32) -> Row {
+    Row { lane_sizes: 1 | 2 | 4 | 8, ..sized(bits, Sizing::Lanes) }
+}
+
+const fn small_lanes(bits: u32) -> Row {
+    any_lanes(bits).lanes_of(1 | 2 | 4)
+}
+
+const fn floats(bits: u32) -> Row {
+    scalar(bits).lanes_of(4 | 8)
+}
+
+const fn bytes(bits: u32) -> Row {
+    in_fields(bits).lanes_of(1)
+}
+
+const fn in_fields(bits: u32) -> Row {
+    Row { sizing: Sizing::InFields, ..any_lanes(bits) }
 }
 
 const fn lse(bits: u32) -> Row {
@@ -232,6 +308,15 @@ impl Form {
             Self::FloatBinary => fields![float(D, 0), float(N, 5), float(M, 16)],
             Self::Fused => fields![float(D, 0), float(N, 5), float(M, 16), float(A, 10)],
             Self::FloatCompare => fields![float(N, 5), float(M, 16)],
+            Self::Lanewise | Self::Accumulate => fields![whole(D, 0), whole(N, 5), whole(M, 16)],
+            Self::LanesUnary => fields![whole(D, 0), whole(N, 5)],
+            Self::LanesShift | Self::ShiftAccumulate => fields![whole(D, 0), whole(N, 5), Field::RightShift],
+            Self::Long | Self::LongAccumulate => fields![wide(D, 0), half(N, 5), half(M, 16)],
+            Self::Lengthen => fields![wide(D, 0), half(N, 5)],
+            Self::Narrow => fields![half(D, 0), wide(N, 5)],
+            Self::Across => fields![float(D, 0), whole(N, 5)],
+            Self::Fill => fields![whole(D, 0), Field::Imm8],
+            Self::Move | Self::Structures | Self::Staging => &[],
             Self::Ordered | Self::Near | Self::Linked | Self::Control => &[],
         }
     }
@@ -242,6 +327,8 @@ impl Field {
     const fn slots(self) -> u8 {
         match self {
             Self::Int { slot, .. } | Self::Float { slot, .. } | Self::Lanes { slot, .. } => 1 << slot,
+            Self::Vector { slot, .. } | Self::Element(slot, _) => 1 << slot,
+            Self::SourceElement | Self::Table => 1 << N,
             Self::Extension => 1 << M,
             Self::Address => 1 << N | 1 << M,
             Self::TestedBit | Self::PairAddress | Self::Base | Self::Symbol(Reference::Load) => 1 << N,
@@ -257,6 +344,24 @@ impl Row {
 
     const fn only(self, bytes: u8) -> Self {
         Self { only: Some(bytes), ..self }
+    }
+
+    const fn lanes_of(self, lane_sizes: u8) -> Self {
+        Self { lane_sizes, ..self }
+    }
+
+    /// Keeps the registers for fields from the allocator, and puts one slot in one of them.
+    const fn staged(mut self, field: Option<(u8, u8)>) -> Self {
+        let mut number = FIRST_FIELD;
+        while number < FIRST_FIELD + 4 {
+            self.shape = self.shape.clobbering(PReg::float(number));
+            number += 1;
+        }
+        if let Some((slot, index)) = field {
+            (self.shape.defs, self.shape.uses) = (1 << slot & 1 << D, 1 << slot & !(1 << D));
+            self.shape = self.shape.fixed(slot as usize, PReg::float(FIRST_FIELD + index));
+        }
+        self
     }
 
     const fn accesses(self, bytes: u8) -> Self {
@@ -284,7 +389,11 @@ impl Row {
         if matches!(form, Form::Insert) {
             self = self.tied(M);
         }
+        if matches!(form, Form::Accumulate | Form::ShiftAccumulate | Form::LongAccumulate | Form::Narrow) {
+            self = self.tied(A);
+        }
         self.traffic = match form {
+            Form::Structures => Traffic::Other,
             Form::Load => Traffic::Load,
             Form::Store => Traffic::Store,
             Form::Pair | Form::Ordered | Form::Atomic | Form::Near | Form::Linked | Form::Control => {

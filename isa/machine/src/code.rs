@@ -88,7 +88,8 @@ pub(crate) struct JumpTable {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Constant {
     pub label: Label,
-    pub bits: u128,
+    /// Sixteen bytes each.
+    pub bits: [u128; 2],
     pub bytes: u8,
 }
 
@@ -143,6 +144,12 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    /// Whether a record is a call or a return that passes nothing wider than 16 bytes.
+    pub fn leaves_wide_registers(&self, inst: &McInst) -> bool {
+        let is_narrow = |pins: &[(VReg, PReg)]| pins.iter().all(|pin| self.vregs[pin.0].bytes <= 16);
+        inst.op != pseudo::ENTRY && self.transfer(inst).is_some_and(|[uses, _]| is_narrow(uses))
+    }
+
     pub fn clear(&mut self, slots: usize) {
         self.insts.clear();
         self.makers.clear();

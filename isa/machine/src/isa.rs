@@ -55,6 +55,17 @@ pub trait Isa {
     /// Whether the rules can select `inst`, whose types are legal. `operand` is the type of its first operand.
     fn supports(&self, inst: &Inst, operand: Type) -> bool;
 
+    /// The size of the widest vector register that has integer arithmetic: 16 or 32.
+    fn vector_bytes(&self) -> u32 {
+        16
+    }
+
+    /// As [`supports`](Self::supports), where the vectors are whole registers. Every ISA has the instructions that only move
+    /// lanes, `blend`, extension to twice the width and a `pack` that wraps, so it isn't asked about those.
+    ///
+    /// If a conversion's two registers differ in their number of lanes, it uses or fills the first lanes.
+    fn supports_vector(&self, inst: &Inst, operand: Type) -> bool;
+
     /// Emits the tile for `value` and gives the register with its result, which is
     /// [`Operand::NONE`] if it has none. A constant's tile is one record that leaves the flags alone.
     /// A branch's tile ends with the record that [`branch`](Self::branch) later gets.
@@ -105,6 +116,9 @@ pub trait Isa {
     /// Appends the encodable records for one allocated record. `flags_live` says whether
     /// something later reads the flags as they are now.
     fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream);
+
+    /// Appends what must precede a call or a return that leaves nothing in registers wider than 16 bytes, in a function that uses those.
+    fn leave_wide_registers(&self, _out: &mut Stream) {}
 
     /// Appends what must follow a call that catches.
     fn after_catching_call(&self, _out: &mut Stream) {}

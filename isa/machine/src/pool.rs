@@ -67,13 +67,15 @@ fn copy_stretch(
 
 /// The largest come first, so that aligning the start aligns them all.
 fn append(constants: &[Constant], out: &mut Stream) {
-    let mut align = constants.iter().map(|constant| constant.bytes).max();
-    for size in [16, 8, 4] {
+    let mut align = constants.iter().map(|constant| constant.bytes.min(16)).max();
+    for size in [32, 16, 8, 4] {
         for constant in constants.iter().filter(|constant| constant.bytes == size) {
             let align = align.take().unwrap_or(1);
             out.bind_aligned(constant.label, align, align - 1);
-            let words = [0, 32, 64, 96].map(|shift| Operand::number((constant.bits >> shift) as i32));
-            out.push(McInst { mode: size, ..McInst::new(pseudo::DATA, words) });
+            for bits in &constant.bits[..size.div_ceil(16).into()] {
+                let words = [0, 32, 64, 96].map(|shift| Operand::number((bits >> shift) as i32));
+                out.push(McInst { mode: size.min(16), ..McInst::new(pseudo::DATA, words) });
+            }
         }
     }
 }

@@ -187,6 +187,9 @@ impl<I: Isa> Writer<'_, I> {
         let insts = &self.allocated.insts[..end];
         for (index, inst) in records.clone().zip(&insts[records]) {
             self.mark(Mark::Record(index as u32));
+            if self.code.widest_register > 16 && self.code.leaves_wide_registers(inst) {
+                self.isa.leave_wide_registers(self.out);
+            }
             let finished = match inst.op {
                 pseudo::COUNT.. | pseudo::CALL => *inst,
                 pseudo::MOVE => with_recipe(self.code, *inst),

@@ -114,10 +114,14 @@ impl Choice {
                 (0, false)
             }
         };
-        let imm = if row.imm == Imm::Aux { inst.aux.into() } else { inst.slots[1].as_number() };
+        let imm = match row.imm {
+            Imm::Aux => inst.aux.into(),
+            Imm::Register => i32::from(number(inst.slots[3])) << 4,
+            _ => inst.slots[1].as_number(),
+        };
         let imm_bytes = match row.imm {
             Imm::None => 0,
-            Imm::Byte | Imm::Aux => 1,
+            Imm::Byte | Imm::Aux | Imm::Register => 1,
             Imm::Full | Imm::Shortest | Imm::Quad => size.min(4),
         };
         Self {
@@ -136,8 +140,12 @@ impl Choice {
     fn shorten(&mut self, row: &Row, inst: &McInst) {
         let register = (!self.rm.is_memory).then(|| number(self.rm.base));
         // The short VEX prefix can extend every register but the one in `r/m`.
-        let wants_low_rm =
-            inst.is_vex() && row.sizing == Sizing::Packed && register.is_some_and(|reg| reg >= 8);
+        let wants_low_rm = inst.is_vex()
+            && row.sizing == Sizing::Packed
+            && row.map == Map::M0f
+            && register.is_some_and(|reg| reg >= 8);
+        // A comparison of floats does if it is only about equality or NaNs.
+        let commutes = row.shape.commutes || row.opcode == 0xc2 && matches!(inst.aux % 4, 0 | 3);
         let mut exchange =
             |other: &mut u8| self.rm.base = PReg::int(std::mem::replace(other, number(self.rm.base))).into();
         match (row.imm, row.accumulator) {
@@ -149,7 +157,7 @@ impl Choice {
                 exchange(&mut self.reg);
                 self.opcode += 1;
             }
-            (Imm::None, _) if wants_low_rm && row.shape.commutes && self.extra < 8 => {
+            (Imm::None | Imm::Aux, _) if wants_low_rm && commutes && self.extra < 8 => {
                 exchange(&mut self.extra)
             }
             (Imm::Shortest, _) if inst.bytes() > 1 && i8::try_from(self.imm).is_ok() => {
@@ -181,7 +189,7 @@ pub(crate) fn rm_operand(row: &Row, inst: &McInst) -> Rm {
 fn prefixes(row: &Row, inst: &McInst, form: &Choice, bytes: &mut Bytes<'_>) {
     let (size, reg, rm) = (inst.bytes(), form.reg, &form.rm);
     let is_int = matches!(row.sizing, Sizing::Int | Sizing::IntOrByte);
-    let wide = size == 8 && (is_int || row.sizing == Sizing::Wide);
+    let wide = row.wide || size == 8 && (is_int || row.sizing == Sizing::Wide);
     let prefix = match (row.sizing, size) {
         (Sizing::Scalar, 4) => 0xf3,
         (Sizing::Scalar, _) => 0xf2,

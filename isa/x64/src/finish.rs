@@ -36,15 +36,20 @@ impl X64 {
             Op::SumImm if result == second => inst.with_op(Op::AddImm),
             Op::SumImm => make(Op::Lea, inst.bytes(), result, NONE, Rm::at(second, first.as_number())),
             Op::FloatZero => self.clear(result),
-            Op::IntToFloat32 | Op::IntToFloat64 => {
-                // These keep the upper lanes, so they would wait for whatever last wrote the register.
+            Op::Ones => {
+                make(Op::Pcmpeqd, inst.bytes(), result, result, Rm::reg(result)).with_vex(self.has_avx())
+            }
+            Op::View if result == second => return,
+            Op::View => make(Op::Movaps, 16, result, NONE, Rm::reg(second)).with_vex(self.has_avx()),
+            Op::IntToFloat32 | Op::IntToFloat64 | Op::Gather32 | Op::Gather64 => {
+                // These keep some lanes, so they would wait for whatever last wrote the register. A gather's must be 0.
                 out.push(self.clear(result));
                 inst
             }
             Op::FloatPick => {
                 let done = out.new_label();
                 out.push(bare(Op::JumpIf, done).with_aux(inst.aux ^ 1));
-                out.push(make(Op::Movaps, 16, result, NONE, Rm::reg(second)).with_vex(self.has_avx()));
+                out.push(self.copy(result, second, inst.bytes(), frame));
                 return out.bind(done);
             }
             Op::Alloca => return frame::allocate(result.as_preg().unwrap_or(RAX), frame, out),

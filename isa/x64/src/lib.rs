@@ -10,6 +10,7 @@ mod regs;
 #[cfg(feature = "samples")]
 mod samples;
 mod table;
+mod vectors;
 
 use windlass_ir::{CallConv, Effect, Flags, FloatCond, Inst, Mem, Opcode, Ordering, Type, Value};
 use windlass_machine::abi::Convention;
@@ -43,6 +44,8 @@ bitflags::bitflags! {
         const LZCNT = 1 << 4;
         /// Conversions between `f16` and `f32`.
         const F16C = 1 << 5;
+        /// Integer arithmetic on 256-bit registers.
+        const AVX2 = 1 << 6;
     }
 }
 
@@ -61,6 +64,7 @@ impl Features {
     pub fn of_host() -> Self {
         let mut features = Self::empty();
         features.set(Self::AVX, is_x86_feature_detected!("avx"));
+        features.set(Self::AVX2, is_x86_feature_detected!("avx2"));
         features.set(Self::FMA, is_x86_feature_detected!("fma"));
         features.set(Self::BMI1, is_x86_feature_detected!("bmi1"));
         features.set(Self::BMI2, is_x86_feature_detected!("bmi2"));
@@ -183,7 +187,18 @@ impl Isa for X64 {
         }
     }
 
+    fn vector_bytes(&self) -> u32 {
+        if self.features.contains(Features::AVX2) { 32 } else { 16 }
+    }
+
+    fn supports_vector(&self, inst: &Inst, operand: Type) -> bool {
+        vectors::supports(self.features, inst, operand)
+    }
+
     fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand> {
+        if selector.function.ty(value).is_vector() {
+            return lower::constructor_lower_vector(&mut self.rules(selector), value);
+        }
         lower::constructor_lower(&mut self.rules(selector), value)
     }
 
@@ -213,7 +228,7 @@ impl Isa for X64 {
     #[inline]
     fn needs_tie(inst: &McInst) -> bool {
         let can_be_lea = (inst.op == Op::Sum.code() || inst.op == Op::SumImm.code()) && !inst.is_memory();
-        !can_be_lea && !inst.is_vex()
+        !can_be_lea && !inst.is_vex() && inst.op != Op::View.code()
     }
 
     #[inline]
@@ -223,7 +238,12 @@ impl Isa for X64 {
 
     #[inline]
     fn fold_reload(inst: &McInst, slot: usize, place: Operand) -> Option<McInst> {
-        (slot == 2 && !inst.is_memory() && table::row(inst.op).folds).then(|| inst.with_rm(Rm::at(place, 0)))
+        let row = table::row(inst.op);
+        // Without a VEX prefix, a vector in memory must be aligned, and a spill slot may not be.
+        let may_be_unaligned =
+            row.sizing != table::Sizing::Packed || inst.is_vex() || row.vex == table::Vex::Always;
+        (slot == 2 && !inst.is_memory() && row.folds && may_be_unaligned)
+            .then(|| inst.with_rm(Rm::at(place, 0)))
     }
 
     fn anchors(frame: &Frame) -> Anchors {
@@ -245,6 +265,11 @@ impl Isa for X64 {
     #[inline]
     fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream) {
         self.finish_record(inst, frame, flags_live, out);
+    }
+
+    /// Code without VEX prefixes is slow until the upper halves are cleared.
+    fn leave_wide_registers(&self, out: &mut Stream) {
+        out.push(inst::bare(Op::Vzeroupper, Operand::NONE));
     }
 
     /// Windows doesn't ask a function about an exception if its call returns straight into an epilogue.

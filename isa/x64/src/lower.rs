@@ -1,22 +1,26 @@
 //! The Rust side of the selection rules in `rules/`.
 
 use windlass_ir::Function;
-use windlass_machine::{McInst, Operand, RegClass, Selector};
+use windlass_machine::narrowing::*;
+use windlass_machine::{Bytes, McInst, Operand, Picks, RegClass, Selector};
 
 use crate::inst::cond::*;
 use crate::inst::{Cond, Fields, Rm, bare, make};
 use crate::table::Op::{self, *};
 use crate::table::{self, Vex};
-use crate::{Features, regs};
+use crate::{Features, regs, vectors};
 
 include!(concat!(env!("OUT_DIR"), "/lower.rs"));
 
 pub(crate) use generated::{
-    constructor_load_from, constructor_lower, constructor_pop_extended, constructor_push_float,
-    constructor_store_to,
+    constructor_load_from, constructor_lower, constructor_lower_vector, constructor_pop_extended,
+    constructor_push_float, constructor_store_to,
 };
 
 const NO_RESULT: Operand = Operand::NONE;
+const AVX: Features = Features::AVX;
+const AVX2: Features = Features::AVX2;
+const FMA: Features = Features::FMA;
 const BMI1: Features = Features::BMI1;
 const BMI2: Features = Features::BMI2;
 const LZCNT: Features = Features::LZCNT;
@@ -75,6 +79,14 @@ impl Rules<'_, '_> {
     ) -> Operand {
         let inst = self.defining(class, op, bytes, first, Rm { index: third, ..rm });
         self.emit(inst)
+    }
+
+    /// A record whose result is a vector of its own size, or sixteen bytes if its row says so.
+    #[inline]
+    fn vector(&mut self, op: Op, bytes: u8, first: Operand, rm: Rm, aux: u8) -> Operand {
+        let carried = if table::row(op.code()).halves & 1 != 0 { 16 } else { bytes };
+        let result = self.selector.temporary(RegClass::Float, carried);
+        self.emit(make(op, bytes, result, first, rm).with_aux(aux))
     }
 
     fn materialise(&mut self, bits: u64) -> Operand {
@@ -158,5 +170,39 @@ impl generated::Context for Rules<'_, '_> {
         x_float_pick(&mut self, bytes: u8, cond: Cond, chosen: Operand, otherwise: Operand) -> Operand = self.float(FloatPick, bytes, otherwise, Rm::reg(chosen), cond);
         x_fused(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, c: Operand) -> Operand =
             self.with_third(RegClass::Float, op, bytes, [b, a], Rm::reg(c));
+
+        is_aligned(&mut self, mem: Mem) -> Option<()> = (mem.align() >= 16).then_some(());
+        within_halves(&mut self, picks: Picks) -> Option<Picks> = vectors::within_halves(picks);
+        across_halves(&mut self, picks: Picks) -> Option<Picks> = vectors::before_reordering(picks);
+        from_half(&mut self, picks: Picks, other: u8) -> Bytes = vectors::from_half(picks, other).bytes();
+        stays_in_halves(&mut self, picks: Picks) -> Option<()> = vectors::stays_in_halves(picks).then_some(());
+        blend_bits(&mut self, picks: Picks, size: u8) -> Option<u8> = vectors::blend_bits(picks, size);
+        second_operands_bits(&mut self, picks: Picks) -> Option<u8> = vectors::source_bits(picks, 4);
+        four_picks(&mut self, picks: Picks, size: u8) -> Option<u8> = vectors::four_picks(picks, size);
+        half_picks(&mut self, picks: Picks) -> Option<u8> = vectors::half_picks(picks);
+        word_indices(&mut self, picks: Picks) -> Option<Bytes> = vectors::word_indices(picks);
+        bit_counts(&mut self, ty: Type) -> Bytes = Bytes::of_lanes(ty, |byte| (byte % 16).count_ones().into());
+        wider(&mut self, ty: Type) -> Type = I16.by(ty.bytes() / 2).unwrap_or(ty);
+        bits_of_lanes(&mut self, ty: Type, lane: Type) -> u128 = ty.with_lane(lane).bits().into();
+
+        v_lanes(&mut self, op: Op, bytes: u8, a: Operand, b: Rm, aux: u8) -> Operand = self.vector(op, bytes, a, b, aux);
+        v_unary(&mut self, op: Op, bytes: u8, a: Rm, aux: u8) -> Operand = self.vector(op, bytes, NO_RESULT, a, aux);
+        v_shift(&mut self, op: Op, bytes: u8, a: Operand, aux: u8) -> Operand = self.vector(op, bytes, NO_RESULT, Rm::reg(a), aux);
+        v_float(&mut self, op: Op, bytes: u8, a: Operand, b: Rm) -> Operand = self.vector(op, bytes, a, b, 0);
+        v_load(&mut self, op: Op, bytes: u8, carried: u8, from: Rm) -> Operand = {
+            let result = self.selector.temporary(RegClass::Float, carried);
+            self.emit(make(op, bytes, result, NO_RESULT, from))
+        };
+        v_to_integer(&mut self, op: Op, bytes: u8, a: Operand, aux: u8) -> Operand = {
+            let result = self.selector.temporary(RegClass::Int, 8);
+            self.emit(make(op, bytes, result, NO_RESULT, Rm::reg(a)).with_aux(aux))
+        };
+        v_blend(&mut self, op: Op, bytes: u8, mask: Operand, chosen: Operand, otherwise: Operand) -> Operand =
+            self.vector(op, bytes, otherwise, Rm { index: mask, ..Rm::reg(chosen) }, 0);
+        v_fused(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, c: Operand) -> Operand =
+            self.vector(op, bytes, a, Rm { index: c, ..Rm::reg(b) }, 0);
+        v_masked_store(&mut self, op: Op, bytes: u8, a: Operand, to: Operand, mask: Operand) -> Operand =
+            self.emit(make(op, bytes, NO_RESULT, a, Rm { index: mask, ..Rm::at(to, 0) }));
+        v_gather(&mut self, op: Op, bytes: u8, from: Rm, mask: Operand) -> Operand = self.vector(op, bytes, mask, from, 0);
     }
 }

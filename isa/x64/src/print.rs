@@ -52,23 +52,25 @@ impl Printer<'_> {
         format!("{}{}{text}", if row.locked { "lock " } else { "" }, if is_vector { "v" } else { "" })
     }
 
-    fn register(&self, operand: Operand, is_float: bool, bytes: u8) -> String {
-        let width = if self.row.sizing == Sizing::Packed && self.inst.bytes() == 32 { 'y' } else { 'x' };
-        if is_float {
-            format!("%{width}mm{}", operand.as_preg().map_or(0, |reg| reg.number()))
-        } else {
-            int_register(operand, bytes)
-        }
+    fn slot(&self, slot: u8, bytes: u8) -> String {
+        self.register(self.inst.slots[usize::from(slot)], slot, bytes)
     }
 
-    fn slot(&self, slot: u8, bytes: u8) -> String {
-        self.register(self.inst.slots[usize::from(slot)], self.row.floats >> slot & 1 != 0, bytes)
+    /// A register of the kind that the row has in `slot`.
+    fn register(&self, operand: Operand, slot: u8, bytes: u8) -> String {
+        let (row, is_packed) = (self.row, self.row.sizing == Sizing::Packed);
+        if slot < 3 && row.floats >> slot & 1 == 0 {
+            return int_register(operand, if is_packed { 4 << u8::from(row.wide) } else { bytes });
+        }
+        let is_long = is_packed && self.inst.bytes() == 32 && row.halves >> slot & 1 == 0;
+        format!("%{}mm{}", if is_long { 'y' } else { 'x' }, operand.as_preg().map_or(0, |reg| reg.number()))
     }
 
     fn address(&self, Rm { base, index, disp, shift, .. }: Rm) -> String {
         match base.kind() {
             OperandKind::PReg(_) => {
-                let index = index.as_preg().map(|_| format!(",{},{}", int_register(index, 8), 1 << shift));
+                let name = if self.row.gathers { self.slot(3, 8) } else { int_register(index, 8) };
+                let index = index.as_preg().map(|_| format!(",{name},{}", 1 << shift));
                 format!("{disp}({}{})", int_register(base, 8), index.unwrap_or_default())
             }
             OperandKind::Got(_) if self.format != ObjectFormat::Coff => {
@@ -82,6 +84,7 @@ impl Printer<'_> {
         let low = self.inst.slots[1].as_number();
         let number = match self.row.imm {
             Imm::None => return (self.row.shape.fixed[1] == Some(RCX)).then(|| "%cl".to_owned()),
+            Imm::Register => return Some(self.slot(3, 0)),
             Imm::Aux => self.inst.aux.into(),
             Imm::Quad => i64::from(self.inst.rm().disp) << 32 | i64::from(low as u32),
             _ => low.into(),
@@ -102,9 +105,13 @@ impl Printer<'_> {
         };
         let reg = if let Field::Slot(slot) = row.reg { Some(self.slot(slot, size)) } else { None };
         let extra = extra_register(row, self.inst).filter(|_| self.inst.is_vex() || row.vex == Vex::Always);
-        let extra = extra.map(|operand| self.register(operand, row.floats != 0, size));
+        let kind = match row.extra {
+            Extra::Slot(slot) | Extra::Last(slot) => slot,
+            _ => 0,
+        };
+        let extra = extra.map(|operand| self.register(operand, kind, size));
         let operands = match row.extra {
-            _ if row.rm_first => [Some(rm), reg, None],
+            _ if row.rm_first => [Some(rm), extra, reg],
             Extra::Last(_) => [reg, Some(rm), extra],
             _ => [reg, extra, Some(rm)],
         };

@@ -150,6 +150,189 @@ rows! {
     FusedMultiply {
         Fmadd "fmadd213s?" bmi(0x66, Map::M0f38, 0xa9).floats(0b111).extra(1).register().needs(Features::FMA);
     }
+    Lanes {
+        Paddb "paddb" lanes(0xfc).commutes();
+        Paddw "paddw" lanes(0xfd).commutes();
+        Paddd "paddd" lanes(0xfe).commutes();
+        Paddq "paddq" lanes(0xd4).commutes();
+        Paddsb "paddsb" lanes(0xec).commutes();
+        Paddsw "paddsw" lanes(0xed).commutes();
+        Paddusb "paddusb" lanes(0xdc).commutes();
+        Paddusw "paddusw" lanes(0xdd).commutes();
+        Psubb "psubb" lanes(0xf8);
+        Psubw "psubw" lanes(0xf9);
+        Psubd "psubd" lanes(0xfa);
+        Psubq "psubq" lanes(0xfb);
+        Psubsb "psubsb" lanes(0xe8);
+        Psubsw "psubsw" lanes(0xe9);
+        Psubusb "psubusb" lanes(0xd8);
+        Psubusw "psubusw" lanes(0xd9);
+        Pmullw "pmullw" lanes(0xd5).commutes();
+        Pmulld "pmulld" lanes38(0x40).commutes();
+        Pmulhw "pmulhw" lanes(0xe5).commutes();
+        Pmulhuw "pmulhuw" lanes(0xe4).commutes();
+        Pmuldq "pmuldq" lanes38(0x28).commutes();
+        Pmuludq "pmuludq" lanes(0xf4).commutes();
+        Pmaddwd "pmaddwd" lanes(0xf5).commutes();
+        Psadbw "psadbw" lanes(0xf6).commutes();
+        Pavgb "pavgb" lanes(0xe0).commutes();
+        Pavgw "pavgw" lanes(0xe3).commutes();
+        Pand "pand" lanes(0xdb).commutes();
+        Por "por" lanes(0xeb).commutes();
+        Pxor "pxor" lanes(0xef).commutes();
+        Pandn "pandn" lanes(0xdf);
+        Pminsb "pminsb" lanes38(0x38).commutes();
+        Pminsw "pminsw" lanes(0xea).commutes();
+        Pminsd "pminsd" lanes38(0x39).commutes();
+        Pminub "pminub" lanes(0xda).commutes();
+        Pminuw "pminuw" lanes38(0x3a).commutes();
+        Pminud "pminud" lanes38(0x3b).commutes();
+        Pmaxsb "pmaxsb" lanes38(0x3c).commutes();
+        Pmaxsw "pmaxsw" lanes(0xee).commutes();
+        Pmaxsd "pmaxsd" lanes38(0x3d).commutes();
+        Pmaxub "pmaxub" lanes(0xde).commutes();
+        Pmaxuw "pmaxuw" lanes38(0x3e).commutes();
+        Pmaxud "pmaxud" lanes38(0x3f).commutes();
+        Pcmpeqb "pcmpeqb" lanes(0x74).commutes();
+        Pcmpeqw "pcmpeqw" lanes(0x75).commutes();
+        Pcmpeqd "pcmpeqd" lanes(0x76).commutes();
+        Pcmpeqq "pcmpeqq" lanes38(0x29).commutes();
+        Pcmpgtb "pcmpgtb" lanes(0x64);
+        Pcmpgtw "pcmpgtw" lanes(0x65);
+        Pcmpgtd "pcmpgtd" lanes(0x66);
+        Pcmpgtq "pcmpgtq" lanes38(0x37);
+        Packsswb "packsswb" lanes(0x63);
+        Packssdw "packssdw" lanes(0x6b);
+        Packuswb "packuswb" lanes(0x67);
+        Packusdw "packusdw" lanes38(0x2b);
+        Punpcklbw "punpcklbw" lanes(0x60);
+        Punpcklwd "punpcklwd" lanes(0x61);
+        Punpckldq "punpckldq" lanes(0x62);
+        Punpcklqdq "punpcklqdq" lanes(0x6c);
+        Punpckhbw "punpckhbw" lanes(0x68);
+        Punpckhwd "punpckhwd" lanes(0x69);
+        Punpckhdq "punpckhdq" lanes(0x6a);
+        Punpckhqdq "punpckhqdq" lanes(0x6d);
+        Pshufb "pshufb" lanes38(0x00);
+        Palignr "palignr" lanes3a(0x0f);
+        Pblendw "pblendw" lanes3a(0x0e);
+        Blendps "blendps" lanes3a(0x0c);
+        Shufps "shufps" singles(0xc6).imm(Imm::Aux);
+        Psllw "psllw" lanes(0xf1).half_source().never_folds();
+        Pslld "pslld" lanes(0xf2).half_source().never_folds();
+        Psllq "psllq" lanes(0xf3).half_source().never_folds();
+        Psrlw "psrlw" lanes(0xd1).half_source().never_folds();
+        Psrld "psrld" lanes(0xd2).half_source().never_folds();
+        Psrlq "psrlq" lanes(0xd3).half_source().never_folds();
+        Psraw "psraw" lanes(0xe1).half_source().never_folds();
+        Psrad "psrad" lanes(0xe2).half_source().never_folds();
+        Psllvd "psllvd" lanes38(0x47).avx2();
+        Psllvq "psllvq" lanes38(0x47).wide().avx2();
+        Psrlvd "psrlvd" lanes38(0x45).avx2();
+        Psrlvq "psrlvq" lanes38(0x45).wide().avx2();
+        Psravd "psravd" lanes38(0x46).avx2();
+        Addps "addps" singles(0x58).commutes();
+        Addpd "addpd" lanes(0x58).commutes();
+        Mulps "mulps" singles(0x59).commutes();
+        Mulpd "mulpd" lanes(0x59).commutes();
+        Subps "subps" singles(0x5c);
+        Subpd "subpd" lanes(0x5c);
+        Minps "minps" singles(0x5d);
+        Minpd "minpd" lanes(0x5d);
+        Divps "divps" singles(0x5e);
+        Divpd "divpd" lanes(0x5e);
+        Maxps "maxps" singles(0x5f);
+        Maxpd "maxpd" lanes(0x5f);
+        Cmpps "cmpps" singles(0xc2).imm(Imm::Aux);
+        Cmppd "cmppd" lanes(0xc2).imm(Imm::Aux);
+        /// The first source has the indices.
+        Permd "permd" lanes38(0x36).only(32).avx2();
+        Perm2i128 "perm2i128" lanes3a(0x46).only(32).avx2();
+        Inserti128 "inserti128" lanes3a(0x38).only(32).half_source().avx2();
+        Insertps "insertps" lanes3a(0x21).only(16).register().never_folds();
+        Pinsrb "pinsrb" lanes3a(0x20).only(16).floats(0b011).never_folds();
+        Pinsrw "pinsrw" lanes(0xc4).imm(Imm::Aux).only(16).floats(0b011).never_folds();
+        Pinsrd "pinsrd" lanes3a(0x22).only(16).floats(0b011).never_folds();
+        Pinsrq "pinsrq" lanes3a(0x22).wide().only(16).floats(0b011).never_folds();
+        /// In these two, the first source is the mask.
+        MaskedLoad32 "pmaskmovd" lanes38(0x8c).memory().avx2();
+        MaskedLoad64 "pmaskmovq" lanes38(0x8c).wide().memory().avx2();
+    }
+    LanesUnary {
+        Pabsb "pabsb" lanes38(0x1c);
+        Pabsw "pabsw" lanes38(0x1d);
+        Pabsd "pabsd" lanes38(0x1e);
+        Pshufd "pshufd" lanes(0x70).imm(Imm::Aux);
+        Permq "permq" lanes3a(0x00).wide().only(32).avx2();
+        Extracti128 "extracti128" lanes3a(0x39).only(32).reversed().register().never_folds().halves(0b001).avx2();
+        Pmovsxbw "pmovsxbw" lanes38(0x20).half_source();
+        Pmovsxbd "pmovsxbd" lanes38(0x21).half_source();
+        Pmovsxbq "pmovsxbq" lanes38(0x22).half_source();
+        Pmovsxwd "pmovsxwd" lanes38(0x23).half_source();
+        Pmovsxwq "pmovsxwq" lanes38(0x24).half_source();
+        Pmovsxdq "pmovsxdq" lanes38(0x25).half_source();
+        Pmovzxbw "pmovzxbw" lanes38(0x30).half_source();
+        Pmovzxbd "pmovzxbd" lanes38(0x31).half_source();
+        Pmovzxbq "pmovzxbq" lanes38(0x32).half_source();
+        Pmovzxwd "pmovzxwd" lanes38(0x33).half_source();
+        Pmovzxwq "pmovzxwq" lanes38(0x34).half_source();
+        Pmovzxdq "pmovzxdq" lanes38(0x35).half_source();
+        Pbroadcastb "pbroadcastb" lanes38(0x78).half_source().avx2();
+        Pbroadcastw "pbroadcastw" lanes38(0x79).half_source().avx2();
+        Pbroadcastd "pbroadcastd" lanes38(0x58).half_source().avx2();
+        Pbroadcastq "pbroadcastq" lanes38(0x59).half_source().avx2();
+        Sqrtps "sqrtps" singles(0x51);
+        Sqrtpd "sqrtpd" lanes(0x51);
+        Roundps "roundps" lanes3a(0x08);
+        Roundpd "roundpd" lanes3a(0x09);
+        Cvtdq2ps "cvtdq2ps" singles(0x5b);
+        Cvttps2dq "cvttps2dq" singles(0x5b).prefix(0xf3);
+        Cvtdq2pd "cvtdq2pd" singles(0xe6).prefix(0xf3).half_source();
+        Cvtps2pd "cvtps2pd" singles(0x5a).half_source();
+        Cvttpd2dq "cvttpd2dq" lanes(0xe6).register().never_folds().halves(0b001);
+        Cvtpd2ps "cvtpd2ps" lanes(0x5a).register().never_folds().halves(0b001);
+        /// Sets every bit of a register.
+        Ones "" pseudo();
+    }
+    LanesShift {
+        PsllwImm "psllw" lanes(0x71).digit(6).imm(Imm::Aux).register().never_folds();
+        PslldImm "pslld" lanes(0x72).digit(6).imm(Imm::Aux).register().never_folds();
+        PsllqImm "psllq" lanes(0x73).digit(6).imm(Imm::Aux).register().never_folds();
+        PsrlwImm "psrlw" lanes(0x71).digit(2).imm(Imm::Aux).register().never_folds();
+        PsrldImm "psrld" lanes(0x72).digit(2).imm(Imm::Aux).register().never_folds();
+        PsrlqImm "psrlq" lanes(0x73).digit(2).imm(Imm::Aux).register().never_folds();
+        PsrawImm "psraw" lanes(0x71).digit(4).imm(Imm::Aux).register().never_folds();
+        PsradImm "psrad" lanes(0x72).digit(4).imm(Imm::Aux).register().never_folds();
+        /// Gives the same bits a register of another size, and is no code if that is the same one.
+        View "" pseudo();
+    }
+    FromLanes {
+        Pextrb "pextrb" lanes3a(0x14).only(16).reversed().register().never_folds().floats(0b100);
+        Pextrw "pextrw" lanes(0xc5).imm(Imm::Aux).only(16).register().never_folds().floats(0b100);
+        Pextrd "pextrd" lanes3a(0x16).only(16).reversed().register().never_folds().floats(0b100);
+        Pextrq "pextrq" lanes3a(0x16).wide().only(16).reversed().register().never_folds().floats(0b100);
+        Pmovmskb "pmovmskb" lanes(0xd7).register().never_folds().floats(0b100);
+        Movmskps "movmskps" singles(0x50).register().never_folds().floats(0b100);
+        Movmskpd "movmskpd" lanes(0x50).register().never_folds().floats(0b100);
+    }
+    // These have a third source, and so no index.
+    Blend {
+        Pblendvb "pblendvb" lanes38(0x10).without_vex().only(16).register().never_folds();
+        BlendByAny "pblendvb" lanes3a(0x4c).imm(Imm::Register).register().never_folds().avx2();
+    }
+    FusedLanes {
+        FmaddSingles "fmadd231ps" lanes38(0xb8).register().never_folds().fma();
+        FmaddDoubles "fmadd231pd" lanes38(0xb8).wide().register().never_folds().fma();
+    }
+    MaskedStore {
+        MaskedStore32 "pmaskmovd" lanes38(0x8e).reg_in(1).extra(3).stores().unindexed().avx2();
+        MaskedStore64 "pmaskmovq" lanes38(0x8e).wide().reg_in(1).extra(3).stores().unindexed().avx2();
+    }
+    // The size is that of the index, whose lanes have 64 bits.
+    Gather {
+        Gather32 "pgatherqd" lanes38(0x91).extra_last(1).gathers().halves(0b011).avx2();
+        Gather64 "pgatherqq" lanes38(0x91).wide().extra_last(1).gathers().avx2();
+    }
     Operate {
         Push "pushq" bare(0x50).in_opcode(2).source(8);
         Pop "popq" bare(0x58).in_opcode(2).source(8);
@@ -170,6 +353,7 @@ rows! {
         Ret "retq" literal(&[0xc3]);
         Ud2 "ud2" literal(&[0x0f, 0x0b]);
         Mfence "mfence" literal(&[0x0f, 0xae, 0xf0]);
+        Vzeroupper "vzeroupper" literal(&[0xc5, 0xf8, 0x77]);
         Faddp "faddp %st, %st(1)" literal(&[0xde, 0xc1]);
         Fmulp "fmulp %st, %st(1)" literal(&[0xde, 0xc9]);
         /// The syntax has these two the wrong way round: they take the top from, or into, the one below.

@@ -5,7 +5,7 @@ use windlass_machine::{McInst, Operand, PReg};
 
 use crate::X64;
 use crate::inst::{Fields, Rm, make};
-use crate::table::{self, Accepts, Imm, Op, Row, Sizing, Vex};
+use crate::table::{self, Accepts, Extra, Imm, Op, Row, Sizing, Vex};
 
 const REGISTERS: [u8; 7] = [0, 3, 5, 6, 8, 12, 15];
 const DISPLACEMENTS: [i32; 7] = [0, 127, 128, -128, -129, i32::MAX, i32::MIN];
@@ -23,7 +23,7 @@ fn sizes(row: &Row, vex: bool) -> Vec<u8> {
     match row.sizing {
         _ if row.only.is_some() => row.only.into_iter().collect(),
         Sizing::IntOrByte => vec![1, 2, 4, 8],
-        Sizing::Packed if vex => vec![16, 32],
+        Sizing::Packed if vex || row.vex == Vex::Always => vec![16, 32],
         Sizing::Packed => vec![16],
         Sizing::Unsized => vec![8],
         _ => vec![4, 8],
@@ -33,7 +33,7 @@ fn sizes(row: &Row, vex: bool) -> Vec<u8> {
 fn immediates(row: &Row, size: u8) -> Vec<i32> {
     let greatest = i32::MAX >> (32 - 8 * size.min(4));
     match row.imm {
-        Imm::None | Imm::Aux => vec![0],
+        Imm::None | Imm::Aux | Imm::Register => vec![0],
         Imm::Byte => vec![1, 7],
         _ => [0, -1, 127, -128, 128, -129, greatest, !greatest]
             .into_iter()
@@ -56,9 +56,17 @@ fn samples_of(op: Op, size: u8, vex: bool, samples: &mut Vec<McInst>) {
             let other = reg(1, REGISTERS[(index + 2 * turn) % REGISTERS.len()]);
             let aux = (index + turn) as u8 % if row.conditional { 16 } else { 8 };
             for imm in immediates(row, size) {
-                let first =
-                    if matches!(row.imm, Imm::None | Imm::Aux) { other } else { Operand::number(imm) };
+                let first = if matches!(row.imm, Imm::None | Imm::Aux | Imm::Register) {
+                    other
+                } else {
+                    Operand::number(imm)
+                };
                 let rm = if row.imm == Imm::Quad { Rm { disp: 0x1234_5678, ..rm } } else { rm };
+                // These take a vector register for an index, or as one more source. A gather's three must differ.
+                let is_third = row.gathers || row.imm == Imm::Register || row.extra == Extra::Slot(3);
+                let rm =
+                    if is_third { Rm { index: PReg::float([1, 4, 9][turn % 3]).into(), ..rm } } else { rm };
+                let number = if row.gathers { 2 + 8 * (turn as u8 % 2) } else { number };
                 samples.push(make(op, size, reg(0, number), first, rm).with_vex(vex).with_aux(aux));
             }
         }

@@ -68,6 +68,8 @@ pub(crate) enum Imm {
     Quad,
     /// The record's `aux` byte.
     Aux,
+    /// The register in slot 3, in the upper half of a byte.
+    Register,
 }
 
 /// When the instruction has a VEX prefix.
@@ -123,8 +125,14 @@ pub(crate) struct Row {
     pub source: Option<u8>,
     /// Which of slots 0 to 2 are float registers.
     pub floats: u8,
+    /// Which of those have sixteen bytes even if the record has more.
+    pub halves: u8,
+    /// Whether the W bit is set, whatever the size.
+    pub wide: bool,
     /// Whether slot 3 is the index of the address.
     pub indexed: bool,
+    /// Whether that index is a vector.
+    pub gathers: bool,
     /// Whether a register in slot 2 can be read from its spill slot instead.
     pub folds: bool,
     pub needs: Features,
@@ -160,7 +168,10 @@ const fn bare(opcode: u8) -> Row {
         locked: false,
         source: None,
         floats: 0,
+        halves: 0,
+        wide: false,
         indexed: true,
+        gathers: false,
         folds: false,
         needs: Features::empty(),
         accepts: Accepts::Either,
@@ -227,6 +238,24 @@ const fn packed(opcode: u8) -> Row {
     Row { sizing: Sizing::Packed, ..sse(0, opcode) }
 }
 
+/// An operation on single floats.
+const fn singles(opcode: u8) -> Row {
+    packed(opcode).folds()
+}
+
+/// One on integers or doubles, in each of the three maps.
+const fn lanes(opcode: u8) -> Row {
+    singles(opcode).prefix(0x66)
+}
+
+const fn lanes38(opcode: u8) -> Row {
+    lanes(opcode).map(Map::M0f38)
+}
+
+const fn lanes3a(opcode: u8) -> Row {
+    lanes(opcode).map(Map::M0f3a).imm(Imm::Aux)
+}
+
 /// Defines the words of a row, each of which sets some of its fields.
 macro_rules! words {
     ($($name:ident($($arg:ident: $ty:ty),*) { $($($field:ident).+ = $value:expr),* })*) => {
@@ -267,7 +296,15 @@ words! {
     locked() { locked = true }
     source(bytes: u8) { source = Some(bytes) }
     floats(slots: u8) { floats = slots }
+    halves(slots: u8) { halves = slots }
+    half_source() { halves = 0b100 }
+    wide() { wide = true }
     unindexed() { indexed = false }
+    gathers() { gathers = true, accepts = Accepts::Memory, folds = false }
+    never_folds() { folds = false }
+    avx2() { vex = Vex::Always, needs = Features::AVX2 }
+    fma() { vex = Vex::Always, needs = Features::FMA }
+    without_vex() { vex = Vex::Never }
     folds() { folds = true }
     needs(features: Features) { needs = features }
     commutes() { shape.commutes = true }
@@ -291,20 +328,33 @@ impl Row {
         }
         let shape = self.shape;
         self.mnemonic = mnemonic;
+        self.extra = match form {
+            Form::Lanes | Form::Blend | Form::FusedLanes => Extra::Slot(1),
+            Form::LanesShift => Extra::Slot(0),
+            _ => self.extra,
+        };
         self.shape = match form {
-            Form::Load | Form::LoadImm | Form::FloatLoad => with(shape, RM, 1),
+            Form::Load | Form::LoadImm | Form::FloatLoad | Form::LanesUnary | Form::FromLanes => {
+                with(shape, RM, 1)
+            }
+            Form::Lanes | Form::Blend if matches!(self.vex, Vex::Always) => with(shape, FIRST_AND_RM, 1),
+            Form::Blend => with(shape, FIRST_AND_RM, 1).tied(1).fixed(3, PReg::float(0)),
+            Form::Gather => {
+                let (result, mask) = (PReg::float(4), PReg::float(5));
+                with(shape, FIRST_AND_RM, 1).fixed(0, result).fixed(1, mask).clobbering(mask)
+            }
             Form::Immediate => with(shape, 0, 1),
-            Form::Binary | Form::FloatBinary => with(shape, FIRST_AND_RM, 1).tied(1),
+            Form::Binary | Form::FloatBinary | Form::Lanes => with(shape, FIRST_AND_RM, 1).tied(1),
             Form::Untied => with(shape, FIRST_AND_RM, 1),
-            Form::Modify => with(shape, RM, 1).tied(2),
+            Form::Modify | Form::LanesShift => with(shape, RM, 1).tied(2),
             Form::ShiftByCl => with(shape, FIRST_AND_RM, 1).tied(2).fixed(1, RCX),
-            Form::Store | Form::Compare => with(shape, FIRST_AND_RM, 0),
+            Form::Store | Form::Compare | Form::MaskedStore => with(shape, FIRST_AND_RM, 0),
             Form::CompareImm | Form::Operate => with(shape, RM, 0),
             Form::MultiplyHigh => with(shape, FIRST_AND_RM, 1).fixed(0, RDX).fixed(1, RAX).clobbering(RAX),
             Form::Divide => with(shape, FIRST_AND_RM, 1).fixed(1, RAX).fixed(3, RDX),
             Form::SignFill => with(shape, 0b10, 1).fixed(0, RDX).fixed(1, RAX),
             Form::CompareExchange => with(shape, FIRST_AND_RM, 1).fixed(0, RAX).fixed(3, RAX),
-            Form::FusedMultiply => with(shape, FIRST_AND_RM, 1).tied(3),
+            Form::FusedMultiply | Form::FusedLanes => with(shape, FIRST_AND_RM, 1).tied(3),
             Form::Bare | Form::ThreadLocal => shape,
         };
         self

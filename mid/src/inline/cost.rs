@@ -54,7 +54,7 @@ impl Measures {
                 Ptradd => u32::from(function.const_bits(operands[1]).is_none()),
                 Call | TryCall | Memcpy | Memmove | Memset => CALL + operands.len() as u32 - 1,
                 Switch => operands.len() as u32,
-                op => u32::from(op.effect() != Effect::Hint) * inst.ty.lanes(),
+                op => u32::from(op.effect() != Effect::Hint) * inst.ty.bytes().div_ceil(16).max(1),
             };
             measures.reads_lists |= matches!(inst.op, VaArg | VaCopy | VaArgAggregate);
             if inst.op == Catch {

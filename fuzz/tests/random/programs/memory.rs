@@ -192,6 +192,9 @@ impl Generator<'_, '_> {
         let ty = self.any_type();
         let (value, (address, mem)) = (self.expression(ty, 1), self.address(true));
         let value = self.without_nan(value);
+        if ty.is_vector() && ty.lane_bits().is_multiple_of(8) && self.choices.one_in(3) {
+            return self.store_masked(value, address);
+        }
         self.b.store(value, address, mem);
     }
 

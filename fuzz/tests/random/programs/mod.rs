@@ -11,6 +11,7 @@ mod memory;
 mod runtime;
 mod source;
 mod values;
+mod vectors;
 
 use windlass::ir::debug::DebugScope;
 use windlass::ir::{AliasClass, FunctionBuilder, Mem, Module, Type, Value, Variable};
@@ -135,7 +136,7 @@ impl Features {
             odd_integers: choices.one_in(3),
             rare_floats: floats && choices.one_in(4),
             x64_only: choices.one_in(12),
-            vectors: choices.one_in(5),
+            vectors: choices.one_in(3),
             rare_opcodes: choices.one_in(2),
             frames: choices.one_in(4),
             traps: choices.one_in(4) && !matches!(kind, Kind::Large),
@@ -163,7 +164,7 @@ impl Features {
     fn any_type(self, choices: &mut Choices<'_>) -> Type {
         let lane =
             if self.floats && choices.one_in(2) { self.float_type(choices) } else { self.int_type(choices) };
-        let lanes = choices.pick(&[2, 4, 1, 2, 3, 4, 8, 16]).min(VALUE_BYTES / lane.bytes());
+        let lanes = choices.pick(&[2, 4, 1, 2, 3, 4, 8, 16, 8, 11, 32]).min(VALUE_BYTES / lane.bytes());
         if self.vectors && choices.one_in(2) { lane.by(lanes).unwrap() } else { lane }
     }
 

@@ -100,6 +100,7 @@ impl Generator<'_, '_> {
             }
             10 if self.features.rare_opcodes => self.disguise(ty, depth),
             11 if self.features.floats || self.features.vectors => self.reinterpret(ty, depth),
+            12 | 13 if self.features.vectors => self.across_lanes(ty, depth),
             _ => self.operation(ty, depth),
         }
     }
@@ -224,7 +225,7 @@ impl Generator<'_, '_> {
         })
     }
 
-    fn comparison(&mut self, ty: Type, depth: u32) -> Value {
+    pub(super) fn comparison(&mut self, ty: Type, depth: u32) -> Value {
         let mut operands = self.repeatable(Repeated::Comparison, |this| {
             let left_depth = this.choices.below(depth as usize + 1) as u32;
             [this.expression(ty, left_depth), this.expression(ty, 0)]

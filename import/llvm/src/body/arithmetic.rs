@@ -192,11 +192,14 @@ impl<'a> Body<'_, 'a> {
         let (a, b) = (self.typed_value()?, self.next_typed_value()?);
         self.lex.expect(b',')?;
         let lanes = self.value_type()?.lanes() as usize;
-        let mut picks = Vec::with_capacity(lanes);
+        // A lane that doesn't matter is poison, if there is some to pick.
+        let has_poison = b == self.b.poison(self.b.type_of(b));
+        let (mut picks, any) =
+            (Vec::with_capacity(lanes), if has_poison { self.b.type_of(a).lanes() } else { 0 });
         if self.lex.eat(b'<') {
             while self.lex.next_item(picks.is_empty(), b'>')? {
                 self.lex.expect_word("i32")?;
-                picks.push(self.pick()?);
+                picks.push(if self.lex.eat_word("poison") { any } else { self.pick()? });
             }
         } else {
             picks.resize(lanes, self.pick()?);

@@ -1,6 +1,6 @@
-//! Intrinsics on vectors, which are expanded lane by lane.
+//! Intrinsics on vectors.
 
-use windlass_ir::{Flags, FunctionBuilder, IntCond, Mem, Opcode, Type, Value};
+use windlass_ir::{Flags, FunctionBuilder, IntCond, Mem, Opcode, Reduction, Type, Value};
 
 use super::{Intrinsic, float, one};
 use crate::body::{Leaves, emit, offset_address};
@@ -52,7 +52,7 @@ fn lane(b: &mut FunctionBuilder<'_>, vector: Value, index: u32) -> Value {
     b.extract_lane(vector, index)
 }
 
-/// Combines the lanes in order, after the starting value that `fadd` and `fmul` have.
+/// `fadd` and `fmul` have a starting value, and unless they may be reassociated, take the lanes in order after it.
 fn reduce(b: &mut FunctionBuilder<'_>, operation: &str, call: &Intrinsic<'_>) -> Option<Value> {
     let op = match operation {
         "add" | "mul" | "and" | "or" | "xor" | "smin" | "smax" | "umin" | "umax" | "fadd" | "fmul" => {
@@ -63,7 +63,11 @@ fn reduce(b: &mut FunctionBuilder<'_>, operation: &str, call: &Intrinsic<'_>) ->
         _ => float::opcode(operation.strip_prefix('f')?)?,
     };
     let (&vector, start) = call.values.split_last()?;
-    let lanes: Leaves = (0..b.type_of(vector).lanes()).map(|index| lane(b, vector, index)).collect();
+    let lanes: Leaves = if start.is_empty() || call.flags.contains(Flags::REASSOC) {
+        [b.promise(call.flags & Flags::FAST).reduce(vector, Reduction::from_name(op.name())?)].into()
+    } else {
+        (0..b.type_of(vector).lanes()).map(|index| lane(b, vector, index)).collect()
+    };
     start
         .iter()
         .copied()
@@ -71,62 +75,40 @@ fn reduce(b: &mut FunctionBuilder<'_>, operation: &str, call: &Intrinsic<'_>) ->
         .reduce(|sum, next| emit(b, op, call.flags & Flags::FAST, None, &[sum, next]))
 }
 
-/// Where the lanes of a masked access are.
-#[derive(Clone, Copy, PartialEq)]
-enum Addressing {
-    /// Each at its own place in one vector.
-    Contiguous,
-    /// Each behind its own pointer.
-    Scattered,
-    /// The enabled ones one after another.
-    Packed,
-}
-
-/// A branch around each lane's access, since a lane that is off mustn't touch memory.
 fn masked(b: &mut FunctionBuilder<'_>, access: &str, call: &Intrinsic<'_>) -> Option<Leaves> {
-    let (stores, addressing) = match access {
-        "load" => (false, Addressing::Contiguous),
-        "store" => (true, Addressing::Contiguous),
-        "gather" => (false, Addressing::Scattered),
-        "scatter" => (true, Addressing::Scattered),
-        "expandload" => (false, Addressing::Packed),
-        "compressstore" => (true, Addressing::Packed),
-        _ => return None,
-    };
     // Before LLVM 22, the alignment was an argument between the address and the mask.
-    let (mut vector, base, mask) = match (stores, call.args) {
+    let stores = matches!(access, "store" | "scatter" | "compressstore");
+    let (vector, base, mask) = match (stores, call.args) {
         (true, [vector, base, .., mask]) | (false, [base, .., mask, vector]) => {
             (vector.value, base, mask.value)
         }
         _ => return None,
     };
     let ty = Some(b.type_of(vector)).filter(|ty| ty.lane_bits().is_multiple_of(8))?;
-    let stride = ty.lane().bytes();
-    let mem = Mem::PLAIN.aligned((base.align.max(1) | stride).into());
-    let mut cursor = base.value;
-    for index in 0..ty.lanes() {
-        let (enabled, next) = (b.block(), b.block());
-        let is_on = lane(b, mask, index);
-        b.br(is_on, enabled, &[], next, &[vector, cursor]);
-        b.switch_to(enabled);
-        let address = match addressing {
-            Addressing::Contiguous => offset_address(b, base.value, (index * stride).into(), Flags::empty()),
-            Addressing::Scattered => lane(b, base.value, index),
-            Addressing::Packed => cursor,
-        };
-        if stores {
-            let value = lane(b, vector, index);
-            b.store(value, address, mem);
-        } else {
-            let (value, index) = (b.load(ty.lane(), address, mem), b.constant(Type::I32, index.into()));
-            vector = b.insert_lane(vector, value, index);
-        }
-        if addressing == Addressing::Packed {
-            cursor = offset_address(b, cursor, stride.into(), Flags::empty());
-        }
-        b.jump(next, &[vector, cursor]);
-        b.switch_to(next);
-        (vector, cursor) = (b.block_param(next, ty), b.block_param(next, b.type_of(cursor)));
-    }
-    if stores { Some(Leaves::new()) } else { one(vector) }
+    let mem = Mem::PLAIN.aligned((base.align.max(1) | ty.lane().bytes()).into());
+    let address = match access {
+        "load" | "store" | "gather" | "scatter" => base.value,
+        "expandload" | "compressstore" => packed_addresses(b, base.value, mask, ty.lane()),
+        _ => return None,
+    };
+    let loaded = match (stores, b.type_of(address).is_vector()) {
+        (true, false) => b.masked_store(vector, address, mask, mem),
+        (true, true) => b.scatter(vector, address, mask, mem),
+        (false, false) => b.masked_load(ty, address, mask, mem),
+        (false, true) => b.gather(ty, address, mask, mem),
+    };
+    if stores { Some(Leaves::new()) } else { one(b.select(mask, loaded, vector)) }
+}
+
+/// An address for each lane, such that those which are on lie one after another.
+fn packed_addresses(b: &mut FunctionBuilder<'_>, mut cursor: Value, mask: Value, ty: Type) -> Value {
+    let lanes = b.type_of(mask).lanes();
+    let next = |index| {
+        let (is_on, beyond) =
+            (lane(b, mask, index), offset_address(b, cursor, ty.bytes().into(), Flags::empty()));
+        let next = b.select(is_on, beyond, cursor);
+        std::mem::replace(&mut cursor, next)
+    };
+    let addresses: Leaves = (0..lanes).map(next).collect();
+    b.vector(&addresses)
 }

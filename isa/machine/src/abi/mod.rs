@@ -17,7 +17,7 @@ use crate::{PReg, RegSet};
 /// The alignment of the stack at a call.
 pub const STACK_ALIGN: u32 = 16;
 
-/// Sixteen bytes in a vector register. A target can load, store and pass these, and no more.
+/// Sixteen bytes in a vector register.
 pub(crate) const CHUNK: Type = Type::I64.by(2).unwrap();
 
 /// A calling convention. Pairs are indexed by [`RegClass`](crate::RegClass).

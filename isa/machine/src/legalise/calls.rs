@@ -94,9 +94,19 @@ impl<'a> Legaliser<'a> {
         slot
     }
 
+    /// The type of a vector's one piece, if that needs no trip through memory.
+    fn whole_register(&self, ty: Type, pieces: &[Piece]) -> Option<Type> {
+        let &[Piece { part, .. }] = pieces else { return None };
+        let is_one_register = self.fits_registers(ty) && ty.lane() != Type::I1 && self.layout(ty).1 == 1;
+        is_one_register.then_some(part.ty)
+    }
+
     fn cut(&mut self, mut value: Value, passing: Passing, pieces: &[Piece], out: &mut Values) {
         let ty = self.function.ty(value);
-        if !is_flat(ty, pieces) {
+        if let Some(piece) = self.whole_register(ty, pieces) {
+            let register = self.registers(value)[0];
+            return out.push(self.low_bytes(piece, register));
+        } else if !is_flat(ty, pieces) {
             let slot = self.new_slot(room(ty.bytes(), pieces), 1);
             self.store(value, slot, 0, Mem::PLAIN);
             return self.read_pieces(slot, pieces, out);
@@ -113,7 +123,10 @@ impl<'a> Legaliser<'a> {
 
     /// The inverse of [`cut`](Self::cut).
     fn join(&mut self, ty: Type, pieces: &[Piece], values: &[Value]) -> Value {
-        if !is_flat(ty, pieces) {
+        if self.whole_register(ty, pieces).is_some() {
+            let register = self.with_low_bytes(self.layout(ty).0, values[0]);
+            return self.join_registers(ty, &[register]);
+        } else if !is_flat(ty, pieces) {
             let slot = self.gather((ty.bytes(), 1), pieces, values);
             return self.load(ty, slot, 0, Mem::PLAIN);
         }

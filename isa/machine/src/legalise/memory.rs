@@ -19,7 +19,7 @@ fn chunks(size: u32, widest: u32) -> (Type, impl Iterator<Item = u32> + Clone) {
 }
 
 impl Legaliser<'_> {
-    fn part_of(mem: Mem, offset: u32) -> Mem {
+    pub(super) fn part_of(mem: Mem, offset: u32) -> Mem {
         mem.aligned((mem.align() | offset).into())
     }
 

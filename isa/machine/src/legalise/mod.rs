@@ -3,8 +3,8 @@
 //! One walk in reverse postorder replaces each illegal instruction, and what replaces it is
 //! legalised as it is built. A value of an illegal type is represented by an *artefact*: an
 //! instruction in no block that lists legal parts. An odd-width integer is a `trunc` of its promoted
-//! form, an `i128` is a `pair`, and a vector is a `vector` of its lanes. Users take artefacts apart
-//! again, so none reaches selection.
+//! form, an `i128` is a `pair`, and a [vector] lists its registers or its lanes. Users take artefacts
+//! apart again, so none reaches selection.
 //!
 //! Arithmetic is legalised by the rules in `rules/`. The files here do what needs lists or blocks.
 
@@ -64,11 +64,14 @@ pub(crate) struct Scratch {
     own_plan: Plan,
     pub call_plans: CallPlans,
     pub findings: Findings,
+    fields: vector::Fields,
 }
 
 /// What the legaliser asks of an ISA. It isn't generic, so that the rules are compiled once.
 trait Target {
     fn supports(&self, inst: &Inst, operand: Type) -> bool;
+    fn vector_bytes(&self) -> u32;
+    fn supports_vector(&self, inst: &Inst, operand: Type) -> bool;
     fn convention(&self, conv: CallConv) -> Option<&Convention>;
     fn inline_conv(&self) -> CallConv;
     fn routines_pass_half_bits(&self) -> bool;
@@ -77,6 +80,14 @@ trait Target {
 impl<I: Isa> Target for I {
     fn supports(&self, inst: &Inst, operand: Type) -> bool {
         Isa::supports(self, inst, operand)
+    }
+
+    fn vector_bytes(&self) -> u32 {
+        Isa::vector_bytes(self)
+    }
+
+    fn supports_vector(&self, inst: &Inst, operand: Type) -> bool {
+        Isa::supports_vector(self, inst, operand)
     }
 
     fn convention(&self, conv: CallConv) -> Option<&Convention> {
@@ -155,6 +166,7 @@ pub(crate) fn run<I: Isa>(
         has_replaced: false,
         error: None,
     };
+    legaliser.find_fields();
     cfg.order().iter().for_each(|&block| legaliser.rewrite_block(block));
     let Legaliser { error, roots, .. } = legaliser;
     error.map_or(Ok(()), Err)?;
@@ -214,6 +226,10 @@ impl Legaliser<'_> {
 
     fn rewrite(&mut self, value: Value, following: &[Value]) {
         self.origin = self.function.origin(value);
+        if !self.is_plain && self.works_on_vectors(value) {
+            self.state.replacements[value] = self.rewrite_vector(value);
+            return;
+        }
         for operand in self.function.operands_mut(value) {
             *operand = self.state.replacements[*operand];
         }
@@ -299,7 +315,7 @@ impl Legaliser<'_> {
                 Some(self.expand_variadic(inst))
             }
             Opcode::Bitcast if inst.ty == operand => Some(inst.arg(0)),
-            _ if inst.ty.is_vector() || operand.is_vector() => Some(self.scalarise(value)),
+            _ if inst.ty.is_vector() || operand.is_vector() => Some(self.legalise_vector(value)),
             _ => self.expand_memory(value).or_else(|| rules::legalise(self, value)),
         };
         let routine = || Routine::computing(inst.op, inst.ty, operand);
@@ -360,7 +376,11 @@ impl Legaliser<'_> {
 
     fn compare_const(&mut self, cond: windlass_ir::IntCond, a: Value, bits: u128) -> Value {
         let b = self.function.constant(self.function.ty(a), bits);
-        self.build_with(Opcode::Icmp, Type::I1, &[a, b], cond)
+        self.compare(cond, a, b)
+    }
+
+    fn compare(&mut self, cond: windlass_ir::IntCond, a: Value, b: Value) -> Value {
+        self.build_with(Opcode::Icmp, self.function.ty(a).with_lane(Type::I1), &[a, b], cond)
     }
 
     fn select(&mut self, cond: Value, a: Value, b: Value) -> Value {

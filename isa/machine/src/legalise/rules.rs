@@ -4,6 +4,7 @@ use windlass_ir::Function;
 
 use super::Legaliser;
 use crate::abi;
+use crate::narrowing::{SIGNED, TO_UNSIGNED, UNSIGNED};
 
 include!(concat!(env!("OUT_DIR"), "/legalise.rs"));
 
@@ -17,6 +18,10 @@ pub(super) fn legalise(legaliser: &mut Legaliser<'_>, value: Value) -> Option<Va
 
 pub(super) fn simplify(legaliser: &mut Legaliser<'_>, value: Value) -> Option<Value> {
     generated::constructor_simplify(legaliser, value)
+}
+
+pub(super) fn idiom(legaliser: &mut Legaliser<'_>, value: Value) -> Option<Value> {
+    generated::constructor_idiom(legaliser, value)
 }
 
 impl Legaliser<'_> {
@@ -37,7 +42,7 @@ fn past_power_bits(ty: Type, power: u128) -> u128 {
 
 fn power_bits(ty: Type, power: u128) -> u128 {
     // `f80` alone stores the leading bit of its significand.
-    let (fraction, leading) = match ty {
+    let (fraction, leading) = match ty.lane() {
         F32 => (23, 0),
         F64 => (52, 0),
         F80 => (64, 1 << 63),
@@ -56,7 +61,7 @@ impl generated::Context for Legaliser<'_> {
         widen(&mut self, value: Value) -> Value = Legaliser::widen(self, value);
         narrow(&mut self, ty: Type, wide: Value) -> Value = Legaliser::narrow(self, ty, wide);
         promoted(&mut self, ty: Type) -> Type = abi::promoted(ty);
-        narrow_type(&mut self, ty: Type) -> Option<Type> = (ty.is_int() && abi::promoted(ty) != ty).then_some(ty);
+        narrow_type(&mut self, ty: Type) -> Option<Type> = (ty.is_int() && !ty.is_vector() && abi::promoted(ty) != ty).then_some(ty);
         register_type(&mut self, ty: Type) -> Option<Type> = abi::is_legal_type(ty).then_some(ty);
         lacks(&mut self, value: Value, flags: Flags) -> Option<()> = (!self.flags_of(value).contains(flags)).then_some(());
 
@@ -76,5 +81,31 @@ impl generated::Context for Legaliser<'_> {
         bits_type(&mut self, ty: Type) -> Type = ty.as_int();
         past_power_bits(&mut self, ty: Type, power: u128) -> u128 = past_power_bits(ty, power);
         power_bits(&mut self, ty: Type, power: u128) -> u128 = power_bits(ty, power);
+
+        mask_type(&mut self, ty: Type) -> Type = ty.with_lane(I1);
+        with_width(&mut self, ty: Type, bits: u128) -> Type = ty.with_lane(Type::int(bits as u32).unwrap_or(I128));
+        regrouped(&mut self, ty: Type, bits: u128) -> Type =
+            self.with_width(I8, bits).by(ty.bits() / bits as u32).unwrap_or(ty);
+        in_registers(&mut self, ty: Type) -> Option<Type> = (self.fits_registers(ty) && ty.lane() != I1).then_some(ty);
+        cannot(&mut self, op: &Opcode, ty: Type) -> Option<()> = (!self.has_instruction(*op, ty, 0)).then_some(());
+        can(&mut self, op: &Opcode, ty: Type) -> Option<()> = self.has_instruction(*op, ty, 0).then_some(());
+        uniform(&mut self, vector: Value) -> Option<Value> = self.uniform_lane(vector);
+        reversed_bytes(&mut self, vector: Value) -> Value = self.reverse_bytes(vector);
+
+        now(&mut self, original: Value) -> Value = self.state.replacements[original];
+        picks_only(&mut self, shuffle: Value, lane: u128) -> Option<()> = self.has_stride(shuffle, lane as u32, 0).then_some(());
+        picks_alternate(&mut self, shuffle: Value, first: u32) -> Option<()> = {
+            let lanes = self.function.ty(shuffle).lanes();
+            (self.has_stride(shuffle, first, 2) && lanes <= Type::MAX_LANES / 2).then_some(())
+        };
+        first_lanes(&mut self, ty: Type, a: Value, b: Value) -> Value = self.first_lanes_of(2 * ty.lanes(), a, b);
+        has_groups_of(&mut self, ty: Type, lanes: u32) -> Option<()> =
+            (ty.lanes().is_multiple_of(lanes) && ty.lanes() > lanes).then_some(());
+        can_clamp(&mut self, kind: u32, from: Type, to: Type) -> Option<()> = self.can_narrow(kind, from, to).then_some(());
+        clamped(&mut self, kind: u32, ty: Type, a: Value) -> Value = self.narrow_lanes(kind, ty, a);
+        bounds_of(&mut self, ty: Type, least: i128, greatest: i128) -> Option<u32> = match (least, greatest) {
+            (0, _) => (greatest as u128 == ty.mask()).then_some(TO_UNSIGNED),
+            _ => (least == ty.signed(ty.sign_bit()) && greatest == !least).then_some(SIGNED),
+        };
     }
 }

@@ -1,7 +1,7 @@
 //! Artefacts: taking values of illegal types apart, and putting them together.
 
 use windlass_ir::eval::{self, Outcome};
-use windlass_ir::{Effect, Inst, Opcode, Type, Value};
+use windlass_ir::{Inst, Opcode, Type, Value};
 
 use super::{Legaliser, Values};
 use crate::abi::{is_legal_type, promoted};
@@ -12,12 +12,11 @@ impl Legaliser<'_> {
         self.function.const_bits(value).or((self.function[value].op == Opcode::Poison).then_some(0))
     }
 
-    /// The result of a scalar operation on constants, unless it traps.
+    /// The result of an operation on constants, unless it traps.
     pub(super) fn fold(&mut self, inst: &Inst) -> Option<Value> {
         let first = *inst.args().first()?;
         let operand = self.function.ty(first);
-        let computes = matches!(inst.op.effect(), Effect::Pure | Effect::Partial) && inst.op != Opcode::Pair;
-        if !computes || inst.ty.is_vector() || operand.is_vector() {
+        if !eval::covers(inst.op) || inst.op == Opcode::Bitcast && inst.ty.lanes() != operand.lanes() {
             return None;
         }
         let mut operands = [None; 3];
@@ -62,28 +61,10 @@ impl Legaliser<'_> {
         }
     }
 
-    /// The lanes of a vector; a scalar is its own.
-    pub(super) fn lanes(&mut self, value: Value) -> Values {
-        let ty = self.function.ty(value);
-        match self.known_bits(value) {
-            _ if !ty.is_vector() => Values::from([value]),
-            Some(bits) => smallvec::from_elem(self.function.constant(ty.lane(), bits), ty.lanes() as usize),
-            None => Values::from(self.function.operands(value)),
-        }
-    }
-
-    /// The inverse of [`lanes`](Self::lanes).
-    pub(super) fn join_lanes(&mut self, ty: Type, lanes: &[Value]) -> Value {
-        if !ty.is_vector() {
-            return lanes[0];
-        }
-        let inst = self.function.make(Opcode::Vector, ty, lanes);
-        self.add(inst)
-    }
-
     /// Appends the legal parts of a value.
     pub(super) fn flatten(&mut self, value: Value, parts: &mut Values) {
         match self.function.ty(value) {
+            ty if self.fits_registers(ty) => parts.extend(self.registers(value)),
             ty if ty.is_vector() => self.lanes(value).into_iter().for_each(|lane| self.flatten(lane, parts)),
             Type::I128 => parts.extend([self.half(value, 0), self.half(value, 1)]),
             ty if ty.is_int() && !is_legal_type(ty) => {
@@ -96,7 +77,11 @@ impl Legaliser<'_> {
 
     /// Makes a value from the legal parts that `part` gives, in the order of [`flatten`](Self::flatten).
     pub(super) fn unflatten(&mut self, ty: Type, part: &mut dyn FnMut(&mut Self, Type) -> Value) -> Value {
-        if ty.is_vector() {
+        if self.fits_registers(ty) {
+            let (register, count) = self.layout(ty);
+            let registers: Values = (0..count).map(|_| part(self, register)).collect();
+            self.join_registers(ty, &registers)
+        } else if ty.is_vector() {
             let lanes: Values = (0..ty.lanes()).map(|_| self.unflatten(ty.lane(), part)).collect();
             self.join_lanes(ty, &lanes)
         } else if ty == Type::I128 {

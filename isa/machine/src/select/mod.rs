@@ -24,7 +24,7 @@ use windlass_ir::{
 use crate::abi::Plan;
 use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, Trap, VRegInfo};
 use crate::legalise::{self, CallPlans};
-use crate::{Area, Isa, Label, McInst, Operand, RegClass, VReg};
+use crate::{Area, Bytes, Isa, Label, McInst, Operand, RegClass, VReg};
 
 /// What the rules can ask about a value.
 #[derive(Clone, Copy, Default)]
@@ -48,7 +48,9 @@ pub(crate) struct Scratch {
     /// The values whose tiles gave another value's register, each with that value.
     aliases: Vec<(VReg, VReg)>,
     constants_read: Vec<Value>,
-    pool_labels: FxHashMap<(u128, u8), Label>,
+    pool_labels: FxHashMap<([u128; 2], u8), Label>,
+    /// The register of each record that a rule has [made a recipe](Selector::reusable).
+    reusable: FxHashMap<(u16, u8, u8, [Operand; 5]), Operand>,
     own_plan: Plan,
     call_plan: Option<Box<Plan>>,
 }
@@ -95,6 +97,7 @@ pub(crate) fn run<I: Isa>(
     state.aliases.clear();
     state.constants_read.clear();
     state.pool_labels.clear();
+    state.reusable.clear();
     let (call_plans, root, maker) = (&legalised.call_plans, Usage::default(), Value::NONE);
     let notes_makers = !function.origins().is_empty() || !legalised.findings.is_empty();
     let mut selector =
@@ -363,6 +366,11 @@ impl Selector<'_> {
 
     /// The address of `bytes` bytes with these bits, aligned to their size.
     pub fn pool_constant(&mut self, bits: u128, bytes: u8) -> Operand {
+        self.pool_vector(Bytes { bits: [bits, 0], len: bytes })
+    }
+
+    /// The address of a vector's bytes, aligned to at least 16.
+    pub fn pool_vector(&mut self, Bytes { bits, len: bytes }: Bytes) -> Operand {
         if let Some(&label) = self.state.pool_labels.get(&(bits, bytes)) {
             return label.into();
         }
@@ -370,6 +378,19 @@ impl Selector<'_> {
         self.state.pool_labels.insert((bits, bytes), label);
         self.code.constants.push(Constant { label, bits, bytes });
         label.into()
+    }
+
+    /// Takes the last record, which makes a constant, out of the tile. The allocator then runs it where the result is wanted.
+    pub fn reusable(&mut self) -> Operand {
+        let mut record = self.code.insts.pop().expect("a record has just been emitted");
+        let result = std::mem::take(&mut record.slots[0]);
+        *self.state.reusable.entry((record.op, record.mode, record.aux, record.slots)).or_insert_with(|| {
+            let vreg = self.state.registers[result.as_vreg().unwrap_or_default()];
+            self.code.vregs[vreg].recipe = Some(self.code.recipes.len() as u32);
+            record.slots[0] = vreg.into();
+            self.code.recipes.push(record);
+            result
+        })
     }
 
     /// A pinned register.
