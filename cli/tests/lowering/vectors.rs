@@ -77,6 +77,13 @@ fn shuffles(functions: &mut Functions, random: &mut Random) {
             );
         }
     }
+    for (ty, count) in
+        types("i8x16 i8x32 i16x16 f32x4 f32x8").flat_map(|ty| [2, 3, 4, 6].map(|count| (ty, count)))
+    {
+        let (whole, n) = (vector(ty.lane(), count * ty.lanes()), ty.lanes());
+        functions.shuffle(whole, "%a, %b", (0..n).map(|lane| lane * count + 1));
+        functions.shuffle(whole, "%a, %b", (0..count * n).map(|lane| lane % count * n + lane / count));
+    }
     for ty in types("i8x16 i16x8 i32x4 i8x32 i32x8 f64x4 i8x5 i16x21 f32x3 i64x7 i1x8 i1x19 ptrx3 i24x3") {
         for count in [1, 3, ty.lanes(), ty.lanes(), 2 * ty.lanes() + 1] {
             for (operands, range) in [("%a, %b", 2 * ty.lanes()), ("%a, poison", ty.lanes())] {
@@ -171,14 +178,24 @@ fn memory(functions: &mut Functions, _: &mut Random) {
         let picks = listed((0..count * n).map(|lane| lane % count * n + lane / count));
         functions.add(&[whole], whole, &format!("{MEMORY} | %mixed = shuffle.{whole} %a, poison, {picks} | store %mixed, %p | barrier | %r = load.{whole} %p"));
     }
-    for (from, to) in
-        [("i8x4", "zext.i32x4"), ("i16x4", "sext.i32x4"), ("f32x2", "fpext.f64x2"), ("i8x8", "sext.i32x8")]
-    {
+    for (from, to) in [
+        ("i8x4", "zext.i32x4"),
+        ("i16x4", "sext.i32x4"),
+        ("f32x2", "fpext.f64x2"),
+        ("i8x8", "sext.i32x8"),
+        ("i8x32", "zext.i16x32"),
+    ] {
         let [from, result] = [from, to.split_once('.').unwrap().1].map(|name| Type::from_name(name).unwrap());
         functions.add(&[from], result, &format!("{MEMORY} | barrier | %x = load.{from} %p | %r = {to} %x"));
     }
     for ty in types("i32x4 f32x8 f64x2") {
         let op = if ty.is_float() { "fadd" } else { "add" };
+        let in_place = format!("%x = load.{ty} %p | %y = {op} %x, %b | store %y, %p");
+        functions.add(
+            &[ty, ty],
+            ty,
+            &format!("{MEMORY} | barrier | {in_place} | barrier | %r = load.{ty} %p"),
+        );
         functions.add(
             &[ty, ty],
             ty,
@@ -201,6 +218,7 @@ fn masks(functions: &mut Functions, _: &mut Random) {
                 &format!("{test} | %r = select %m, {}", zero.replace('0', &format!("{chosen} 0"))),
             );
         }
+        functions.add(&[chosen, chosen, Type::I1], chosen, "%r = select %c, %a, %b");
         functions.add(&[tested, tested], bits, &format!("{test} | %r = bitcast.{bits} %m"));
         functions.add(
             &[bits, chosen, chosen],
@@ -276,6 +294,7 @@ fn idioms(functions: &mut Functions, _: &mut Random) {
             format!("%l = smax %a, 0 | %h = umin %l, {top}"),
             format!("%h = umin %a, {top}"),
             "%h = lshr %a, 3".to_owned(),
+            format!("%h = lshr %a, {}", narrow.lane_bits()),
         ] {
             functions.add(&[wide], narrow, &format!("{clamp} | %r = trunc.{narrow} %h"));
         }

@@ -113,7 +113,11 @@ fn head(list: &[Pattern]) -> &str {
 }
 
 fn opcode(term: &str) -> Option<Opcode> {
-    Opcode::from_name(if matches!(term, "band" | "bor" | "bxor") { &term[1..] } else { term })
+    match term {
+        "band" | "bor" | "bxor" => Opcode::from_name(&term[1..]),
+        "and" => None,
+        _ => Opcode::from_name(term).filter(|op| !op.info().internal),
+    }
 }
 
 fn root_rule(pattern: &Pattern) -> Option<TypeRule> {

@@ -160,7 +160,7 @@ impl Isa for Aarch64 {
         match inst.op {
             Add | Sub | Mul | And | Or | Xor | Abs | Popcnt | UaddSat | SaddSat | UsubSat | SsubSat => true,
             Fadd | Fsub | Fmul | Fdiv | Fma | Fneg | Fabs | Sqrt | Floor | Ceil | Ftrunc | Nearest => true,
-            Fmin | Fmax | Fpext | Fptrunc | Pack | DotPairs | SumDistances | LoadFields => true,
+            Fmin | Fmax | Fpext | Fptrunc | Pack | SumDistances | LoadFields => true,
             Fminnum | Fmaxnum => promises(Flags::NNAN),
             Smin | Smax | Umin | Umax | Clz | Average => size <= 4,
             Bitrev | Permute => size == 1,

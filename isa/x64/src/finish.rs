@@ -49,7 +49,7 @@ impl X64 {
             Op::FloatPick => {
                 let done = out.new_label();
                 out.push(bare(Op::JumpIf, done).with_aux(inst.aux ^ 1));
-                out.push(self.copy(result, second, inst.bytes(), frame));
+                out.push(self.copy(result, second, 16, frame));
                 return out.bind(done);
             }
             Op::Alloca => return frame::allocate(result.as_preg().unwrap_or(RAX), frame, out),

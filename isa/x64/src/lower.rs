@@ -178,6 +178,7 @@ impl generated::Context for Rules<'_, '_> {
         stays_in_halves(&mut self, picks: Picks) -> Option<()> = vectors::stays_in_halves(picks).then_some(());
         blend_bits(&mut self, picks: Picks, size: u8) -> Option<u8> = vectors::blend_bits(picks, size);
         second_operands_bits(&mut self, picks: Picks) -> Option<u8> = vectors::source_bits(picks, 4);
+        byte_mask(&mut self, picks: Picks) -> Option<Bytes> = vectors::byte_mask(picks);
         four_picks(&mut self, picks: Picks, size: u8) -> Option<u8> = vectors::four_picks(picks, size);
         half_picks(&mut self, picks: Picks) -> Option<u8> = vectors::half_picks(picks);
         word_indices(&mut self, picks: Picks) -> Option<Bytes> = vectors::word_indices(picks);

@@ -79,6 +79,17 @@ pub(crate) fn blend_bits(picks: Picks, size: u8) -> Option<u8> {
         .filter(|bits| picks.follows(size, |lane, count| lane + (bits >> lane & 1) * count))
 }
 
+/// All ones in the bytes that come from the second operand, if every byte stays where it is.
+pub(crate) fn byte_mask(picks: Picks) -> Option<Bytes> {
+    let is_second = |byte: u8| picks.get(byte).is_some_and(|pick| pick >= picks.size());
+    let mask =
+        Bytes::of_lanes(
+            Type::I8.by(picks.size().into())?,
+            |byte| if is_second(byte as u8) { 0xff } else { 0 },
+        );
+    picks.follows(1, |byte, count| byte + u8::from(is_second(byte)) * count).then_some(mask)
+}
+
 /// Two bits for each of four lanes, of which the first two come from the first operand and the others from the second.
 pub(crate) fn four_picks(picks: Picks, size: u8) -> Option<u8> {
     let lanes = picks.lanes(size).filter(|_| picks.size() == 4 * size)?.map(|source| source % 4);

@@ -64,7 +64,7 @@ pub(crate) struct Scratch {
     own_plan: Plan,
     pub call_plans: CallPlans,
     pub findings: Findings,
-    fields: vector::Fields,
+    vectors: vector::Facts,
 }
 
 /// What the legaliser asks of an ISA. It isn't generic, so that the rules are compiled once.
@@ -166,7 +166,7 @@ pub(crate) fn run<I: Isa>(
         has_replaced: false,
         error: None,
     };
-    legaliser.find_fields();
+    legaliser.survey_vectors(cfg);
     cfg.order().iter().for_each(|&block| legaliser.rewrite_block(block));
     let Legaliser { error, roots, .. } = legaliser;
     error.map_or(Ok(()), Err)?;
@@ -198,16 +198,20 @@ impl Legaliser<'_> {
         self.state.original_edges.clear();
         self.state.original_edges.extend_from_slice(self.function.edges(block));
         self.block = block;
+        self.state.vectors.issued.clear();
+        let params = if self.is_plain { Values::new() } else { self.function.params(block).into() };
         if block == Block::ENTRY {
             self.receive_arguments();
             self.compute_addresses();
         } else {
             self.rewrite_params(block);
         }
+        params.into_iter().for_each(|param| self.spread_if_condition(param));
         for (index, &value) in original.iter().enumerate() {
             // A further result of a call has been replaced along with the call.
             if self.state.replacements[value] == value {
                 self.rewrite(value, &original[index + 1..]);
+                self.spread_if_condition(value);
             }
         }
         self.state.original = original;

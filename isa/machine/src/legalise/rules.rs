@@ -99,8 +99,9 @@ impl generated::Context for Legaliser<'_> {
             (self.has_stride(shuffle, first, 2) && lanes <= Type::MAX_LANES / 2).then_some(())
         };
         first_lanes(&mut self, ty: Type, a: Value, b: Value) -> Value = self.first_lanes_of(2 * ty.lanes(), a, b);
-        has_groups_of(&mut self, ty: Type, lanes: u32) -> Option<()> =
-            (ty.lanes().is_multiple_of(lanes) && ty.lanes() > lanes).then_some(());
+        has_groups_of(&mut self, ty: Type, lanes: u32) -> Option<()> = ty.lanes().is_multiple_of(lanes).then_some(());
+        only_summed(&mut self, value: Value) -> Option<Value> = self.is_only_summed(value).then_some(value);
+        sums(&mut self, op: &Opcode, ty: Type, a: Value, b: Value) -> Value = self.partial_sums(*op, ty, [a, b]);
         can_clamp(&mut self, kind: u32, from: Type, to: Type) -> Option<()> = self.can_narrow(kind, from, to).then_some(());
         clamped(&mut self, kind: u32, ty: Type, a: Value) -> Value = self.narrow_lanes(kind, ty, a);
         bounds_of(&mut self, ty: Type, least: i128, greatest: i128) -> Option<u32> = match (least, greatest) {

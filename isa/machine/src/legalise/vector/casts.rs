@@ -2,7 +2,7 @@
 
 use windlass_ir::{Flags, Inst, IntCond, Opcode, Type, Value};
 
-use super::shuffle::Places;
+use super::places::Places;
 use super::{LEAST_BYTES, Legaliser, Values, filling, int_of, rules, with_count};
 use crate::narrowing::{SIGNED, TO_UNSIGNED, WRAPPING};
 
@@ -69,16 +69,16 @@ impl Legaliser<'_> {
             true => (filling(from, LEAST_BYTES), self.layout(to).0),
             false => (self.layout(from).0, filling(to, LEAST_BYTES)),
         };
-        let like = |operand| Inst::new(inst.op, result, &[operand]).with_flags(inst.flags());
+        let like = Inst::new(inst.op, result, &[a]).with_flags(inst.flags());
         let doubles =
             matches!(inst.op, Opcode::Zext | Opcode::Sext) && to.lane_bits() == 2 * from.lane_bits();
-        if !doubles && !self.target.supports_vector(&like(a), source) {
+        if !doubles && !self.target.supports_vector(&like, source) {
             return None;
         }
         let mut places = Places::new();
         for own in self.places(a).chunks(source.lanes().min(result.lanes()) as usize) {
             let operand = self.fill(source, own);
-            let converted = self.place(like(operand));
+            let converted = self.issue(inst.op, result, &[operand], 0);
             places.extend((0..own.len() as u32).map(|lane| Some((converted, lane))));
         }
         Some(self.assemble(to, &places))

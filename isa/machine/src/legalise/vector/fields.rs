@@ -2,14 +2,9 @@
 //!
 //! The IR says that by a wide load whose every so-many-th lane is picked, or by a store of a shuffle that interleaves.
 
-use rustc_hash::FxHashMap;
 use windlass_ir::{Mem, Opcode, Type, Value};
 
 use super::{Legaliser, Values, with_count};
-
-/// For each load that is taken apart, how many fields it has, and their vectors once it has been rewritten.
-#[derive(Default)]
-pub(in crate::legalise) struct Fields(FxHashMap<Value, (u32, Values)>);
 
 impl Legaliser<'_> {
     fn pick_at(&self, shuffle: Value, lane: u32) -> u32 {
@@ -36,7 +31,7 @@ impl Legaliser<'_> {
     }
 
     /// If `value` picks one field out of a load: that load, how many fields it has, and which this is.
-    fn as_field(&self, value: Value) -> Option<(Value, u32, u32)> {
+    pub(super) fn as_field(&self, value: Value) -> Option<(Value, u32, u32)> {
         let load = (self.function[value].op == Opcode::Shuffle).then(|| self.function.operands(value)[0])?;
         let inst = Some(self.function[load]).filter(|inst| inst.op == Opcode::Load)?;
         let (ty, first) = (self.function.ty(value), self.pick_at(value, 0));
@@ -45,27 +40,18 @@ impl Legaliser<'_> {
         (is_field && self.has_stride(value, first, count)).then_some((load, count, first))
     }
 
-    pub(in crate::legalise) fn find_fields(&mut self) {
-        self.state.fields.0.clear();
-        for value in self.state.replacements.keys().take_while(|_| !self.is_plain) {
-            if let Some((load, count, _)) = self.as_field(value) {
-                self.state.fields.0.insert(load, (count, Values::new()));
-            }
-        }
-    }
-
     /// Replaces an original shuffle or store that is about fields. A load also gets its usual code, for other users.
     pub(super) fn rewrite_fields(&mut self, value: Value) -> Option<Value> {
         let inst = self.function[value];
         match inst.op {
             Opcode::Load => {
-                let count = self.state.fields.0.get(&value)?.0;
+                let count = self.state.vectors.fields.get(&value)?.0;
                 let fields = self.load_fields(
                     with_count(inst.ty, inst.ty.lanes() / count),
                     self.state.replacements[inst.arg(0)],
                     count,
                 );
-                self.state.fields.0.insert(value, (count, fields));
+                self.state.vectors.fields.insert(value, (count, fields));
                 None
             }
             Opcode::Store if self.function[inst.arg(0)].op == Opcode::Shuffle => {
@@ -75,8 +61,8 @@ impl Legaliser<'_> {
             _ => {
                 let (load, count, index) = self.as_field(value)?;
                 self.state
+                    .vectors
                     .fields
-                    .0
                     .get(&load)
                     .filter(|known| known.0 == count)?
                     .1

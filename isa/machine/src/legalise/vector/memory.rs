@@ -2,7 +2,7 @@
 
 use windlass_ir::{Inst, Mem, Opcode, Type, Value};
 
-use super::shuffle::{Place, Places};
+use super::places::{Place, Places};
 use super::{LEAST_BYTES, Legaliser, Values, filling, int_of};
 
 /// The offsets and types of the scalars that cover fewer than sixteen bytes. Floats need no move between banks.

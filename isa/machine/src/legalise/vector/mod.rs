@@ -13,11 +13,13 @@ mod fields;
 mod lanes;
 mod masks;
 mod memory;
+mod places;
 mod shuffle;
+mod survey;
 
 use windlass_ir::{Effect, Flags, FunctionAttrs, ImmKind, Immediate, Inst, Opcode, Type, Value};
 
-pub(super) use fields::Fields;
+pub(super) use survey::Facts;
 
 use super::{Legaliser, Values, rules};
 
@@ -117,7 +119,28 @@ impl Legaliser<'_> {
     /// Places an instruction on whole registers that the target is known to have.
     fn issue(&mut self, op: Opcode, ty: Type, operands: &[Value], imm: impl Immediate) -> Value {
         let inst = self.function.make(op, ty, operands);
-        self.place(if op.info().imm == ImmKind::None { inst } else { inst.with_imm(imm) })
+        let inst = if op.info().imm == ImmKind::None { inst } else { inst.with_imm(imm) };
+        if op.effect() == Effect::Writes || matches!(op, Opcode::Load | Opcode::LoadedField) {
+            return self.place(inst);
+        }
+        self.once(op, ty, operands, imm.to_word(), |this| this.place(inst))
+    }
+
+    /// What `make` gives for a pure instruction, or gave for it earlier in the block.
+    fn once(
+        &mut self,
+        op: Opcode,
+        ty: Type,
+        operands: &[Value],
+        imm: u32,
+        make: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let key = (op, ty, imm, Values::from(operands));
+        self.state.vectors.issued.get(&key).copied().unwrap_or_else(|| {
+            let made = make(self);
+            self.state.vectors.issued.insert(key, made);
+            made
+        })
     }
 
     /// Whether the target has an instruction from the registers of `ty` to more of the same size.
@@ -205,8 +228,15 @@ impl Legaliser<'_> {
                 let lanes = self.build_with(op, first.as_int(), operands, inst.imm::<u32>());
                 Some(self.wrapped(inst.ty, lanes))
             }
-            Select if first.is_vector() && inst.ty.lane() != Type::I1 => {
-                let mask = self.mask_as(inst.ty.as_int(), operands[0]);
+            Select if inst.ty.lane() != Type::I1 => {
+                let mask = if first.is_vector() {
+                    self.mask_as(inst.ty.as_int(), operands[0])
+                } else {
+                    let (register, count) = self.layout(inst.ty.as_int());
+                    let masks: Values =
+                        smallvec::from_elem(self.condition_as_mask(operands[0], register), count as usize);
+                    self.join_registers(inst.ty.as_int(), &masks)
+                };
                 Some(self.build(Inst::new(Blend, inst.ty, &[mask, operands[1], operands[2]])))
             }
             Zext | Sext | Trunc | Fpext | Fptrunc | Sitofp | Uitofp | Fptosi | Fptoui | FptosiSat
@@ -240,8 +270,7 @@ impl Legaliser<'_> {
         let (inst, first) = (self.function[value], self.function.ty(self.function[value].arg(0)));
         let (register, count) = self.layout(inst.ty);
         if register == inst.ty {
-            let is_universal =
-                matches!(inst.op, Opcode::Select | Opcode::Blend | Opcode::Freeze | Opcode::Opaque);
+            let is_universal = matches!(inst.op, Opcode::Blend | Opcode::Freeze | Opcode::Opaque);
             if is_universal || self.target.supports_vector(&inst, first) {
                 self.state.placed.push(value);
                 return Some(value);

@@ -1,127 +1,16 @@
 //! Moving lanes: building a vector, taking it apart, shuffling and reducing it.
-//!
-//! Every rearrangement lists the [`Place`] that each lane of its result is in. Each register of the result
-//! is then made from the registers that its places name, by as few shuffles of two as there can be.
 
 use smallvec::SmallVec;
 use windlass_ir::{Inst, IntCond, Opcode, Reduction, Type, Value};
 
+use super::places::{Place, Places};
 use super::{LEAST_BYTES, Legaliser, Values, filling, int_of, with_count};
-
-/// A register and one of its lanes, or nothing for a lane that doesn't matter.
-pub(super) type Place = Option<(Value, u32)>;
-pub(super) type Places = SmallVec<Place, 16>;
 
 /// The longest table that is looked up in registers, which takes the square of their number.
 const TABLE_BYTES: u32 = 64;
 
-/// Places.
+/// Helpers.
 impl Legaliser<'_> {
-    pub(super) fn places(&mut self, vector: Value) -> Places {
-        let (registers, ty) = (self.registers(vector), self.function.ty(vector));
-        let each = self.layout(ty).0.lanes();
-        let place = |lane: u32| Some((registers[(lane / each) as usize], lane % each));
-        (0..ty.lanes())
-            .map(|lane| place(lane).filter(|place| self.function[place.0].op != Opcode::Poison))
-            .collect()
-    }
-
-    pub(super) fn assemble(&mut self, ty: Type, places: &[Place]) -> Value {
-        let register = self.layout(ty).0;
-        let registers: Values =
-            places.chunks(register.lanes() as usize).map(|own| self.fill(register, own)).collect();
-        self.join_registers(ty, &registers)
-    }
-
-    /// A register whose first lanes are those in `places`.
-    pub(super) fn fill(&mut self, ty: Type, places: &[Place]) -> Value {
-        let is_narrow = |place: &(Value, u32)| self.function.ty(place.0).bytes() < ty.bytes();
-        if ty.bytes() > LEAST_BYTES && places.iter().flatten().all(is_narrow) {
-            let half = filling(ty, LEAST_BYTES);
-            let (low, high) = places.split_at(places.len().min(half.lanes() as usize));
-            let first = self.fill(half, low);
-            let second = if high == low { first } else { self.fill(half, high) };
-            return self.concat(first, second);
-        }
-        let (places, mut sources) = (self.resized(ty, places), Values::new());
-        for &(source, _) in places.iter().flatten() {
-            sources.extend(Some(source).filter(|source| !sources.contains(source)));
-        }
-        let pick = |source: Value, lane: usize| {
-            places.get(lane)?.filter(|place| place.0 == source).map(|place| place.1)
-        };
-        let Some((&first, others)) = sources.split_first() else { return self.poison(ty) };
-        let mut picks: SmallVec<_, 16> = (0..ty.lanes() as usize).map(|lane| pick(first, lane)).collect();
-        if others.is_empty() {
-            let stays = (0..).zip(&picks).all(|(lane, pick)| pick.is_none_or(|pick| pick == lane));
-            return if stays || self.uniform_lane(first).is_some() {
-                first
-            } else {
-                self.shuffle([first; 2], &picks)
-            };
-        }
-        others.iter().fold(first, |so_far, &next| {
-            for (lane, own) in picks.iter_mut().enumerate() {
-                *own = own.or(pick(next, lane).map(|pick| pick + ty.lanes()));
-            }
-            let merged = self.shuffle([so_far, next], &picks);
-            (0..).zip(&mut picks).for_each(|(lane, pick)| *pick = pick.and(Some(lane)));
-            merged
-        })
-    }
-
-    /// The same places in registers of the size of `ty`.
-    fn resized(&mut self, ty: Type, places: &[Place]) -> Places {
-        let mut made = SmallVec::<((Value, u32), Value), 4>::new();
-        let resize = |&place: &Place| {
-            let (source, lane) = place?;
-            let (own, key) = (self.function.ty(source), (source, lane / ty.lanes()));
-            if own.bytes() == ty.bytes() {
-                return place;
-            }
-            let register =
-                made.iter().find(|known| known.0 == key).map(|known| known.1).unwrap_or_else(|| {
-                    let spare = self.poison(own);
-                    let new = if own.bytes() > ty.bytes() {
-                        self.half_of(source, key.1)
-                    } else {
-                        self.concat(source, spare)
-                    };
-                    made.push((key, new));
-                    new
-                });
-            (self.function[register].op != Opcode::Poison).then_some((register, lane % ty.lanes()))
-        };
-        places.iter().map(resize).collect()
-    }
-
-    fn shuffle(&mut self, sources: [Value; 2], picks: &[Option<u32>]) -> Value {
-        let (mut operands, any) = (Values::from(sources), self.poison(Type::I32));
-        operands.extend(
-            picks.iter().map(|pick| pick.map_or(any, |pick| self.function.constant(Type::I32, pick.into()))),
-        );
-        self.issue(Opcode::Shuffle, self.function.ty(sources[0]), &operands, 0)
-    }
-
-    pub(super) fn concat(&mut self, low: Value, high: Value) -> Value {
-        let ty = filling(self.function.ty(low), 2 * LEAST_BYTES);
-        if low == high && self.function[low].op == Opcode::Poison {
-            return self.poison(ty);
-        }
-        self.issue(Opcode::Concat, ty, &[low, high], 0)
-    }
-
-    /// The low (0) or high (1) half of a wide register.
-    pub(super) fn half_of(&mut self, register: Value, index: u32) -> Value {
-        let (inst, ty) = (self.function[register], filling(self.function.ty(register), LEAST_BYTES));
-        match (inst.op, self.function.const_bits(register)) {
-            (Opcode::Concat, _) => inst.arg(index as usize),
-            (Opcode::Poison, _) => self.poison(ty),
-            (_, Some(bits)) => self.function.constant(ty, bits),
-            _ => self.issue([Opcode::LowHalf, Opcode::HighHalf][index as usize], ty, &[register], 0),
-        }
-    }
-
     /// The scalar that a vector is known to have in every lane.
     pub(in crate::legalise) fn uniform_lane(&mut self, vector: Value) -> Option<Value> {
         let inst = self.function[vector];
@@ -314,6 +203,24 @@ impl Legaliser<'_> {
             vector =
                 self.pick_lanes(half, [vector, low], |lane| if lane < paired { lane } else { half + lane });
         }
+    }
+
+    /// A vector of type `ty` with the same sum as `op` gives on `a` and `b`, each group of whose lanes it adds up.
+    pub(in crate::legalise) fn partial_sums(&mut self, op: Opcode, ty: Type, [a, b]: [Value; 2]) -> Value {
+        let (from, zero) = (self.function.ty(a), self.function.constant(filling(ty, LEAST_BYTES), 0));
+        let (bytes, mut places) = (self.layout(from).0.bytes(), Places::new());
+        let result = filling(if op == Opcode::DotPairs { Type::I32 } else { Type::I64 }, bytes);
+        for (a, b) in self.registers(a).into_iter().zip(self.registers(b)) {
+            let sums = self.issue(op, result, &[a, b], 0);
+            let sums = self.cast(Opcode::Bitcast, filling(ty, bytes), sums);
+            places.extend(self.places(sums));
+        }
+        places.truncate((from.bytes() / ty.lane().bytes()) as usize);
+        places.extend(
+            (places.len() as u32..ty.lanes())
+                .map(|lane| Some((zero, lane % filling(ty, LEAST_BYTES).lanes()))),
+        );
+        self.assemble(ty, &places)
     }
 
     /// The first bytes of a register as `ty`, which is a scalar or a whole register.
