@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 HOST, EMULATED = "x86_64-linux-gnu", "aarch64-linux-gnu"
+LOOPS = ROOT / "benches" / "corpus" / "loops"
 LEVELS = ("-O0", "-O1", "-O2")
 
 
@@ -60,6 +61,16 @@ def link_and_run(
     run([f"{target}-gcc", *flags, code, "-o", executable, "-lm"])
     emulator = [] if target == HOST else ["qemu-aarch64", "-L", f"/usr/{target}"]
     return run([*emulator, executable], cpu_seconds)
+
+
+def vectorise(source: Path, folder: Path, target: str) -> Path:
+    """The IR that `clang -O2` makes of a C file, for `x86-64-v3` or for NEON."""
+    module = folder / f"{source.stem}.ll"
+    cpu = "-march=x86-64-v3" if target == HOST else "-march=armv8-a"
+    exact = ["-ffp-contract=off", "-fno-math-errno"]
+    flags = [f"--target={target}", cpu, "-O2", "-fPIE", *exact, "-S", "-emit-llvm"]
+    run(["clang-22", *flags, source, "-o", module])
+    return module
 
 
 def settings(level: str) -> list[str]:

@@ -77,7 +77,7 @@ fn the_reference_lists_every_opcode() {
 
 #[test]
 fn the_examples_in_the_reference_parse() {
-    let pages = ["ir.md", "unwinding.md", "debug-info.md"];
+    let pages = ["ir.md", "unwinding.md", "debug-info.md", "vectors.md"];
     let page = pages.map(|name| std::fs::read_to_string(PATH.replace("ir.md", name)).unwrap()).concat();
     let examples: Vec<_> = page.split("```").filter_map(|part| part.strip_prefix("wir\n")).collect();
     assert!(!examples.is_empty());

@@ -18,7 +18,7 @@ use crate::running;
 const INTEGERS: &str = "i1 i5 i8 i16 i24 i32 i47 i64 i100 i128";
 const FLOATS: &str = "f16 f32 f64 f80 f128";
 const OTHERS: &str =
-    "ptr ptrx2 i1x4 i5x4 i8x4 i16x4 i32x4 i64x4 f32x4 f64x4 i8x3 i16x16 i8x16 i8x32 i1x32 i32x8 f32x8 i16x8
+    "ptr ptrx2 i1x4 i5x4 i8x4 i16x4 i32x4 i64x4 f16x4 f32x4 f64x4 i8x3 i16x16 i8x16 i8x32 i1x32 i32x8 f16x8 f32x8 i16x8
     i64x2 f32x2 f64x2 i128x2 i32x11 f64x11";
 /// How many calls each function gets, fewer if each tries several lanes, and how many of those may trap.
 const CALLS: usize = 14;

@@ -94,7 +94,7 @@ fn shuffles(functions: &mut Functions, random: &mut Random) {
 }
 
 fn lanes(functions: &mut Functions, _: &mut Random) {
-    for ty in types("i8x16 i16x8 i32x4 i64x2 f32x4 f64x2 i8x32 f32x8 f64x5 i16x3 i1x8 ptrx4") {
+    for ty in types("i8x16 i16x8 i32x4 i64x2 f32x4 f64x2 i8x32 f32x8 f64x5 i16x3 f16x5 i1x8 ptrx4") {
         let (lane, last) = (ty.lane(), ty.lanes() - 1);
         for index in [0, 1, last] {
             functions.add(&[ty], lane, &format!("%r = extract_lane %a, {index}"));

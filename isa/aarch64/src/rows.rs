@@ -293,6 +293,7 @@ rows! {
         Vuqxtn "uqxtn^" small_lanes(0x2e21_4800);
         Vsqxtun "sqxtun^" small_lanes(0x2e21_2800);
         Vshrn "shrn^" in_fields(0x0f00_8400).lanes_of(1 | 2 | 4).operands(&[half(D, 0), wide(N, 5), Field::RightShift]);
+        VfcvtnHalves "fcvtn^" in_fields(0x0e21_6800).lanes_of(2);
         Vfcvtn "fcvtn^" in_fields(0x0e61_6800).lanes_of(4);
     }
     LanesUnary {
@@ -337,6 +338,7 @@ rows! {
     Lengthen {
         Vsshll "sshll^" in_fields(0x0f00_a400).lanes_of(1 | 2 | 4).operands(&[wide(D, 0), half(N, 5), Field::LeftShift]);
         Vushll "ushll^" in_fields(0x2f00_a400).lanes_of(1 | 2 | 4).operands(&[wide(D, 0), half(N, 5), Field::LeftShift]);
+        VfcvtlHalves "fcvtl^" in_fields(0x0e21_7800).lanes_of(2);
         Vfcvtl "fcvtl^" in_fields(0x0e61_7800).lanes_of(4);
     }
     Across {

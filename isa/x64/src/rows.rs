@@ -289,6 +289,8 @@ rows! {
         Cvttps2dq "cvttps2dq" singles(0x5b).prefix(0xf3);
         Cvtdq2pd "cvtdq2pd" singles(0xe6).prefix(0xf3).half_source();
         Cvtps2pd "cvtps2pd" singles(0x5a).half_source();
+        Cvtph2ps "cvtph2ps" lanes38(0x13).half_source().f16c();
+        Cvtps2ph "cvtps2ph" lanes3a(0x1d).reversed().register().never_folds().halves(0b001).f16c();
         Cvttpd2dq "cvttpd2dq" lanes(0xe6).register().never_folds().halves(0b001);
         Cvtpd2ps "cvtpd2ps" lanes(0x5a).register().never_folds().halves(0b001);
         /// Sets every bit of a register.

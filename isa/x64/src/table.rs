@@ -198,7 +198,7 @@ const fn x87(opcode: u8, digit: u8) -> Row {
 }
 
 const fn half(map: Map, opcode: u8) -> Row {
-    Row { vex: Vex::Always, ..sse(0x66, opcode).map(map).register().needs(Features::F16C) }
+    sse(0x66, opcode).map(map).register().f16c()
 }
 
 const fn int(opcode: u8) -> Row {
@@ -304,6 +304,7 @@ words! {
     never_folds() { folds = false }
     avx2() { vex = Vex::Always, needs = Features::AVX2 }
     fma() { vex = Vex::Always, needs = Features::FMA }
+    f16c() { vex = Vex::Always, needs = Features::F16C }
     without_vex() { vex = Vex::Never }
     folds() { folds = true }
     needs(features: Features) { needs = features }

@@ -18,8 +18,8 @@ pub(crate) fn supports(features: Features, inst: &Inst, operand: Type) -> bool {
     match inst.op {
         Add | Sub | Mul | And | Or | Xor | Zext | Sext | ShlAll | LshrAll | AshrAll | DotPairs
         | SumDistances => true,
-        Fadd | Fsub | Fmul | Fdiv | Sqrt | Fneg | Fabs | Floor | Ceil | Ftrunc | Nearest | Fpext
-        | Fptrunc => true,
+        Fadd | Fsub | Fmul | Fdiv | Sqrt | Fneg | Fabs | Floor | Ceil | Ftrunc | Nearest => true,
+        Fpext | Fptrunc => size.min(from) == 4 || features.contains(Features::F16C),
         Fma => features.contains(Features::FMA),
         Abs | Smin | Smax | Umin | Umax => size <= 4,
         UaddSat | SaddSat | UsubSat | SsubSat | Average => size <= 2,

@@ -59,6 +59,50 @@ impl Legaliser<'_> {
         })
     }
 
+    /// Computes on `f16` in `f32`, as is done for a scalar, if the target converts whole registers.
+    pub(super) fn through_singles(&mut self, inst: Inst, operands: &[Value]) -> Option<Value> {
+        use Opcode::*;
+        let from = self.function.ty(operands[0]);
+        let (singles, halves) = (from.with_lane(Type::F32), with_bits(from, 16));
+        let extend = Inst::new(Fpext, filling(Type::F32, LEAST_BYTES), &[]);
+        if !self.target.supports_vector(&extend, filling(Type::I16, LEAST_BYTES))
+            || self.must_raise_exactly(inst, singles)
+        {
+            return None;
+        }
+        match (inst.op, from.lane(), inst.ty.lane()) {
+            (Fpext, _, Type::F32) => {
+                let bits = self.unwrapped(operands[0]);
+                self.convert_first_lanes(inst, bits)
+            }
+            (Fptrunc, Type::F32, _) => {
+                let bits = self.convert_first_lanes(Inst::new(Fptrunc, halves, operands), operands[0])?;
+                Some(self.wrapped(inst.ty, bits))
+            }
+            (Fneg | Fabs | Copysign, ..) => {
+                let [a, b] = [0, operands.len() - 1].map(|index| self.unwrapped(operands[index]));
+                let sign = match inst.op {
+                    Fneg => self.function.constant(halves, u128::MAX),
+                    Fabs => a,
+                    _ => self.binary(Xor, a, b),
+                };
+                let flip = self.binary_const(And, sign, halves.sign_bit());
+                let bits = self.binary(Xor, a, flip);
+                Some(self.wrapped(inst.ty, bits))
+            }
+            // These would round twice where once is right, or once where twice is.
+            (Fptrunc | Fma | Reduce, ..) => None,
+            (.., result) => {
+                let extend = |&operand: &Value| {
+                    if from.lane() == Type::F16 { self.cast(Fpext, singles, operand) } else { operand }
+                };
+                let operands: Values = operands.iter().map(extend).collect();
+                let wide = self.rebuild(inst, if result == Type::F16 { singles } else { inst.ty }, &operands);
+                Some(self.cast(Fptrunc, inst.ty, wide))
+            }
+        }
+    }
+
     /// A conversion by the instruction that reads or writes only part of a register, if there is one.
     fn convert_first_lanes(&mut self, inst: Inst, a: Value) -> Option<Value> {
         let (from, to) = (self.function.ty(a), inst.ty);

@@ -2,7 +2,7 @@
 
 use windlass_ir::{Inst, IntCond, Mem, Opcode, Reduction, Type, Value};
 
-use super::{Legaliser, Values};
+use super::{Legaliser, Values, casts_of};
 
 impl Legaliser<'_> {
     /// The lanes of a vector; a scalar is its own.
@@ -12,8 +12,7 @@ impl Legaliser<'_> {
             _ if !ty.is_vector() => Values::from([value]),
             Some(bits) => smallvec::from_elem(self.function.constant(ty.lane(), bits), ty.lanes() as usize),
             None if self.fits_registers(ty) => {
-                let (places, back) =
-                    (self.places(value), if ty.is_ptr() { Opcode::Inttoptr } else { Opcode::Trunc });
+                let (places, back) = (self.places(value), casts_of(ty.lane())[1]);
                 let kept = self.extract(self.kept_as(ty).lane(), &places);
                 kept.into_iter().map(|lane| self.cast(back, ty.lane(), lane)).collect()
             }
@@ -29,7 +28,7 @@ impl Legaliser<'_> {
             let inst = self.function.make(Opcode::Vector, ty, lanes);
             return self.add(inst);
         }
-        let (register, keep) = (self.layout(ty).0, if ty.is_ptr() { Opcode::Ptrtoint } else { Opcode::Sext });
+        let (register, keep) = (self.layout(ty).0, casts_of(ty.lane())[0]);
         let kept: Values = lanes.iter().map(|&lane| self.cast(keep, register.lane(), lane)).collect();
         let registers: Values =
             kept.chunks(register.lanes() as usize).map(|own| self.build_register(register, own)).collect();

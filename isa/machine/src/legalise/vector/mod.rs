@@ -1,8 +1,8 @@
 //! Vectors are widened to a register, or split over several, and only as a last resort computed lane by lane.
 //!
-//! One of two or more lanes of `i8` to `i64`, `f32` or `f64` is kept in [registers](Legaliser::layout), of which
-//! the last may have garbage in its spare lanes. Any other is a `vector` of its lanes. Pointers are an
-//! `inttoptr` of integers. A mask is a `trunc` of integers that are all ones or 0. Those are as wide as
+//! One of two or more lanes of 8, 16, 32 or 64 bits is kept in [registers](Legaliser::layout), of which
+//! the last may have garbage in its spare lanes. Any other is a `vector` of its lanes. Pointers and `f16` are a
+//! cast of integers. A mask is a `trunc` of integers that are all ones or 0. Those are as wide as
 //! whatever made them, and a user that wants another width converts them.
 //!
 //! An operation on one whole register is what the ISA is asked about, and what the rules expand. Before any
@@ -39,18 +39,34 @@ fn int_of(bits: u32) -> Type {
     Type::int(bits).expect("it is no wider than a lane")
 }
 
+/// The casts from a lane to the integer that it is kept as, and back.
+fn casts_of(lane: Type) -> [Opcode; 2] {
+    match lane {
+        Type::PTR => [Opcode::Ptrtoint, Opcode::Inttoptr],
+        Type::I1 => [Opcode::Sext, Opcode::Trunc],
+        _ => [Opcode::Bitcast; 2],
+    }
+}
+
+/// Whether an opcode does more with any floats among its operands or its result than move them.
+fn computes_floats(op: Opcode) -> bool {
+    op == Opcode::Reduce || (Opcode::Fadd..=Opcode::FptouiSat).contains(&op)
+}
+
+fn is_kept_as_integer(ty: Type) -> bool {
+    matches!(ty.lane(), Type::PTR | Type::F16)
+}
+
 /// How a vector is kept.
 impl Legaliser<'_> {
     pub(super) fn fits_registers(&self, ty: Type) -> bool {
-        ty.lanes() > 1
-            && (matches!(ty.lane(), Type::I1 | Type::I8 | Type::I16 | Type::I32 | Type::I64)
-                || matches!(ty.lane(), Type::PTR | Type::F32 | Type::F64))
+        ty.lanes() > 1 && matches!(ty.lane_bits(), 1 | 8 | 16 | 32 | 64)
     }
 
     /// The type as it is kept in registers. With nothing to say otherwise, a mask fills the narrowest.
     fn kept_as(&self, ty: Type) -> Type {
         match ty.lane() {
-            Type::PTR => ty.as_int(),
+            Type::PTR | Type::F16 => ty.as_int(),
             Type::I1 => ty.with_lane(int_of((8 * LEAST_BYTES / ty.lanes().next_power_of_two()).max(8))),
             _ => ty,
         }
@@ -72,8 +88,8 @@ impl Legaliser<'_> {
         let (inst, kept) = (self.function[value], self.kept_as(self.function.ty(value)));
         match inst.ty.lane() {
             Type::I1 => self.mask_as(kept, value),
-            Type::PTR if inst.op == Opcode::Poison => self.poison(kept),
-            Type::PTR => {
+            Type::PTR | Type::F16 if inst.op == Opcode::Poison => self.poison(kept),
+            Type::PTR | Type::F16 => {
                 self.known_bits(value).map_or(inst.arg(0), |bits| self.function.constant(kept, bits))
             }
             _ => value,
@@ -83,10 +99,9 @@ impl Legaliser<'_> {
     /// The inverse of [`unwrapped`](Self::unwrapped).
     fn wrapped(&mut self, ty: Type, value: Value) -> Value {
         match (ty.lane(), self.function.const_bits(value)) {
-            (Type::I1 | Type::PTR, Some(bits)) => self.function.constant(ty, bits),
-            (Type::I1, _) => self.add(Inst::new(Opcode::Trunc, ty, &[value])),
-            (Type::PTR, _) => self.add(Inst::new(Opcode::Inttoptr, ty, &[value])),
-            _ => value,
+            _ if ty == self.function.ty(value) => value,
+            (_, Some(bits)) => self.function.constant(ty, bits),
+            (lane, None) => self.add(Inst::new(casts_of(lane)[1], ty, &[value])),
         }
     }
 
@@ -183,25 +198,26 @@ impl Legaliser<'_> {
         let vectors: smallvec::SmallVec<Type, 4> = types.filter(|ty| ty.is_vector()).collect();
         let replacement = if !vectors.iter().all(|&ty| self.fits_registers(ty)) {
             None
-        } else if vectors.iter().any(|ty| ty.is_ptr()) {
-            Some(self.on_addresses(inst, &operands))
+        } else if vectors.iter().any(|ty| ty.lane() == Type::F16) && computes_floats(inst.op) {
+            self.through_singles(inst, &operands)
+        } else if vectors.iter().any(|&ty| is_kept_as_integer(ty)) {
+            Some(self.on_integers(inst, &operands))
         } else {
             self.in_registers(value, &operands)
         };
         replacement.unwrap_or_else(|| self.scalarise(value))
     }
 
-    /// Does with integers what an instruction does with pointers.
-    fn on_addresses(&mut self, mut inst: Inst, operands: &[Value]) -> Value {
+    /// Does with integers what an instruction does with pointers, or with the bits of `f16`.
+    fn on_integers(&mut self, mut inst: Inst, operands: &[Value]) -> Value {
         let as_integers = |&operand: &Value| match self.function.ty(operand) {
-            ty if ty.is_vector() && ty.is_ptr() => self.unwrapped(operand),
-            Type::PTR if inst.op.info().imm != ImmKind::Mem => {
-                self.cast(Opcode::Ptrtoint, Type::I64, operand)
-            }
-            _ => operand,
+            ty if !is_kept_as_integer(ty) => operand,
+            ty if ty.is_vector() => self.unwrapped(operand),
+            _ if inst.op.info().imm == ImmKind::Mem => operand,
+            ty => self.cast(casts_of(ty)[0], ty.as_int(), operand),
         };
         let operands: Values = operands.iter().map(as_integers).collect();
-        let (ty, kept) = (inst.ty, if inst.ty.is_ptr() { inst.ty.as_int() } else { inst.ty });
+        let (ty, kept) = (inst.ty, if is_kept_as_integer(inst.ty) { inst.ty.as_int() } else { inst.ty });
         if inst.op == Opcode::Ptradd {
             inst = Inst::new(Opcode::Add, kept, &[]);
         }
@@ -210,9 +226,9 @@ impl Legaliser<'_> {
             _ => self.rebuild(inst, kept, &operands),
         };
         match ty {
-            Type::PTR => self.cast(Opcode::Inttoptr, ty, result),
-            _ if ty.is_ptr() => self.wrapped(ty, result),
-            _ => result,
+            _ if ty == kept => result,
+            _ if ty.is_vector() => self.wrapped(ty, result),
+            _ => self.cast(casts_of(ty)[1], ty, result),
         }
     }
 
@@ -257,7 +273,7 @@ impl Legaliser<'_> {
 
     /// Whether a spare lane, or a trick that converts, could raise a float exception that the program may look for.
     fn must_raise_exactly(&self, inst: Inst, first: Type) -> bool {
-        (inst.op == Opcode::Reduce || (Opcode::Fadd..=Opcode::FptouiSat).contains(&inst.op))
+        computes_floats(inst.op)
             && (first.is_float() || inst.ty.is_float())
             && self.module[self.function.signature].attrs.contains(FunctionAttrs::STRICTFP)
             && (!inst.ty.is_float()
