@@ -11,8 +11,8 @@ use crate::Preserved;
 fn may_make_nan(inst: &Inst) -> bool {
     use Opcode::*;
     let is_arithmetic = matches!(inst.op, Fadd | Fsub | Fmul | Fdiv | Frem | Fma | Sqrt | Fpext | Fptrunc)
-        || matches!(inst.op, Floor | Ceil | Ftrunc | Nearest | Fmin | Fmax | Fminnum | Fmaxnum);
-    is_arithmetic && !inst.flags().contains(Flags::NNAN)
+        || matches!(inst.op, Floor | Ceil | Ftrunc | Nearest | Fmin | Fmax | Fminnum | Fmaxnum | Reduce);
+    is_arithmetic && inst.ty.is_float() && !inst.flags().contains(Flags::NNAN)
 }
 
 /// The evaluator's arithmetic gives just that NaN.

@@ -336,7 +336,8 @@ fn idioms(functions: &mut Functions, _: &mut Random) {
 }
 
 pub fn trials() -> impl Iterator<Item = Trial> {
-    let all: [(&str, fn(&mut Functions, &mut Random)); 5] =
+    type Generator = fn(&mut Functions, &mut Random);
+    let all: [(&str, Generator); 5] =
         [("shuffles", shuffles), ("lanes", lanes), ("memory", memory), ("masks", masks), ("idioms", idioms)];
     all.into_iter().map(|(name, generate)| {
         Trial::test(format!("vector_{name}"), move || {

@@ -66,7 +66,7 @@ fn field_bits(field: Field, inst: &McInst, distance: i32) -> u32 {
         Field::ByteOffset => imm << 11,
         Field::Imm8 => (imm >> 5) << 16 | (imm & 31) << 5,
         Field::Table => reg(N) << 5,
-        Field::FieldRegisters(_) => size.trailing_zeros() << 10 | u32::from(FIRST_FIELD),
+        Field::Structure(_) => size.trailing_zeros() << 10 | u32::from(FIRST_FIELD),
         Field::Shift => aux << 22 | imm << 10,
         Field::Extension => reg(M) << 16 | aux << 13 | imm << 10,
         Field::Imm12 if imm > 0xfff => 1 << 22 | imm >> 2,

@@ -115,7 +115,7 @@ impl Printer<'_> {
             Field::Element(slot, _) => format!("v{}.{}[{aux}]", number(inst.slot(slot)), letter(size)),
             Field::SourceElement => format!("v{}.{}[{imm}]", number(inst.slot(N)), letter(size)),
             Field::Table => format!("{{{}}}", vector(number(inst.slot(N)), 16, 1)),
-            Field::FieldRegisters(count) => {
+            Field::Structure(count) => {
                 let registers: Vec<_> =
                     (0..count).map(|index| vector(FIRST_FIELD + index, 16, size)).collect();
                 format!("{{{}}}", registers.join(", "))

@@ -366,12 +366,12 @@ rows! {
         View "" pseudo().operands(&[whole(D, 0), whole(N, 5)]).tied(N);
     }
     Structures {
-        Vld2 "ld2" in_fields(0x4c40_8000).operands(&[Field::FieldRegisters(2), Field::Base]).staged(None);
-        Vld3 "ld3" in_fields(0x4c40_4000).operands(&[Field::FieldRegisters(3), Field::Base]).staged(None);
-        Vld4 "ld4" in_fields(0x4c40_0000).operands(&[Field::FieldRegisters(4), Field::Base]).staged(None);
-        Vst2 "st2" in_fields(0x4c00_8000).operands(&[Field::FieldRegisters(2), Field::Base]).staged(None);
-        Vst3 "st3" in_fields(0x4c00_4000).operands(&[Field::FieldRegisters(3), Field::Base]).staged(None);
-        Vst4 "st4" in_fields(0x4c00_0000).operands(&[Field::FieldRegisters(4), Field::Base]).staged(None);
+        Vld2 "ld2" in_fields(0x4c40_8000).operands(&[Field::Structure(2), Field::Base]).staged(None);
+        Vld3 "ld3" in_fields(0x4c40_4000).operands(&[Field::Structure(3), Field::Base]).staged(None);
+        Vld4 "ld4" in_fields(0x4c40_0000).operands(&[Field::Structure(4), Field::Base]).staged(None);
+        Vst2 "st2" in_fields(0x4c00_8000).operands(&[Field::Structure(2), Field::Base]).staged(None);
+        Vst3 "st3" in_fields(0x4c00_4000).operands(&[Field::Structure(3), Field::Base]).staged(None);
+        Vst4 "st4" in_fields(0x4c00_0000).operands(&[Field::Structure(4), Field::Base]).staged(None);
     }
     // A record has one result, so these hand the fields over one by one. They are no code.
     Staging {

@@ -54,7 +54,7 @@ fn variants(inst: McInst, field: Field, target: Operand) -> Vec<McInst> {
         Field::RightShift => each(&[inst.aux], &[1, top + 1]),
         Field::ByteOffset => each(&[0], &[1, 15]),
         Field::Imm8 => each(&[0], &[0, 0x5a, 0xff]),
-        Field::Vector { .. } | Field::LaneSize | Field::Table | Field::FieldRegisters(_) => vec![inst],
+        Field::Vector { .. } | Field::LaneSize | Field::Table | Field::Structure(_) => vec![inst],
         Field::Shift => each(&[0, 1, 2], &[0, 1, top]),
         Field::Extension => each(&[0, 1, 2, 3, 4, 5, 6], &[0, 4]),
         Field::Imm12 => each(&[0], &[0, 1, 0xfff, 0x1000, 0xff_f000]),

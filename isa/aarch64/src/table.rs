@@ -106,7 +106,7 @@ pub(crate) enum Field {
     /// The register in slot 1, as a table of bytes.
     Table,
     /// So many registers from [`FIRST_FIELD`] on.
-    FieldRegisters(u8),
+    Structure(u8),
     /// The kind of shift in `aux`, and its amount.
     Shift,
     /// The register in slot 2, the kind of extension in `aux`, and a shift.

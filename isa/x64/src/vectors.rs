@@ -70,7 +70,7 @@ pub(crate) fn from_half(picks: Picks, other: u8) -> Picks {
 /// A bit for each of at most eight lanes, which says whether it comes from the second operand.
 pub(crate) fn source_bits(picks: Picks, size: u8) -> Option<u8> {
     let (lanes, count) = (picks.lanes(size)?, Some(picks.size() / size).filter(|&count| count <= 8)?);
-    Some((0..count).zip(lanes).map(|(lane, source)| source / count << lane).sum())
+    Some((0..count).zip(lanes).map(|(lane, source)| (source / count) << lane).sum())
 }
 
 /// The same, if each lane also stays where it is.

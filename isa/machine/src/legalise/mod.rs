@@ -198,7 +198,6 @@ impl Legaliser<'_> {
         self.state.original_edges.clear();
         self.state.original_edges.extend_from_slice(self.function.edges(block));
         self.block = block;
-        self.state.vectors.issued.clear();
         let params = if self.is_plain { Values::new() } else { self.function.params(block).into() };
         if block == Block::ENTRY {
             self.receive_arguments();
@@ -267,6 +266,7 @@ impl Legaliser<'_> {
         self.state.placed.push(terminator);
         self.function.set_insts(self.block, &self.state.placed);
         self.state.placed.clear();
+        self.state.vectors.issued.clear();
     }
 
     /// A legal copy of an original edge of the block in hand.
@@ -288,6 +288,7 @@ impl Legaliser<'_> {
         self.function.set_insts(self.block, &self.state.placed);
         self.function.set_edges(self.block, edges);
         self.state.placed.clear();
+        self.state.vectors.issued.clear();
     }
 
     /// Ends the block in hand with a new terminator.

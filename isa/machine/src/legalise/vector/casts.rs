@@ -146,8 +146,8 @@ impl Legaliser<'_> {
                 sources = [0, 1].map(|index| self.half_of(sources[0], index)).into();
             }
             sources.push(self.poison(self.function.ty(sources[0])));
-            let pack = |pair: &[Value]| self.issue(Opcode::Pack, register, pair, kind);
-            let packed: Values = sources.chunks_exact(2).map(pack).collect();
+            let pack = |pair: &[Value; 2]| self.issue(Opcode::Pack, register, pair, kind);
+            let packed: Values = sources.as_chunks().0.iter().map(pack).collect();
             self.join_registers(ty, &packed)
         })
     }

@@ -79,9 +79,10 @@ impl Legaliser<'_> {
     /// If an original value chooses between vectors, makes it a mask where it is defined, which may be outside their loop.
     #[inline]
     pub(in crate::legalise) fn spread_if_condition(&mut self, value: Value) {
-        // Nothing may come between a call and its results.
+        // Nothing may come between a call and its results, and what replaces an instruction may have other users.
         if let Some(&bytes) = self.state.vectors.conditions.get(&value)
-            && (self.function[value].op == Opcode::Param || self.function[value].op.effect() == Effect::Pure)
+            && let op = self.function[value].op
+            && (op == Opcode::Param || op.effect() == Effect::Pure && self.state.replacements[value] == value)
         {
             let cond = self.state.replacements[value];
             let mask = self.condition_as_mask(cond, super::filling(Type::I32, bytes));
