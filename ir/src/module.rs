@@ -242,6 +242,22 @@ impl Module {
         Ok(symbol)
     }
 
+    /// Changes the declaration of the symbol that has this name, for a front end that learns its linkage or its
+    /// section late. Its signature, whether it is thread-local and whether it is `Available` can't change.
+    pub fn redeclare(&mut self, info: SymbolInfo) -> Result<Symbol> {
+        let Some(symbol) = self.lookup(&info.name) else { return self.declare(info) };
+        let kind =
+            |info: &SymbolInfo| (info.signature, info.thread_local, info.linkage == Linkage::Available);
+        if kind(&info) != kind(&self.symbols[symbol]) {
+            return Err(
+                Error::invalid("it is already declared as another kind of symbol").in_symbol(&info.name)
+            );
+        }
+        verify::declaration(self, &info).map_err(|error| error.in_symbol(&info.name))?;
+        self.symbols[symbol] = info;
+        Ok(symbol)
+    }
+
     /// Starts the body of a declared function. It is defined when the builder finishes.
     pub fn define_function(&mut self, symbol: Symbol) -> Result<FunctionBuilder<'_>> {
         let info = self.undefined(symbol)?;

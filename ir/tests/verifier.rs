@@ -141,3 +141,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_declaration_can_change_its_linkage_but_not_its_kind() {
+    let mut module = Module::parse("data @x = [i32 1]").unwrap();
+    let x = module.lookup("x").unwrap();
+    let mut info = module[x].clone();
+    info.linkage = Linkage::Local;
+    assert_eq!(module.redeclare(info.clone()), Ok(x));
+    info.thread_local = true;
+    assert_eq!(
+        module.redeclare(info).unwrap_err().cause(),
+        "it is already declared as another kind of symbol"
+    );
+    assert_eq!((module[x].linkage, module[x].thread_local), (Linkage::Local, false));
+}

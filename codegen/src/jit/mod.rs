@@ -231,6 +231,11 @@ impl Jit {
         check_loadable(compiled).and_then(|()| self.link(compiled))
     }
 
+    /// As [`JitBuilder::symbol`], for the modules that are added from now on.
+    pub fn provide(&mut self, name: &str, address: *const u8) {
+        Arc::make_mut(&mut self.settings).symbols.insert(name.to_owned(), address.expose_provenance());
+    }
+
     /// Forgets a name, so that it can be defined afresh.
     ///
     /// Code that is bound to the old definition keeps it. Once there is none, it is [garbage](Self::garbage).
