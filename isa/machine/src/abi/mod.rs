@@ -57,7 +57,7 @@ pub struct Convention {
 }
 
 /// The room for stack arguments that a `tail` function can count on.
-const TAIL_STACK_BYTES: u32 = 128;
+const TAIL_STACK_BYTES: u32 = 256;
 
 impl Convention {
     /// The `tail` convention, if this is C's.
