@@ -6,6 +6,7 @@ mod costs;
 mod heap;
 mod llvm;
 mod measure;
+mod moved;
 mod process;
 mod tables;
 
@@ -29,6 +30,9 @@ struct Arguments {
     /// Measure compile time and code size, and run nothing
     #[arg(long)]
     compile_only: bool,
+    /// Measure compile time from Cranelift's IR, with Windlass's translation of it included
+    #[arg(long)]
+    from_clif: bool,
     /// How many times to measure everything; the least time is kept
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
@@ -57,6 +61,8 @@ fn main() -> Result<()> {
     }
     if cfg!(feature = "heap") {
         return heap::print(&programs);
+    } else if arguments.from_clif {
+        return moved::print(&programs, arguments.rounds);
     }
     let contenders: Vec<Contender> =
         CONTENDERS.into_iter().filter(|contender| arguments.wants(contender)).collect();

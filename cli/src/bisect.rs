@@ -14,7 +14,7 @@ pub const FUEL: &str = "WINDLASS_FUEL";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A .wir or .ll file
+    /// A .wir, .ll or .clif file
     input: PathBuf,
     #[command(flatten)]
     settings: Settings,
@@ -27,7 +27,7 @@ pub struct Arguments {
 
 pub fn bisect(arguments: &Arguments) -> Result<(), Failure> {
     let (path, settings) = (&arguments.input, &arguments.settings);
-    let input = Input::read(path)?;
+    let input = Input::read(path, arguments.target.as_deref())?;
     let target = settings.target_for(&input, path, arguments.target.as_deref())?;
     let mut predicate = Predicate::new(&arguments.predicate);
     let shows_fault = |options: &Options| {
@@ -35,7 +35,7 @@ pub fn bisect(arguments: &Arguments) -> Result<(), Failure> {
         command.envs(options.fuel.map(|fuel| (FUEL, fuel.to_string())));
         predicate.holds(&mut command).map_err(|failure| Error::new(ErrorKind::System, failure))
     };
-    let found = windlass::bisect(&input.module, &target, &settings.options(), shows_fault);
+    let found = windlass::bisect(&input.module, &target, &input.adjust(settings.options()), shows_fault);
     let verdict = match found.map_err(|error| files::describe(path, &error))? {
         None => "The fault shows with --fuel 0, so no step of the mid-end brings it on.\n".to_owned(),
         Some(culprit) => format!(

@@ -25,7 +25,7 @@ enum Emit {
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A .wir or .ll file
+    /// A .wir, .ll or .clif file
     input: PathBuf,
     /// The file to write, or - for standard output
     #[arg(short, long)]
@@ -54,9 +54,9 @@ pub struct Arguments {
 
 pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     let path = &arguments.input;
-    let mut input = Input::read(path)?;
+    let mut input = Input::read(path, arguments.target.as_deref())?;
     let target = arguments.settings.target_for(&input, path, arguments.target.as_deref())?;
-    let mut options = arguments.settings.options();
+    let mut options = input.adjust(arguments.settings.options());
     (options.time_passes, options.count_rewrites) = (arguments.report.is_some(), arguments.report.is_some());
     options.remarks = arguments.remarks;
     options.listing = arguments.emit == Emit::Asm;
@@ -69,7 +69,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     let page = arguments
         .dump_html
         .as_ref()
-        .map(|file| Ok::<_, Failure>((file, trace(arguments, &input.module, &target, &shown)?)))
+        .map(|file| Ok::<_, Failure>((file, trace(arguments, &input, &target, &shown)?)))
         .transpose()?;
     let (bytes, report) = if makes_code {
         let compiled = windlass::compile(&input.module, &target, &options).map_err(describe)?;
@@ -121,13 +121,9 @@ fn shown_functions(arguments: &Arguments, module: &Module) -> Result<Vec<Symbol>
 }
 
 /// The page of stages. If compiling fails, the page shows how far it got, and is written before the failure is reported.
-fn trace(
-    arguments: &Arguments,
-    module: &Module,
-    target: &Target,
-    shown: &[Symbol],
-) -> Result<String, Failure> {
-    let (options, mut snapshots) = (arguments.settings.options(), Vec::new());
+fn trace(arguments: &Arguments, input: &Input, target: &Target, shown: &[Symbol]) -> Result<String, Failure> {
+    let (module, options, mut snapshots) =
+        (&input.module, input.adjust(arguments.settings.options()), Vec::new());
     let is_shown = |symbol| shown.binary_search(&symbol).is_ok();
     let traced = panic::catch_unwind(AssertUnwindSafe(|| {
         windlass::trace(module, target, &options, is_shown, &mut snapshots)

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
-use windlass::{Error, Module, Target};
+use windlass::{Error, Module, Options, Target};
 
 use crate::Failure;
 
 /// A module that was read from a file.
+#[derive(Default)]
 pub struct Input {
     pub module: Module,
     pub text: String,
@@ -17,6 +18,8 @@ pub struct Input {
     pub read_time: Duration,
     /// The triple that LLVM IR was made for.
     pub triple: Option<String>,
+    #[cfg(feature = "clif")]
+    clif: Option<windlass_clif::File>,
 }
 
 /// An error with the file that it is about, as `file:line:column: cause` where it has a position.
@@ -36,28 +39,57 @@ pub fn quoted_length(text: &str) -> usize {
 }
 
 pub fn is_module(path: &Path) -> bool {
-    has_extension(path, "wir") || has_extension(path, "ll")
+    has_extension(path, "wir")
+        || has_extension(path, "ll")
+        || cfg!(feature = "clif") && has_extension(path, "clif")
 }
 
 pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    std::fs::read_to_string(path).map_err(|cause| failure(path, &cause))
+}
+
 impl Input {
-    pub fn read(path: &Path) -> Result<Self, Failure> {
+    /// The calling conventions in Cranelift's text depend on the target, which is the host unless one is given.
+    #[cfg_attr(not(feature = "clif"), expect(unused_variables))]
+    pub fn read(path: &Path, target: Option<&str>) -> Result<Self, Failure> {
         if !is_module(path) {
+            let endings = if cfg!(feature = "clif") { ".wir, .ll or .clif" } else { ".wir or .ll" };
             return Err(format!(
-                "{}: the name must end in .wir or .ll, which says how to read it",
+                "{}: the name must end in {endings}, which says how to read it",
                 path.display()
             ));
         }
         let started = Instant::now();
-        let text = std::fs::read_to_string(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-        let is_llvm = has_extension(path, "ll");
-        let module = if is_llvm { windlass_llvm::parse(&text) } else { Module::parse(&text) };
+        let mut input = Self { text: read_text(path)?, ..Self::default() };
+        let module = match () {
+            #[cfg(feature = "clif")]
+            () if has_extension(path, "clif") => input.translate_clif(target),
+            () if has_extension(path, "ll") => {
+                input.triple = windlass_llvm::target_triple(&input.text).map(str::to_owned);
+                windlass_llvm::parse(&input.text)
+            }
+            () => Module::parse(&input.text),
+        };
         let module = module.map_err(|error| describe(path, &error))?;
-        let triple = is_llvm.then(|| windlass_llvm::target_triple(&text)).flatten().map(str::to_owned);
-        Ok(Self { read_time: started.elapsed().saturating_sub(module.verify_time()), module, text, triple })
+        Ok(Self { read_time: started.elapsed().saturating_sub(module.verify_time()), module, ..input })
+    }
+
+    #[cfg(feature = "clif")]
+    fn translate_clif(&mut self, target: Option<&str>) -> windlass::Result<Module> {
+        let target = target.map_or_else(Target::host, |triple| Target::new(triple, "baseline"))?;
+        self.clif.insert(windlass_clif::File::read(&self.text, target.triple())?).translate()
+    }
+
+    /// The options, with what the file's own settings add.
+    #[cfg_attr(not(feature = "clif"), expect(unused_mut))]
+    pub fn adjust(&self, mut options: Options) -> Options {
+        #[cfg(feature = "clif")]
+        self.clif.iter().for_each(|file| windlass_clif::apply_flags(file.flags(), &mut options));
+        options
     }
 
     /// LLVM IR has its target's calling convention and data layout built in, so it is wrong for any other.

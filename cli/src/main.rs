@@ -1,4 +1,4 @@
-//! The `windlass` command: compiles, runs, optimises, tests and debugs `.wir` and `.ll` files.
+//! The `windlass` command: compiles, runs, optimises, tests and debugs `.wir`, `.ll` and `.clif` files.
 
 mod bisect;
 mod cache;
@@ -37,7 +37,7 @@ enum Command {
     Compile(compile::Arguments),
     /// JIT-compile a module, call its `main`, and exit with the result
     Run {
-        /// A .wir or .ll file
+        /// A .wir, .ll or .clif file
         input: PathBuf,
         #[command(flatten)]
         settings: Settings,
@@ -50,7 +50,7 @@ enum Command {
     },
     /// Run passes on a module, and print the IR and what the printers say
     Opt {
-        /// A .wir or .ll file
+        /// A .wir, .ll or .clif file
         input: PathBuf,
         /// The passes, such as 'simplify-cfg,egraph,print<stats>' [default: those of -O1]
         #[arg(long, value_name = "LIST", value_parser = Pipeline::parse)]
@@ -61,7 +61,7 @@ enum Command {
     },
     /// Check the `; run:` lines of files, in the interpreter and as native code
     Test {
-        /// Files, or folders to search for .wir and .ll files
+        /// Files, or folders to search for .wir, .ll and .clif files
         #[arg(required = true)]
         paths: Vec<PathBuf>,
         #[command(flatten)]
@@ -149,7 +149,8 @@ impl Settings {
 }
 
 fn opt(path: &Path, passes: Option<Pipeline>, wants_remarks: bool) -> Result<(), Failure> {
-    let (mut input, mut options) = (Input::read(path)?, Options::default());
+    let mut input = Input::read(path, None)?;
+    let mut options = input.adjust(Options::default());
     (options.passes, options.remarks) = (passes, wants_remarks);
     let (said, report) = windlass::optimise_with(&mut input.module, &options)
         .map_err(|error| files::describe(path, &error))?;

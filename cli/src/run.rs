@@ -16,7 +16,7 @@ pub fn run(
     interpret: bool,
     args: Vec<OsString>,
 ) -> Result<ExitCode, Failure> {
-    let input = Input::read(path)?;
+    let input = Input::read(path, None)?;
     let target = settings.target(None, "native")?;
     input.check_target(path, &target)?;
     let main = find_main(&input.module).map_err(|cause| format!("{}: {cause}", path.display()))?;
@@ -27,10 +27,10 @@ pub fn run(
         return run_in_interpreter(path, &input.module, &args);
     }
     // Nothing but `main` is called from here, so the other local symbols can be the optimiser's.
+    let options = input.adjust(settings.options());
     let jit = match input.module[main].linkage {
-        Linkage::Local => Jit::builder().options(settings.options()).target(target).build(&input.module),
-        _ => windlass::compile(&input.module, &target, &settings.options())
-            .and_then(|code| Jit::builder().load(&code)),
+        Linkage::Local => Jit::builder().options(options).target(target).build(&input.module),
+        _ => windlass::compile(&input.module, &target, &options).and_then(|code| Jit::builder().load(&code)),
     };
     let jit = jit.map_err(|error| files::describe(path, &error))?;
     let has_status = input.module[main].signature.is_some_and(|id| !input.module[id].results.is_empty());

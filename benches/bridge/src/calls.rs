@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::{
     self as clif, AbiParam, ArgumentPurpose, ExtFuncData, ExternalName, InstBuilder,
 };
-use cranelift_module::{FuncId, Linkage, Module as _};
+use cranelift_module::FuncId;
 use windlass::ir::Routine;
 use windlass::{Block, FunctionAttrs, Param, Passing, SigId, Signature, Type, Value};
 
@@ -33,7 +33,7 @@ fn abi_param(param: &Param) -> Bridged<AbiParam> {
 
 impl Translator<'_> {
     fn signature(&self, signature: &Signature) -> Bridged<clif::Signature> {
-        let mut made = self.object.module.make_signature();
+        let mut made = clif::Signature::new(self.object.isa.default_call_conv());
         made.params = signature.params.iter().map(abi_param).collect::<Bridged<_>>()?;
         made.returns = signature.results.iter().map(abi_param).collect::<Bridged<_>>()?;
         Ok(made)
@@ -80,8 +80,10 @@ impl Translator<'_> {
         let args = self.all(&operands[1..])?;
         let made = match (function.as_symbol(operands[0]), variadic_floats) {
             (Some(symbol), _) => {
-                let id = self.object.declare(&self.module[symbol].name, Linkage::Import)?;
-                let id = variadic_floats.map_or(Ok(id), |floats| self.object.variadic_stub(id, floats))?;
+                let id = self.object.declare(&self.module[symbol].name);
+                let id = variadic_floats
+                    .map_or(Ok(id), |floats| self.object.variadic_stub(id, floats))
+                    .or_else(unsupported)?;
                 self.call_directly(id, signature, &args)?
             }
             // Without floats, whatever is in `al` can at worst make the callee save registers that it needn't.
@@ -108,8 +110,7 @@ impl Translator<'_> {
     ) -> Bridged<clif::Inst> {
         let signature = self.import_signature(signature)?;
         let callee = *self.callees.entry((id, signature)).or_insert_with(|| {
-            let name =
-                ExternalName::user(self.b.func.declare_imported_user_function(Object::function_name(id)));
+            let name = ExternalName::user(self.b.func.declare_imported_user_function(Object::name(id)));
             self.b.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
         });
         Ok(self.b.ins().call(callee, args))
@@ -117,7 +118,7 @@ impl Translator<'_> {
 
     /// Calls a routine of the C library or the compiler's run-time library, and gives its result.
     pub fn call_routine(&mut self, routine: Routine, args: &[clif::Value]) -> Bridged<clif::Value> {
-        let id = self.object.declare(routine.name(), Linkage::Import)?;
+        let id = self.object.declare(routine.name());
         let call = self.call_directly(id, &routine.signature(), args)?;
         Ok(self.b.inst_results(call)[0])
     }

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use cranelift_frontend::{FunctionBuilder, Switch};
-use cranelift_module::Module as _;
 use windlass::ir::analysis::Cfg;
 use windlass::ir::{Edge, Effect, Function, Slot, Table};
 use windlass::{Block, Module, Opcode, Symbol, Type, Value};
@@ -75,7 +74,7 @@ impl<'a> Translator<'a> {
             }
         }
         self.b.seal_all_blocks();
-        self.b.finalize(self.object.module.target_config());
+        self.b.finalize(self.object.isa.frontend_config());
         Ok(())
     }
 

@@ -9,26 +9,21 @@ mod calls;
 mod function;
 mod isa;
 mod memory;
+mod object;
 mod shape;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use cranelift_codegen::Context;
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::UserExternalName;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_module::{FuncId, Linkage, Module as _, ModuleReloc, ModuleRelocTarget};
-use cranelift_object::{ObjectBuilder, ObjectModule};
 use windlass::{Module, Symbol};
 
 use self::function::Translator;
 pub use self::isa::{Machine, Setting, X64};
-
-/// The alignment that Windlass and LLVM give functions.
-const FUNCTION_ALIGN: u64 = 16;
+use self::object::Object;
 
 /// Why a function can't be given to Cranelift.
 struct Unsupported(String);
@@ -70,9 +65,7 @@ impl Bridge {
         let mut object = Object::new(Setting::Speed, machine)?;
         for symbol in bridge.functions() {
             match bridge.translate(symbol, &mut object) {
-                Ok(()) => {
-                    bridge.context.verify(object.module.isa()).map_err(|error| bridge.fault(symbol, error))?
-                }
+                Ok(()) => bridge.context.verify(&*object.isa).map_err(|error| bridge.fault(symbol, error))?,
                 Err(Unsupported(reason)) => {
                     bridge.builder = FunctionBuilderContext::new();
                     bridge.left_out.insert(symbol, reason);
@@ -119,7 +112,7 @@ impl Bridge {
         for symbol in self.functions() {
             self.translate(symbol, &mut object).map_err(|reason| self.fault(symbol, reason.0))?;
             let started = Instant::now();
-            let failure = self.context.compile(object.module.isa(), &mut ControlPlane::default()).err();
+            let failure = self.context.compile(&*object.isa, &mut ControlPlane::default()).err();
             output.time += started.elapsed();
             if let Some(cause) = failure.map(|error| error.inner) {
                 return Err(self.fault(symbol, cause));
@@ -127,82 +120,5 @@ impl Bridge {
             output.code_bytes += object.define(&self.module[symbol].name, &self.context)?;
         }
         Ok(Output { object: object.finish()?, ..output })
-    }
-}
-
-/// The object file that Cranelift's code goes into. The data is in Windlass's.
-struct Object {
-    module: ObjectModule,
-    machine: Machine,
-    /// The stub for each variadic callee and number of float arguments.
-    stubs: HashMap<(FuncId, u8), FuncId>,
-}
-
-impl Object {
-    fn new(setting: Setting, machine: Machine) -> Result<Self> {
-        let builder =
-            ObjectBuilder::new(setting.isa(machine)?, "program", cranelift_module::default_libcall_names())?;
-        Ok(Self { module: ObjectModule::new(builder), machine, stubs: HashMap::new() })
-    }
-
-    /// Every call has its own signature, so symbols are all declared with an empty one.
-    fn declare(&mut self, name: &str, linkage: Linkage) -> Bridged<FuncId> {
-        self.module.declare_function(name, linkage, &self.module.make_signature()).or_else(unsupported)
-    }
-
-    fn function_name(id: FuncId) -> UserExternalName {
-        UserExternalName::new(0, id.as_u32())
-    }
-
-    fn data_name(&mut self, name: &str) -> Bridged<UserExternalName> {
-        let id = self.module.declare_data(name, Linkage::Import, true, false).or_else(unsupported)?;
-        Ok(UserExternalName::new(1, id.as_u32()))
-    }
-
-    /// On x86-64, a variadic callee expects the number of float arguments in `al`, which Cranelift can't set.
-    /// So the call goes to a stub of two instructions that sets it and jumps on.
-    fn variadic_stub(&mut self, callee: FuncId, floats: u8) -> Bridged<FuncId> {
-        const MOVE_TO_EAX: u8 = 0xb8;
-        const JUMP: u8 = 0xe9;
-        if self.machine != X64 {
-            return Ok(callee);
-        }
-        if let Some(&stub) = self.stubs.get(&(callee, floats)) {
-            return Ok(stub);
-        }
-        let stub =
-            self.module.declare_anonymous_function(&self.module.make_signature()).or_else(unsupported)?;
-        let code = [MOVE_TO_EAX, floats, 0, 0, 0, JUMP, 0, 0, 0, 0];
-        let jump = ModuleReloc {
-            offset: 6,
-            kind: Reloc::X86CallPCRel4,
-            name: ModuleRelocTarget::from(callee),
-            addend: -4,
-        };
-        self.module.define_function_bytes(stub, FUNCTION_ALIGN, &code, &[jump]).or_else(unsupported)?;
-        self.stubs.insert((callee, floats), stub);
-        Ok(stub)
-    }
-
-    /// Adds the code that `context` has compiled, and gives its size.
-    fn define(&mut self, name: &str, context: &Context) -> Result<usize> {
-        let id = self.declare(name, Linkage::Export).map_err(|reason| anyhow!(reason.0))?;
-        let buffer = &context.compiled_code().ok_or_else(|| anyhow!("`{name}` has no code"))?.buffer;
-        let relocs: Vec<_> = buffer
-            .relocs()
-            .iter()
-            .map(|reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, id))
-            .collect();
-        self.module.define_function_bytes(
-            id,
-            FUNCTION_ALIGN.max(buffer.min_alignment.into()),
-            buffer.data(),
-            &relocs,
-        )?;
-        Ok(buffer.data().len())
-    }
-
-    fn finish(self) -> Result<Vec<u8>> {
-        Ok(self.module.finish().emit()?)
     }
 }

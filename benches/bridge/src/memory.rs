@@ -4,7 +4,6 @@ use cranelift_codegen::ir::{
     self as clif, AtomicRmwOp, ExternalName, GlobalValueData, InstBuilder, MemFlagsData, StackSlotData,
     StackSlotKind, types,
 };
-use cranelift_module::Linkage;
 use windlass::ir::{Routine, Slot};
 use windlass::{Definition, Mem, Opcode, Ordering, Symbol, Type, Value};
 
@@ -38,11 +37,10 @@ fn atomic_operation(op: Opcode) -> Option<AtomicRmwOp> {
 impl Translator<'_> {
     pub fn symbol_address(&mut self, symbol: Symbol) -> Bridged<clif::Value> {
         let info = &self.module[symbol];
-        let name = match info.signature {
-            _ if info.thread_local => return unsupported("with thread-local data"),
-            Some(_) => Object::function_name(self.object.declare(&info.name, Linkage::Import)?),
-            None => self.object.data_name(&info.name)?,
-        };
+        if info.thread_local {
+            return unsupported("with thread-local data");
+        }
+        let name = Object::name(self.object.declare(&info.name));
         let global = *self.globals.entry(symbol).or_insert_with(|| {
             let name = ExternalName::user(self.b.func.declare_imported_user_function(name));
             let colocated = self.module.is_emitted(symbol);

@@ -20,7 +20,7 @@ use edits::Edit;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A .wir or .ll file
+    /// A .wir, .ll or .clif file
     input: PathBuf,
     /// The .wir file to write, or - for standard output. A file always holds the smallest module so far
     #[arg(short, long)]
@@ -41,10 +41,10 @@ struct Reducer<'a> {
 }
 
 pub fn reduce(arguments: &Arguments) -> Result<(), Failure> {
-    let (input, output) = (Input::read(&arguments.input)?, &arguments.output);
-    if files::has_extension(output, "ll") {
+    let (input, output) = (Input::read(&arguments.input, None)?, &arguments.output);
+    if files::has_extension(output, "ll") || files::has_extension(output, "clif") {
         return Err(format!(
-            "{}: the result is .wir text, which this name would have read as LLVM IR",
+            "{}: the result is .wir text, which this name would have read as another IR",
             output.display()
         ));
     }

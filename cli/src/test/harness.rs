@@ -6,11 +6,12 @@
 
 use std::collections::HashMap;
 
-use windlass::ir::text::RunLine;
 use windlass::{
     Data, DataReloc, DataRelocKind, FunctionBuilder, IntCond, Linkage, Mem, Module, Param, Result, Signature,
     Symbol, Type, Value,
 };
+
+use super::Call;
 
 /// The name of the entry. A linker that is told to wrap `main` starts here, whether or not the file has a `main`.
 pub const ENTRY: &str = "__wrap_main";
@@ -20,20 +21,20 @@ const SECONDS: i64 = 60;
 /// A row of the table of lines: the caller, the arguments, and the size of the output.
 const ROW: usize = 24;
 
-pub fn signature<'m>(module: &'m Module, line: &RunLine) -> &'m Signature {
-    &module[module[line.symbol].signature.expect("a run line names a function")]
+pub fn signature(module: &Module, function: Symbol) -> &Signature {
+    &module[module[function].signature.expect("a run line names a function")]
 }
 
 /// The bytes that a line writes.
-pub fn output_size(module: &Module, line: &RunLine) -> usize {
-    CELL * (1 + signature(module, line)
+pub fn output_size(module: &Module, line: &Call<'_>) -> usize {
+    CELL * (1 + signature(module, line.symbol)
         .results
         .iter()
         .map(|result| result.ty.lanes() as usize)
         .sum::<usize>())
 }
 
-pub fn add(module: &mut Module, lines: &[RunLine]) -> Result<Symbol> {
+pub fn add(module: &mut Module, lines: &[Call<'_>], entry: &str) -> Result<Symbol> {
     let (args, table) = (
         module.declare_data("test.args", Linkage::Local)?,
         module.declare_data("test.lines", Linkage::Local)?,
@@ -59,21 +60,25 @@ pub fn add(module: &mut Module, lines: &[RunLine]) -> Result<Symbol> {
     module.define_data(args, Data::constant(cells, CELL as u32))?;
     module.define_data(table, rows)?;
     let widest = lines.iter().map(|line| output_size(module, line)).max().unwrap_or(0);
-    add_entry(module, table, lines.len(), widest as u32)
+    add_entry(module, entry, table, lines.len(), widest as u32)
+}
+
+pub fn entry_signature() -> Signature {
+    Signature::new([Type::I32, Type::PTR], [Type::I32])
 }
 
 fn caller_signature() -> Signature {
     Signature::new([Type::PTR, Type::PTR], [])
 }
 
-fn at(b: &mut FunctionBuilder<'_>, base: Value, offset: usize) -> Value {
+pub fn at(b: &mut FunctionBuilder<'_>, base: Value, offset: usize) -> Value {
     let offset = b.iconst(Type::I64, offset as i64);
     b.ptradd(base, offset)
 }
 
 /// A function that reads the arguments of the line's function from cells, and writes its results to cells.
-fn add_caller(module: &mut Module, line: &RunLine) -> Result<Symbol> {
-    let params = signature(module, line).params.clone();
+fn add_caller(module: &mut Module, line: &Call<'_>) -> Result<Symbol> {
+    let params = signature(module, line.symbol).params.clone();
     let caller = module.declare_function(
         &format!("test.call.{}", line.symbol),
         &caller_signature(),
@@ -106,7 +111,7 @@ fn add_caller(module: &mut Module, line: &RunLine) -> Result<Symbol> {
 }
 
 /// Calls a function of the C library, which the file may have declared in its own way.
-fn call_c(b: &mut FunctionBuilder<'_>, name: &str, args: &[Value], result: Type) -> Result<Value> {
+pub fn call_c(b: &mut FunctionBuilder<'_>, name: &str, args: &[Value], result: Type) -> Result<Value> {
     let signature = Signature::new(args.iter().map(|&arg| b.type_of(arg)), [result]);
     let module = b.module();
     let symbol =
@@ -115,12 +120,8 @@ fn call_c(b: &mut FunctionBuilder<'_>, name: &str, args: &[Value], result: Type)
     Ok(b.call_indirect(signature, callee, args)[0])
 }
 
-fn add_entry(module: &mut Module, table: Symbol, lines: usize, widest: u32) -> Result<Symbol> {
-    let entry = module.declare_function(
-        ENTRY,
-        &Signature::new([Type::I32, Type::PTR], [Type::I32]),
-        Linkage::Global,
-    )?;
+fn add_entry(module: &mut Module, name: &str, table: Symbol, lines: usize, widest: u32) -> Result<Symbol> {
+    let entry = module.declare_function(name, &entry_signature(), Linkage::Global)?;
     let caller_signature = module.intern_signature(&caller_signature())?;
     let mut b = module.define_function(entry)?;
     let field = |b: &mut FunctionBuilder<'_>, ty, base, offset| {

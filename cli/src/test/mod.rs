@@ -1,20 +1,32 @@
 //! `windlass test`: every run line is checked in the interpreter and as native code.
 
+#[cfg(feature = "clif")]
+mod batch;
+#[cfg(feature = "clif")]
+mod clif;
 mod harness;
 mod native;
+mod wir;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use windlass::ir::interp::{Interpreter, StopKind, Val};
-use windlass::ir::text::{self, Expected, RunLine};
-use windlass::{Module, Options, Target};
+use windlass::ir::text;
+use windlass::{Module, Options, Symbol};
 
-use crate::files::{self, Input};
-use crate::{Failure, Settings};
+use crate::{Failure, Settings, files};
 
 /// How many instructions the interpreter runs for one line.
 const FUEL: u64 = 200_000_000;
+
+const WAYS: [&str; 2] = ["in the interpreter", "as native code"];
+
+/// What a run line calls, and the bits of each argument's lanes.
+struct Call<'a> {
+    symbol: Symbol,
+    args: &'a [Vec<u128>],
+}
 
 /// What came of one run line, one way of running it.
 enum Outcome {
@@ -26,6 +38,37 @@ enum Outcome {
     Skipped(String),
 }
 
+enum Verdict {
+    Passed,
+    /// It asked only for its results to be shown.
+    #[cfg(feature = "clif")]
+    Printed(String),
+    Skipped(String),
+    /// What went wrong in each way of running it that did.
+    Failed(Vec<String>),
+}
+
+impl Verdict {
+    /// The failure of a line that has these wrong outcomes, if it has any.
+    fn of_wrong<'a>(
+        module: &Module,
+        function: Symbol,
+        wrong: impl Iterator<Item = (&'a str, &'a Outcome)>,
+        expected: impl Fn() -> String,
+    ) -> Option<Self> {
+        let describe = |(way, outcome): (&str, &Outcome)| {
+            let happened = match outcome {
+                Outcome::Results(results) => format!("it gave {}", show(module, function, results)),
+                Outcome::Trap => "it trapped".to_owned(),
+                Outcome::Fault(words) | Outcome::Skipped(words) => words.clone(),
+            };
+            format!("{way}, {happened}; expected {}", expected())
+        };
+        let faults: Vec<_> = wrong.map(describe).collect();
+        (!faults.is_empty()).then_some(Self::Failed(faults))
+    }
+}
+
 #[derive(Default)]
 struct Tally {
     passed: usize,
@@ -33,17 +76,46 @@ struct Tally {
     skipped: usize,
 }
 
+impl Tally {
+    /// Counts a line, and gives what there is to say of it.
+    fn count(&mut self, path: &Path, line: u32, verdict: Verdict) -> String {
+        let (counter, label, remarks) = match verdict {
+            Verdict::Passed => (&mut self.passed, "", Vec::new()),
+            #[cfg(feature = "clif")]
+            Verdict::Printed(results) => (&mut self.passed, "PRINT", vec![results]),
+            Verdict::Skipped(reason) => (&mut self.skipped, "SKIP", vec![reason]),
+            Verdict::Failed(faults) => (&mut self.failed, "FAIL", faults),
+        };
+        *counter += 1;
+        remarks.iter().map(|remark| format!("{label} {}:{line}: {remark}\n", path.display())).collect()
+    }
+}
+
 pub fn test(paths: &[PathBuf], settings: &Settings, triple: Option<&str>) -> Result<ExitCode, Failure> {
     let target = settings.target(triple, if triple.is_some() { "baseline" } else { "native" })?;
     let mut found = Vec::new();
     paths.iter().try_for_each(|path| find_files(path, &mut found))?;
-    let mut tally = Tally::default();
+    let (mut tally, options) = (Tally::default(), settings.options());
+    #[cfg(feature = "clif")]
+    let batch = batch::Batch::link(&found, &target, &options);
     for path in found {
-        let mut report = String::new();
-        if let Err(failure) = test_file(&path, &target, &settings.options(), &mut tally, &mut report) {
-            tally.failed += 1;
-            report += &format!("FAIL {failure}\n");
-        }
+        let verdicts = match () {
+            #[cfg(feature = "clif")]
+            () if files::has_extension(&path, "clif") => {
+                let program = batch.as_ref().and_then(|batch| batch.program(&path));
+                clif::test(&path, native::Machine { target: &target, program }, &options)
+            }
+            () => wir::test(&path, &target, &options),
+        };
+        let report = match verdicts {
+            Ok(verdicts) => {
+                verdicts.into_iter().map(|(line, verdict)| tally.count(&path, line, verdict)).collect()
+            }
+            Err(failure) => {
+                tally.failed += 1;
+                format!("FAIL {failure}\n")
+            }
+        };
         files::print(report.as_bytes())?;
     }
     let Tally { passed, failed, skipped } = tally;
@@ -63,79 +135,42 @@ fn find_files(path: &Path, found: &mut Vec<PathBuf>) -> Result<(), Failure> {
     Ok(())
 }
 
-fn test_file(
-    path: &Path,
-    target: &Target,
+/// Makes the calls in each of the [`WAYS`]. There is no machine if the module is for another.
+fn run(
+    module: &mut Module,
+    calls: &[Call<'_>],
+    machine: Option<native::Machine<'_>>,
     options: &Options,
-    tally: &mut Tally,
-    report: &mut String,
-) -> Result<(), Failure> {
-    let describe = |error| files::describe(path, &error);
-    let mut input = Input::read(path)?;
-    let lines = text::run_lines(&input.text, &input.module).map_err(describe)?;
-    if lines.is_empty() {
-        return Ok(());
+) -> windlass::Result<Vec<[Outcome; 2]>> {
+    if calls.is_empty() {
+        return Ok(Vec::new());
     }
-    let interpreted = interpret(&input.module, &lines).map_err(describe)?;
-    let native = match input.check_target(path, target) {
-        Ok(()) => native::run(&mut input.module, &lines, target, options).map_err(describe)?,
-        Err(_) => {
-            lines.iter().map(|_| Outcome::Skipped("the file is for another target".to_owned())).collect()
-        }
+    let interpreted = interpret(module, calls)?;
+    let native = match machine {
+        Some(machine) => native::run(module, calls, machine, options)?,
+        None => calls.iter().map(|_| Outcome::Skipped("the file is for another target".to_owned())).collect(),
     };
-    for (line, (interpreted, native)) in lines.iter().zip(interpreted.iter().zip(&native)) {
-        let place = format!("{}:{}", path.display(), line.line);
-        let ways = [("in the interpreter", interpreted), ("as native code", native)];
-        let faults: Vec<_> = ways
-            .iter()
-            .filter_map(|(way, outcome)| Some((way, fault(&input.module, line, outcome)?)))
-            .collect();
-        if !faults.is_empty() {
-            tally.failed += 1;
-            report.extend(faults.iter().map(|(way, fault)| format!("FAIL {place}: {way}, {fault}\n")));
-        } else if let Outcome::Skipped(reason) = native {
-            tally.skipped += 1;
-            *report += &format!("SKIP {place}: {reason}\n");
-        } else {
-            tally.passed += 1;
-        }
-    }
-    Ok(())
+    Ok(interpreted.into_iter().zip(native).map(Into::into).collect())
 }
 
-/// How an outcome differs from what the line expects, if it does.
-fn fault(module: &Module, line: &RunLine, outcome: &Outcome) -> Option<String> {
-    let show = |results: &[Vec<u128>]| {
-        let types = harness::signature(module, line).results.iter().map(|result| result.ty);
-        let shown: Vec<_> =
-            types.zip(results).map(|(ty, lanes)| text::display_lanes(ty, lanes).to_string()).collect();
-        format!("[{}]", shown.join(", "))
-    };
-    let happened = match outcome {
-        Outcome::Results(results) if line.accepts(module, results) => return None,
-        Outcome::Trap if line.expected == Expected::Trap => return None,
-        Outcome::Skipped(_) => return None,
-        Outcome::Results(results) => format!("it gave {}", show(results)),
-        Outcome::Trap => "it trapped".to_owned(),
-        Outcome::Fault(fault) => fault.clone(),
-    };
-    Some(match &line.expected {
-        Expected::Results(results) => format!("{happened}; expected {}", show(results)),
-        Expected::Trap => format!("{happened}; expected a trap"),
-    })
+fn show(module: &Module, function: Symbol, results: &[Vec<u128>]) -> String {
+    let types = harness::signature(module, function).results.iter().map(|result| result.ty);
+    let shown: Vec<_> =
+        types.zip(results).map(|(ty, lanes)| text::display_lanes(ty, lanes).to_string()).collect();
+    format!("[{}]", shown.join(", "))
 }
 
 /// Data keeps its contents from line to line, and starts afresh after a line that doesn't return, as it does natively.
-fn interpret(module: &Module, lines: &[RunLine]) -> windlass::Result<Vec<Outcome>> {
+fn interpret(module: &Module, calls: &[Call<'_>]) -> windlass::Result<Vec<Outcome>> {
     let mut current = None;
-    let run = |line: &RunLine| {
+    let run = |call: &Call<'_>| {
         let mut interpreter = current.take().map_or_else(|| Interpreter::new(module), Ok)?;
         interpreter.set_fuel(FUEL);
         interpreter.set_output(std::io::sink(), std::io::sink());
-        let params = &harness::signature(module, line).params;
+        let params = &harness::signature(module, call.symbol).params;
         let args: Vec<_> =
-            params.iter().zip(&line.args).map(|(param, lanes)| Val::new(param.ty, lanes)).collect();
-        Ok(match interpreter.call(line.symbol, &args) {
+            params.iter().zip(call.args).map(|(param, lanes)| Val::new(param.ty, lanes)).collect();
+        Ok(match interpreter.call(call.symbol, &args) {
             Ok(results) => {
                 current = Some(interpreter);
                 let results: Option<_> = results.iter().map(|result| result.lanes().collect()).collect();
@@ -148,5 +183,5 @@ fn interpret(module: &Module, lines: &[RunLine]) -> windlass::Result<Vec<Outcome
             },
         })
     };
-    lines.iter().map(run).collect()
+    calls.iter().map(run).collect()
 }

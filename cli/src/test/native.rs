@@ -9,22 +9,39 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
-use windlass::ir::text::RunLine;
 use windlass::{Error, ErrorKind, Jit, Module, Options, Result, Target};
 
-use super::Outcome;
 use super::harness::{self, CELL};
+use super::{Call, Outcome};
 
 type Entry = unsafe extern "C" fn(i32, *const *const c_char) -> i32;
 
+/// The name of a linked program in its folder.
+const PROGRAM: &str = "test";
+
+/// A program for another ISA, and which of its entries to run if it has several.
+#[derive(Clone, Copy)]
+pub(super) struct Program<'a> {
+    pub folder: &'a Path,
+    pub entry: usize,
+}
+
+/// Where the lines are to run.
+#[derive(Clone, Copy)]
+pub(super) struct Machine<'a> {
+    pub target: &'a Target,
+    /// The program, if it is linked already.
+    pub program: Option<Program<'a>>,
+}
+
 pub(super) fn run(
     module: &mut Module,
-    lines: &[RunLine],
-    target: &Target,
+    lines: &[Call<'_>],
+    Machine { target, program }: Machine<'_>,
     options: &Options,
 ) -> Result<Vec<Outcome>> {
     let system = |cause: io::Error| Error::new(ErrorKind::System, cause.to_string());
-    let entry = harness::add(module, lines)?;
+    let entry = harness::add(module, lines, harness::ENTRY)?;
     let folder = tempfile::tempdir().map_err(system)?;
     let results = folder.path().join("results");
     forbid_core_dumps();
@@ -33,24 +50,27 @@ pub(super) fn run(
         let entry: Entry = jit.function(entry)?;
         collect(module, lines, &results, |first| run_in_fork(entry, first, &results))
     } else {
-        let (object, program) = (folder.path().join("test.o"), folder.path().join("test"));
-        std::fs::write(&object, windlass::compile(module, target, options)?.to_object()?).map_err(system)?;
-        let architecture = target.triple().architecture;
-        link(&format!("{architecture}-linux-gnu-gcc"), &object, &program).map_err(system)?;
-        collect(module, lines, &results, |first| {
-            let mut emulator = Command::new(format!("qemu-{architecture}"));
-            emulator
-                .arg(&program)
-                .arg(first.to_string())
-                .arg(&results)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null());
-            emulator
-                .status()
-                .map_err(|cause| io::Error::other(format!("qemu-{architecture} can't be run: {cause}")))
-        })
+        if program.is_none() {
+            let object = windlass::compile(module, target, options)?.to_object()?;
+            link(target, &[object], folder.path()).map_err(system)?;
+        }
+        let program = program.unwrap_or(Program { folder: folder.path(), entry: 0 });
+        collect(module, lines, &results, |first| emulate(target, program, first, &results))
     };
     outcomes.map_err(system)
+}
+
+fn emulate(target: &Target, program: Program<'_>, first: usize, results: &Path) -> io::Result<ExitStatus> {
+    let emulator = format!("qemu-{}", target.triple().architecture);
+    Command::new(&emulator)
+        .arg(program.folder.join(PROGRAM))
+        .arg(first.to_string())
+        .arg(results)
+        .arg(program.entry.to_string())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .map_err(|cause| io::Error::other(format!("{emulator} can't be run: {cause}")))
 }
 
 fn forbid_core_dumps() {
@@ -58,13 +78,16 @@ fn forbid_core_dumps() {
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
 }
 
-fn link(linker: &str, object: &Path, program: &Path) -> io::Result<()> {
-    let output = Command::new(linker)
-        .arg(object)
-        .arg("-o")
-        .arg(program)
-        .args(["-static", "-Wl,--wrap=main", "-lm"])
-        .output();
+pub(super) fn link(target: &Target, objects: &[Vec<u8>], folder: &Path) -> io::Result<()> {
+    let linker = format!("{}-linux-gnu-gcc", target.triple().architecture);
+    let mut command = Command::new(&linker);
+    for (number, object) in objects.iter().enumerate() {
+        let name = format!("test{number}.o");
+        std::fs::write(folder.join(&name), object)?;
+        command.arg(name);
+    }
+    let output =
+        command.current_dir(folder).args(["-o", PROGRAM, "-static", "-Wl,--wrap=main", "-lm"]).output();
     let output = output.map_err(|cause| io::Error::other(format!("{linker} can't be run: {cause}")))?;
     if output.status.success() {
         Ok(())
@@ -101,7 +124,7 @@ fn run_in_fork(entry: Entry, first: usize, results: &Path) -> io::Result<ExitSta
 /// Starts the harness, and again after each line that ends it.
 fn collect(
     module: &Module,
-    lines: &[RunLine],
+    lines: &[Call<'_>],
     results: &Path,
     start: impl Fn(usize) -> io::Result<ExitStatus>,
 ) -> io::Result<Vec<Outcome>> {
@@ -120,8 +143,9 @@ fn collect(
             let lanes = |result: &windlass::Param| {
                 cells.by_ref().take(result.ty.lanes() as usize).map(|cell| cell & result.ty.mask()).collect()
             };
-            outcomes
-                .push(Outcome::Results(harness::signature(module, line).results.iter().map(lanes).collect()));
+            outcomes.push(Outcome::Results(
+                harness::signature(module, line.symbol).results.iter().map(lanes).collect(),
+            ));
         }
     }
     Ok(outcomes)

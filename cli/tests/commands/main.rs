@@ -1,5 +1,7 @@
 //! The commands, as a user calls them.
 
+#[cfg(feature = "clif")]
+mod clif;
 mod debugging;
 
 use std::path::PathBuf;
