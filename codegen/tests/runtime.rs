@@ -254,10 +254,18 @@ fn nans_can_be_canonical() {
             %y = sqrt %x
             %result = bitcast.i64 %y
             ret %result
+        }
+        func @total(%bits: i64) -> i64 {
+            %x = bitcast.f32x2 %bits
+            %y = reduce fadd %x
+            %narrow = bitcast.i32 %y
+            %result = zext.i64 %narrow
+            ret %result
         }";
     for jit in jits(text, |options| options.canonical_nans = true, std::ptr::null()) {
         assert_eq!([-5, 0x4000 << 48].map(|bits| call(&jit, "sum", bits)), [0x7ff8 << 48, 0x4000 << 48]);
         assert_eq!(call(&jit, "root", 0x4080_0000_bf80_0000), 0x4000_0000_7fc0_0000);
+        assert_eq!(call(&jit, "total", 0x4080_0000_ffc0_0005), 0x7fc0_0000);
     }
 }
 

@@ -11,7 +11,8 @@ use crate::Preserved;
 fn may_make_nan(inst: &Inst) -> bool {
     use Opcode::*;
     let is_arithmetic = matches!(inst.op, Fadd | Fsub | Fmul | Fdiv | Frem | Fma | Sqrt | Fpext | Fptrunc)
-        || matches!(inst.op, Floor | Ceil | Ftrunc | Nearest | Fmin | Fmax | Fminnum | Fmaxnum);
+        || matches!(inst.op, Floor | Ceil | Ftrunc | Nearest | Fmin | Fmax | Fminnum | Fmaxnum)
+        || inst.op == Reduce && inst.ty.is_float();
     is_arithmetic && !inst.flags().contains(Flags::NNAN)
 }
 
