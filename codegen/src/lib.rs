@@ -57,6 +57,6 @@ pub use windlass_ir::{
     AliasClass, Block, CallConv, Catches, Content, Data, DataReloc, DataRelocKind, Definition, Error,
     ErrorKind, Facts, Flags, FloatCond, FunctionAttrs, FunctionBuilder, IntCond, Layout, Linkage, Mem,
     MemoryEffects, Module, Opcode, Ordering, Param, ParamAttrs, PassTimes, Passing, Reduction, Result, SigId,
-    Signature, SourceLoc, Symbol, SymbolInfo, TrapCode, Type, Value, Visibility,
+    Signature, SourceLoc, Symbol, SymbolInfo, TrapCode, Type, Value, Variable, Visibility,
 };
 pub use windlass_mid::{Analyses, Outcome, Pass, Pipeline, Preserved, Rule, Step};

@@ -1,8 +1,7 @@
 //! Where a variable lives.
 
 use windlass::debug::DebugVariable;
-use windlass::ir::Variable;
-use windlass::{Content, FunctionBuilder, Mem, OptLevel, Type, Value};
+use windlass::{Content, FunctionBuilder, Mem, OptLevel, Type, Value, Variable};
 
 #[derive(Clone, Copy)]
 pub enum Home {

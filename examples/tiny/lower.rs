@@ -1,8 +1,7 @@
 //! Builds the body of one function, in one walk over its tree.
 
 use windlass::debug::{DebugScope, Location};
-use windlass::ir::Variable;
-use windlass::{Data, FunctionBuilder, IntCond, Linkage, Result, Signature, Type, Value};
+use windlass::{Data, FunctionBuilder, IntCond, Linkage, Result, Signature, Type, Value, Variable};
 
 use crate::home::Home;
 use crate::lexer::{Place, Token};
