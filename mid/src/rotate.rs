@@ -49,25 +49,40 @@ fn way_in(function: &Function, flow: &Flow, this: Loop) -> Option<usize> {
     is_fit.then_some(index)
 }
 
-/// In a body, a variable that had one of the header's values now has the parameter that the value is passed to.
-fn rebind_variables(function: &mut Function, bodies: &[(u32, Vec<Block>)]) {
+/// Some blocks in which other values stand for those of a header.
+struct Region {
+    blocks: Vec<Block>,
+    stand_ins: Vec<(Value, Value)>,
+}
+
+impl Region {
+    /// In a body, the parameters stand for what the edge into it passes.
+    fn of_body(function: &Function, (edge, blocks): (u32, Vec<Block>)) -> Self {
+        let edge = function.edge(edge);
+        let passed = function.list(edge.args).iter().zip(function.params(edge.target));
+        Self { blocks, stand_ins: passed.map(|(&arg, &param)| (arg, param)).collect() }
+    }
+}
+
+/// In each region, a variable that had one of the header's values now has what stands for it.
+fn rebind_variables(function: &mut Function, regions: &[Region]) {
     let mut by_value = FxHashMap::<Value, Vec<(u32, u32)>>::default();
     for (number, binding) in (1..).zip(function.history().iter().flat_map(|history| &history.bindings)) {
-        if let (Content::Value(value), false) = (binding.content, bodies.is_empty()) {
+        if let (Content::Value(value), false) = (binding.content, regions.is_empty()) {
             by_value.entry(value).or_default().push((number, binding.tracked));
         }
     }
-    for (edge, blocks) in bodies {
-        let (edge, mut changes) = (*function.edge(*edge), Vec::new());
-        for (&param, arg) in function.params(edge.target).iter().zip(function.list(edge.args)) {
-            changes.extend(by_value.get(arg).into_iter().flatten().map(|&bound| (bound, param)));
+    for Region { blocks, stand_ins } in regions {
+        let mut changes = Vec::new();
+        for (old, new) in stand_ins {
+            changes.extend(by_value.get(old).into_iter().flatten().map(|&bound| (bound, *new)));
         }
         let mut rebound = FxHashMap::default();
         for value in blocks.iter().flat_map(|&block| function.insts(block)).copied().collect::<Vec<_>>() {
             let (origin, bindings) = (function.origin(value), &mut function.history_mut().bindings);
             let binding = *rebound.entry(origin.binding).or_insert_with(|| {
-                changes.iter().fold(origin.binding, |parent, &((replaces, tracked), param)| {
-                    bindings.push(Binding { parent, tracked, content: Content::Value(param), replaces });
+                changes.iter().fold(origin.binding, |parent, &((replaces, tracked), new)| {
+                    bindings.push(Binding { parent, tracked, content: Content::Value(new), replaces });
                     bindings.len() as u32
                 })
             });
@@ -97,20 +112,26 @@ impl Rotate {
             let loc = function.loc(function.terminator(*header));
             job.watch.remark(Outcome::Done, loc, format_args!("a loop now tests at its bottom"));
         }
-        (0..self.rotated.len()).for_each(|index| self.fill_guard(function, flow, self.rotated[index]));
-        let bodies = self.bodies(function, flow);
+        let has_bindings = function.history().is_some_and(|history| !history.bindings.is_empty());
+        let mut regions = Vec::new();
+        for index in 0..self.rotated.len() {
+            self.fill_guard(function, flow, self.rotated[index]);
+            let guard = || Region { blocks: vec![self.rotated[index].1], stand_ins: self.copies.clone() };
+            regions.extend(has_bindings.then(guard));
+        }
+        let bodies = if has_bindings { self.bodies(function, flow) } else { Vec::new() };
         flow.invalidate();
         flow.need_cfg(function);
         self.substitution.clear();
         self.repair.finish(function, flow, &mut self.substitution);
-        rebind_variables(function, &bodies);
+        regions.extend(bodies.into_iter().map(|body| Region::of_body(function, body)));
+        rebind_variables(function, &regions);
         self.substitution.apply(function);
         Preserved::ControlFlow
     }
 
-    /// For each loop, the number of the edge into its body and the body's blocks, if the source's variables are followed.
+    /// For each loop, the number of the edge into its body and the body's blocks.
     fn bodies(&self, function: &Function, flow: &Flow) -> Vec<(u32, Vec<Block>)> {
-        let has_bindings = function.history().is_some_and(|history| !history.bindings.is_empty());
         let body = |&(header, _, inward): &(Block, Block, usize)| {
             let blocks = &flow.loops.order()[flow.loops[flow.loops.innermost(header)].blocks.range()];
             (
@@ -118,7 +139,7 @@ impl Rotate {
                 blocks[1..].iter().take(MAX_REBOUND).copied().collect(),
             )
         };
-        self.rotated.iter().filter(|_| has_bindings).map(body).collect()
+        self.rotated.iter().map(body).collect()
     }
 
     fn fill_guard(

@@ -28,8 +28,8 @@ fn append(range: &VariableRange, registers: DwarfRegisters, expression: &mut Exp
     }
 }
 
-/// Puts together the fragments that are known at once. Where they overlap, one in memory wins.
-fn combine(known: &[VariableRange], registers: DwarfRegisters) -> Expression {
+/// Puts together the fragments that are known at once, of a variable of this size. Where they overlap, one in memory wins.
+fn combine(known: &[VariableRange], size: u64, registers: DwarfRegisters) -> Expression {
     let (mut chosen, mut expression, mut done) = (Vec::<&VariableRange>::new(), Expression::new(), 0);
     for range in [true, false]
         .into_iter()
@@ -49,6 +49,10 @@ fn combine(known: &[VariableRange], registers: DwarfRegisters) -> Expression {
         range.variable.fragment.bytes.into_iter().for_each(|(_, size)| expression.op_piece(size.into()));
         done = end;
     }
+    // gdb takes bytes that have no piece for a "synthetic pointer".
+    if done != u32::MAX && size > done.into() {
+        expression.op_piece(size - u64::from(done));
+    }
     expression
 }
 
@@ -58,6 +62,8 @@ pub(super) fn of(
     (function, size): (Symbol, u32),
     mut ranges: Vec<VariableRange>,
 ) -> Option<AttributeValue> {
+    let ty = writer.debug.variables()[ranges.first()?.variable.fragment.variable].ty;
+    let bytes = writer.size_of(ty).unwrap_or_default();
     let end = |range: &VariableRange| range.code.start + range.code.len;
     let mut bounds: Vec<_> = ranges.iter().flat_map(|range| [range.code.start, end(range)]).collect();
     bounds.sort_unstable();
@@ -67,7 +73,7 @@ pub(super) fn of(
     for &[begin, until] in bounds.array_windows() {
         known.retain(|range| end(range) > begin);
         known.extend(std::iter::from_fn(|| ranges.pop_if(|range| range.code.start == begin)));
-        match (combine(&known, writer.registers), list.last_mut()) {
+        match (combine(&known, bytes, writer.registers), list.last_mut()) {
             _ if known.is_empty() => {}
             (same, Some(last)) if (last.1, &last.2) == (begin, &same) => last.1 = until,
             (expression, _) => list.push((begin, until, expression)),

@@ -7,6 +7,9 @@ use windlass_ir::debug::{DebugType, Encoding, Member, Modifier, RecordKind, Type
 
 use super::Writer;
 
+/// The most aliases, qualifiers and dimensions that are looked through for a size.
+const MAX_DEPTH: usize = 32;
+
 fn tag(info: &TypeInfo) -> DwTag {
     match info {
         TypeInfo::Base { .. } => DW_TAG_base_type,
@@ -47,6 +50,28 @@ impl Writer<'_> {
             self.pending_types.push(ty);
         }
         self.set(entry, DW_AT_type, AttributeValue::UnitRef(self.types[&ty]));
+    }
+
+    /// The bytes of a type, unless it is incomplete or very deeply nested.
+    pub(super) fn size_of(&self, mut ty: DebugType) -> Option<u64> {
+        let mut elements = 1u64;
+        for _ in 0..MAX_DEPTH {
+            match self.debug.types()[ty] {
+                TypeInfo::Base { size, .. } | TypeInfo::Enum { size, .. } => {
+                    return elements.checked_mul(size);
+                }
+                TypeInfo::Record { size, .. } => return elements.checked_mul(size?),
+                TypeInfo::Modified { modifier: Modifier::Pointer | Modifier::Reference, .. } => {
+                    return elements.checked_mul(8);
+                }
+                TypeInfo::Modified { base, .. } => ty = base?,
+                TypeInfo::Array { element, count } => {
+                    (ty, elements) = (element, elements.checked_mul(count?)?)
+                }
+                TypeInfo::Function { .. } => break,
+            }
+        }
+        None
     }
 
     pub(super) fn fill_types(&mut self) {

@@ -90,6 +90,65 @@ fn gdb_on_an_object_for_aarch64() {
     });
 }
 
+/// What gdb says, at a level, of an unoptimised C program and these commands.
+fn session(source: &str, level: OptLevel, script: &str) -> String {
+    let folder = Folder::default();
+    let module = import(&folder, ("small.c", source), &format!("-g {UNOPTIMISED}"));
+    compile(&folder, &module, X64, &with_debug_info(level));
+    folder.run("cc ours.o -o main");
+    folder.write("script", script);
+    folder.try_run("gdb -batch -nx -x script ./main").unwrap_or_else(|said| said)
+}
+
+#[test]
+fn parameters_are_known_from_the_first_instruction() {
+    let source = "
+        __attribute__((noinline)) long gcd(long a, long b) {
+            while (b) { long rest = a % b; a = b; b = rest; }
+            return a;
+        }
+        __attribute__((noinline)) long lcm(long a, long b) { return a / gcd(a, b) * b; }
+        int main(int count, char **words) { return lcm(12 * count, 18 * count) != 36; }";
+    for level in [OptLevel::O1, OptLevel::O2] {
+        let said = session(source, level, "break *lcm\nbreak *gcd\nrun\ncontinue\n");
+        assert!(said.contains("lcm (a=12, b=18)") && said.contains("gcd (a=12, b=18)"), "{level:?}: {said}");
+    }
+}
+
+/// The frame is set up on one path only, and given up before a block that the other shares.
+#[test]
+fn no_instruction_shows_a_wrong_parameter() {
+    let source = "
+        int getpid(void);
+        __attribute__((noinline)) long f(long a, long b) {
+            if (a < 3) return a + b * b;
+            getpid();
+            return a + b;
+        }
+        int main(int count, char **words) { return f(4 * count, 70 * count) != 74; }";
+    let script = "break *f\nrun\nwhile $_caller_is(\"f\", 0)\ninfo args\nnexti\nend\n";
+    for level in [OptLevel::O1, OptLevel::O2] {
+        let said = session(source, level, script);
+        let shown: Vec<_> =
+            said.lines().filter(|line| line.starts_with("a = ") || line.starts_with("b = ")).collect();
+        let is_right = |line: &&str| ["a = 4", "b = 70"].contains(line) || line.ends_with("<optimized out>");
+        assert!(shown.len() > 20 && shown.iter().all(is_right), "{level:?}: {said}");
+    }
+}
+
+#[test]
+fn a_last_field_that_is_gone_is_optimised_out() {
+    let source = "
+        int getpid(void);
+        typedef struct { int kept, gone; } pair;
+        int main(int count, char **words) {
+            const pair both = {count, count * count};
+            return getpid() == both.kept;
+        }";
+    let said = session(source, OptLevel::O1, "break main\nrun\nbreak getpid\ncontinue\nup\nprint both\n");
+    assert!(said.contains("{kept = 1, gone = <optimized out>}"), "{said}");
+}
+
 /// The program that [`gdb_on_the_jit`] debugs. Its folder has the input and the level.
 #[test]
 #[ignore = "gdb runs it"]

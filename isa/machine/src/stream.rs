@@ -170,7 +170,7 @@ impl<I: Isa> Writer<'_, I> {
     }
 
     fn write_prologue(&mut self) {
-        self.mark(Mark::Other);
+        self.mark(Mark::Prologue(self.framed.top));
         let first = self.out.remarks.len();
         self.isa.prologue(self.frame, self.out);
         let step = |remark: &(u32, Remark)| {

@@ -7,7 +7,9 @@
 
 mod variables;
 
-use windlass_ir::{Function, InlinedCall, Opcode, Origin, SourceLoc, Span, Symbol, Tracked, TrapCode, Value};
+use windlass_ir::{
+    Block, Function, InlinedCall, Opcode, Origin, SourceLoc, Span, Symbol, Tracked, TrapCode, Value,
+};
 
 pub(crate) use variables::Locator;
 
@@ -114,6 +116,8 @@ pub(crate) enum Mark {
     Trap(u32),
     /// Unwinding out of the call that is this allocated record ends here.
     Landing(u32),
+    /// It is the prologue, which starts this allocated block.
+    Prologue(Block),
     /// It is none of those.
     Other,
 }
@@ -190,7 +194,7 @@ impl Emitted<'_> {
                     calls.push((makers[record as usize], code.start));
                     continue;
                 }
-                Mark::Other => continue,
+                Mark::Prologue(_) | Mark::Other => continue,
             };
             let origin = Origin { binding: 0, ..origin };
             let is_new = notes.origins.last().is_none_or(|last| last.1 != origin);

@@ -4,14 +4,14 @@
 //! places are sure to hold that value. This walks the code in its final order with both in hand, and
 //! starts a new range wherever the answer changes.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_ir::{
     Block, Content, Function, History, Opcode, Origin, SourceLoc, Span, Table, Tracked, Value,
 };
 
 use super::{Emitted, Mark, VariableRange, Whereabouts};
 use crate::regalloc::{Holdings, Tracer};
-use crate::{Operand, VReg, pseudo};
+use crate::{Operand, RegSet, VReg, pseudo};
 
 /// How many times a variable is looked for in one function. After that, the rest aren't found.
 const BUDGET: usize = 1 << 25;
@@ -32,6 +32,13 @@ struct Scope {
 }
 
 impl Scope {
+    /// Moves to the first of these origins that is known, if any is.
+    fn follow(&mut self, history: &History, origins: &[Origin]) {
+        if let Some(origin) = origins.iter().find(|origin| origin.loc != SourceLoc::default()) {
+            self.move_to(history, origin.binding);
+        }
+    }
+
     fn move_to(&mut self, history: &History, mut target: u32) {
         let (mut ahead, binding) = (Vec::new(), |number: u32| history.bindings[number as usize - 1]);
         // A binding has a higher number than its parent.
@@ -83,6 +90,17 @@ fn tracked(history: &History, number: usize) -> Tracked {
     Tracked { at: Origin { binding: 0, ..tracked.at }, ..tracked }
 }
 
+/// For each variable, its first binding if that is to a parameter of the function, or else 0.
+fn arrivals(function: &Function, history: &History) -> Vec<u32> {
+    let (mut firsts, params) =
+        (vec![0; history.tracked.len()], FxHashSet::from_iter(function.params(Block::ENTRY)));
+    for (index, binding) in history.bindings.iter().enumerate().rev() {
+        let has_arrived = binding.content.value().is_some_and(|value| params.contains(&value));
+        firsts[binding.tracked as usize] = if has_arrived { index as u32 + 1 } else { 0 };
+    }
+    firsts
+}
+
 impl Locator<'_> {
     /// The registers of the values that variables have.
     pub(crate) fn wanted(function: &Function, registers: &Table<VReg, VReg>) -> Vec<VReg> {
@@ -120,44 +138,66 @@ impl Locator<'_> {
             .keys()
             .for_each(|block| blocks[emitted.allocated.blocks[block].insts.range()].fill(block));
         let (mut cursor, mut budget) = (self.tracer.cursor(Block::ENTRY, Holdings::default()), BUDGET);
+        let (mut block, arrivals) = (Block::ENTRY, arrivals(emitted.function, history));
+        let start_of = |block| self.tracer.cursor(block, entries[block].clone().unwrap_or_default());
+        // The registers that an epilogue has given back to the caller, which the tracer doesn't know of.
+        let mut restored = RegSet::EMPTY;
         for (code, mark) in emitted.pieces() {
-            let mut is_call = false;
+            let mut op = None;
             match mark {
                 Mark::Record(record) => {
-                    let block = blocks[record as usize];
+                    block = blocks[record as usize];
                     if !cursor.is_before(block, record) {
-                        cursor = self.tracer.cursor(block, entries[block].clone().unwrap_or_default());
+                        (cursor, restored) = (start_of(block), RegSet::EMPTY);
                     }
                     self.tracer.advance(&mut cursor, record);
-                    if origins[record as usize].loc != SourceLoc::default() {
-                        scope.move_to(history, origins[record as usize].binding);
+                    scope.follow(history, &origins[record as usize..][..1]);
+                    op = Some(emitted.allocated.insts[record as usize].op);
+                }
+                Mark::Prologue(top) => {
+                    (block, cursor, restored) = (top, start_of(top), RegSet::EMPTY);
+                    if top == Block::ENTRY {
+                        // The first record says where the parameters have arrived.
+                        self.tracer.advance_by_one(&mut cursor);
+                    } else {
+                        scope.follow(history, &origins[emitted.allocated.blocks[top].insts.range()]);
                     }
-                    is_call = emitted.allocated.insts[record as usize].op == pseudo::CALL;
                 }
                 // A jump that ends a block sees what its last record left.
                 Mark::Other => self.tracer.advance_by_one(&mut cursor),
                 Mark::Trap(_) | Mark::Landing(_) => return,
             }
-            let mut locate = |code: Span, holdings: &Holdings| {
-                for (number, &latest) in
-                    scope.latest.iter().enumerate().filter(|latest| *latest.1 != 0 && code.len != 0)
-                {
+            let mut locate = |code: Span, holdings: &Holdings, restored: RegSet| {
+                for (number, &latest) in scope.latest.iter().enumerate() {
+                    // What starts the function has no origin to say where the parameters are.
+                    let latest = if latest == 0 && block == Block::ENTRY { arrivals[number] } else { latest };
+                    if latest == 0 || code.len == 0 {
+                        continue;
+                    }
                     let content = history.bindings[latest as usize - 1].content;
-                    if let Some(place) = self.find(emitted, content, holdings) {
-                        let is_address = matches!(content, Content::At(_));
-                        ranges.add(
-                            number,
-                            VariableRange { variable: tracked(history, number), code, place, is_address },
-                        );
+                    if let Some(place) = self.find(emitted, content, holdings)
+                        && !matches!(place, Whereabouts::Register(reg) if restored.has(reg))
+                    {
+                        let (variable, is_address) =
+                            (tracked(history, number), matches!(content, Content::At(_)));
+                        ranges.add(number, VariableRange { variable, code, place, is_address });
                     }
                 }
             };
-            // A debugger looks a caller up just before where its call returns to. By then the callee has used its registers.
-            if is_call {
-                locate(Span { len: 1, ..code }, &cursor.holdings);
-                locate(Span { start: code.start + 1, len: code.len - 1 }, &self.tracer.during_call(&cursor));
-            } else {
-                locate(code, &cursor.holdings);
+            let first = Span { len: code.len.min(1), ..code };
+            let rest = Span { start: first.start + first.len, len: code.len - first.len };
+            match op {
+                // A debugger looks a caller up just before where its call returns to. By then the callee has used its registers.
+                Some(pseudo::CALL) => {
+                    locate(first, &cursor.holdings, restored);
+                    locate(rest, &self.tracer.during_call(&cursor), restored);
+                }
+                Some(pseudo::EPILOGUE | pseudo::RET) => {
+                    locate(first, &cursor.holdings, restored);
+                    restored = emitted.allocated.saved;
+                    locate(rest, &cursor.holdings, restored);
+                }
+                _ => locate(code, &cursor.holdings, restored),
             }
             let Some(left) = budget.checked_sub(scope.latest.len()) else { return };
             budget = left;
