@@ -257,7 +257,7 @@ impl FunctionBuilder<'_> {
     }
 
     /// Adds a stack slot for a pointer that a garbage collector may read and change during any call, and gives its
-    /// address. It is null from here until it is stored to.
+    /// address. It is null from here until it is stored to, and every path to a use of it must pass here.
     pub fn root_slot(&mut self) -> Value {
         let address = self.stack_slot(8, 8);
         self.root(address);
