@@ -50,6 +50,28 @@ pub struct Options {
     /// Whether only functions that catch get unwind tables. Nothing can then unwind through the others.
     pub no_unwind_tables: bool,
     /// How many registers are kept for `get_pinned` and `set_pinned`, up to four. All code that shares them needs the same number.
+    ///
+    /// ```
+    /// use windlass::{Jit, Module, Options};
+    ///
+    /// let text = "func @context() -> ptr noinline {
+    ///         %context = get_pinned 0
+    ///         ret %context
+    ///     }
+    ///     func @enter(%context: ptr) -> ptr {
+    ///         %hosts = get_pinned 0
+    ///         set_pinned %context, 0
+    ///         %seen = call @context()
+    ///         set_pinned %hosts, 0
+    ///         ret %seen
+    ///     }";
+    /// let mut options = Options::default();
+    /// options.pinned_registers = 1;
+    /// let jit = Jit::builder().options(options).build(&Module::parse(text)?)?;
+    /// let enter: unsafe extern "C" fn(*const u8) -> *const u8 = jit.function("enter")?;
+    /// assert_eq!(unsafe { enter(text.as_ptr()) }, text.as_ptr());
+    /// # Ok::<(), windlass::Error>(())
+    /// ```
     pub pinned_registers: u8,
     /// Whether float arithmetic gives only the positive quiet NaN, so that its bits are the same on every target.
     pub canonical_nans: bool,

@@ -27,6 +27,30 @@ extern "C" fn note_frame(frame: *mut c_void, state: *mut c_void) -> c_int {
 /// Each is the address of a slot that holds a pointer or null. Until the host function that generated code has
 /// called returns, a collector may read the slots, and store where it has moved their objects.
 /// Every frame on the stack needs an unwind table, as those of Rust, C and Windlass have by default.
+///
+/// ```
+/// use windlass::{Jit, Module, stack_roots};
+///
+/// extern "C" fn collect() {
+///     // Each object moves up by a byte.
+///     stack_roots().into_iter().for_each(|root| unsafe { *root = (*root).wrapping_add(1) });
+/// }
+///
+/// let text = "func @collect()
+///     func @keep(%object: ptr) -> ptr {
+///         %root = slot 8
+///         root %root
+///         store %object, %root
+///         call @collect()
+///         %moved = load.ptr %root
+///         ret %moved
+///     }";
+/// let jit = Jit::builder().symbol("collect", collect as *const u8).build(&Module::parse(text)?)?;
+/// let keep: unsafe extern "C" fn(*const u8) -> *const u8 = jit.function("keep")?;
+/// let heap = [0u8; 2];
+/// assert_eq!(unsafe { keep(heap.as_ptr()) }, heap.as_ptr().wrapping_add(1));
+/// # Ok::<(), windlass::Error>(())
+/// ```
 pub fn stack_roots() -> Vec<*mut *mut u8> {
     let (mut frames, mut roots) = (Frames::new(), Vec::new());
     // SAFETY: `note_frame` takes the state for what it is.

@@ -46,6 +46,20 @@ impl FunctionBuilder<'_> {
     }
 
     /// Returns what a declared function does, ending the block. The callee takes this function's place on the stack.
+    ///
+    /// ```
+    /// use windlass_ir::{CallConv, Linkage, Module, Signature, Type};
+    ///
+    /// let mut module = Module::new();
+    /// let signature = Signature::new([Type::I64], [Type::I64]).with_conv(CallConv::Tail);
+    /// let step = module.declare_function("step", &signature, Linkage::Global)?;
+    /// let next = module.declare_function("next", &signature, Linkage::Global)?;
+    /// let mut b = module.define_function(step)?;
+    /// let state = b.param(0);
+    /// b.tail_call(next, &[state]);
+    /// b.finish()?;
+    /// # Ok::<(), windlass_ir::Error>(())
+    /// ```
     pub fn tail_call(&mut self, callee: Symbol, args: &[Value]) {
         self.call_named(Opcode::TailCall, callee, args);
     }
@@ -57,6 +71,31 @@ impl FunctionBuilder<'_> {
 
     /// Ends a block that has a [`try_call`](Self::try_call). Control goes to `returned` if that returns,
     /// and if it unwinds, to the first handler that the `personality` routine finds to apply.
+    ///
+    /// ```
+    /// use windlass_ir::{Catches, Linkage, Module, Signature, Type};
+    ///
+    /// let mut module = Module::new();
+    /// let mut declare = |name, params: &[Type]| {
+    ///     module.declare_function(name, &Signature::new(params.iter().copied(), []), Linkage::Global)
+    /// };
+    /// let (guarded, work, unlock) = (declare("guarded", &[])?, declare("work", &[])?, declare("unlock", &[])?);
+    /// let (personality, resume) = (declare("__gcc_personality_v0", &[])?, declare("_Unwind_Resume", &[Type::PTR])?);
+    ///
+    /// let mut b = module.define_function(guarded)?;
+    /// let (returned, unwinding) = (b.block(), b.block());
+    /// b.try_call(work, &[]);
+    /// b.catch(personality, (returned, &[]), &[(Catches::Cleanup, unwinding, &[])]);
+    /// b.switch_to(unwinding);
+    /// let exception = b.exception();
+    /// b.call(unlock, &[]);
+    /// b.call(resume, &[exception]);
+    /// b.unreachable();
+    /// b.switch_to(returned);
+    /// b.ret(&[]);
+    /// b.finish()?;
+    /// # Ok::<(), windlass_ir::Error>(())
+    /// ```
     pub fn catch(
         &mut self,
         personality: Symbol,
