@@ -350,3 +350,20 @@ fn what_cannot_be_done_is_refused_by_name() {
     let error = refusal("tail_call @g(1, 2, 3, 4, 5, 6, 7, 8, 9)");
     assert!(error.kind() == ErrorKind::Unsupported && error.cause().contains("bytes of stack"), "{error}");
 }
+
+#[test]
+fn a_caller_saves_the_argument_registers_of_a_slow_path_if_its_own_convention_preserves_them() {
+    let text = "func @slow(i64, i64) preserve_all
+        func @f(%x: i64) windows {
+            call @slow(%x, %x)
+            ret
+        }";
+    let (module, target) =
+        (Module::parse(text).unwrap(), Target::new("x86_64-linux-gnu", "baseline").unwrap());
+    for level in [OptLevel::O0, OptLevel::O1] {
+        let mut options = Options::from(level);
+        (options.listing, options.self_check) = (true, true);
+        let assembly = windlass::compile(&module, &target, &options).unwrap().to_assembly().unwrap();
+        assert!(assembly.contains("pushq %rdi") && assembly.contains("pushq %rsi"), "{assembly}");
+    }
+}

@@ -89,6 +89,8 @@ bitflags::bitflags! {
         const STRICTFP = 1 << 8;
         /// It may return more than once, as `setjmp` does.
         const RETURNS_TWICE = 1 << 9;
+        /// A NaN that its arithmetic gives is a quiet one, so `x * 1.0` isn't `x`. `fminnum` and `fmaxnum` are exempt.
+        const QUIET_NANS = 1 << 10;
     }
 
     /// What a call may do to memory that its caller can observe.

@@ -4,7 +4,7 @@
 //! before anything is folded, so the other passes keep it true merely by being right.
 
 use windlass_ir::ssa::Substitution;
-use windlass_ir::{Flags, FloatCond, Function, Inst, Opcode, Type, Value, eval};
+use windlass_ir::{Flags, FloatCond, Function, Inst, Opcode, Type, eval};
 
 use crate::Preserved;
 
@@ -14,14 +14,6 @@ fn may_make_nan(inst: &Inst) -> bool {
         || matches!(inst.op, Floor | Ceil | Ftrunc | Nearest | Fmin | Fmax | Fminnum | Fmaxnum)
         || inst.op == Reduce && inst.ty.is_float();
     is_arithmetic && !inst.flags().contains(Flags::NNAN)
-}
-
-/// The evaluator's arithmetic gives just that NaN.
-fn quiet_nan(function: &mut Function, ty: Type) -> Value {
-    match eval::scalar(&Inst::new(Opcode::Fdiv, ty, &[]), ty, &[Some(0), Some(0)]) {
-        eval::Outcome::Bits(bits) => function.constant(ty, bits),
-        other => unreachable!("0 / 0 gives {other:?}"),
-    }
 }
 
 pub(crate) fn run(function: &mut Function) -> Preserved {
@@ -44,7 +36,7 @@ pub(crate) fn run(function: &mut Function) -> Preserved {
     substitution.apply(function);
     for &[value, test, choice] in &added {
         let ty = function.ty(value);
-        let nan = quiet_nan(function, ty);
+        let nan = function.constant(ty, eval::quiet_nan(ty));
         function[test] =
             Inst::new(Opcode::Fcmp, ty.with_lane(Type::I1), &[value, value]).with_imm(FloatCond::Uno);
         function[choice] = Inst::new(Opcode::Select, ty, &[test, nan, value]);

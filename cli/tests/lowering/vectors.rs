@@ -106,6 +106,10 @@ fn lanes(functions: &mut Functions, _: &mut Random) {
             ty,
             &format!("%one = insert_lane {ty} poison, %a, 0 | %r = shuffle.{ty} %one, poison, {zeros}"),
         );
+        // An index past the end of the first operand is a lane of the second.
+        let (beyond, past) = (last + 2, listed((0..=last).map(|_| last + 2)));
+        let body = format!("%none = insert_lane %a, %c, {beyond} | %r = shuffle.{ty} %none, %b, {past}");
+        functions.add(&[ty, ty, lane], ty, &body);
         let constant = if lane.is_float() { "1.5" } else { "1" };
         for choices in [["%a", "%b", "%b"], ["%a", constant, "%b"], [constant, "0", "0"]] {
             let lanes: Vec<_> = choices.into_iter().cycle().take(ty.lanes() as usize).collect();
@@ -275,6 +279,8 @@ fn idioms(functions: &mut Functions, _: &mut Random) {
                     &format!("{both} | {sum} | %h = lshr %t, 1 | %r = trunc.{narrow} %h"),
                 );
             }
+            let high = format!("%p = mul %x, %y | %h = ashr %p, {}", narrow.lane_bits());
+            functions.add(&[narrow, narrow], narrow, &format!("{both} | {high} | %r = trunc.{narrow} %h"));
             let (pairs, alternate) =
                 (vector(wide.lane(), n / 2), |first| listed((0..n / 2).map(|lane| 2 * lane + first)));
             let halves = format!(

@@ -66,6 +66,14 @@ pub fn scalar(inst: &Inst, operand_ty: Type, operands: &[Option<u128>]) -> Outco
     }
 }
 
+/// The bits of the positive quiet NaN, which is the one that arithmetic gives here.
+pub fn quiet_nan(ty: Type) -> u128 {
+    match scalar(&Inst::new(Opcode::Fdiv, ty, &[]), ty, &[Some(0), Some(0)]) {
+        Outcome::Bits(bits) => bits,
+        _ => 0,
+    }
+}
+
 fn select(inst: &Inst, chosen: Option<u128>) -> Outcome {
     match chosen {
         Some(bits) if !float::breaks_promise(inst.flags(), inst.ty.lane(), bits) => Outcome::Bits(bits),

@@ -71,6 +71,7 @@ struct Walk<'a> {
     graph: &'a mut Egraph,
     /// Whether float operations must stay as written.
     strict_floats: bool,
+    quiet_nans: bool,
     /// Whether a cycle with more than one entry has been met.
     irreducible: bool,
     block: Block,
@@ -109,6 +110,7 @@ impl Egraph {
         self.calls.clear();
         let mut walk = Walk {
             strict_floats: module[function.signature].attrs.contains(FunctionAttrs::STRICTFP),
+            quiet_nans: module[function.signature].attrs.contains(FunctionAttrs::QUIET_NANS),
             module,
             aliases: if finds_escapes {
                 escapes.compute(program, function)

@@ -65,6 +65,11 @@ fn evaluate(function: &mut Function, inst: &Inst) -> Option<Value> {
     }
 }
 
+/// Whether this is float arithmetic that a rule may replace by an operand, which could be a signalling NaN.
+fn may_become_its_operand(op: Opcode) -> bool {
+    matches!(op, Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fdiv | Opcode::Fptrunc)
+}
+
 /// What two instructions have in common if they differ only in flags and in the order of operands that commute.
 #[inline]
 pub(super) fn key(inst: &Inst) -> Inst {
@@ -107,6 +112,7 @@ impl Walk<'_> {
         }
         // A partial instruction that didn't fold traps or is undefined, which no rule may hide.
         if (!is_known || inst.is_pure())
+            && !(self.quiet_nans && may_become_its_operand(inst.op))
             && let Some(better) = self.try_rules(rules::simplify, value)
         {
             return better;

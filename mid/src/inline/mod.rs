@@ -124,10 +124,13 @@ fn site<'m>(
     });
     let callee = callees[found?].1;
     let is_strict = |id: SigId| module[id].attrs.contains(FunctionAttrs::STRICTFP);
+    let is_quiet = |id: SigId| module[id].attrs.contains(FunctionAttrs::QUIET_NANS);
     if callee.measures.needs_own_frame {
         return Err("it needs a frame of its own");
     } else if is_strict(function.signature) != is_strict(callee.body.signature) {
         return Err("only one of the two is `strictfp`");
+    } else if is_quiet(callee.body.signature) && !is_quiet(function.signature) {
+        return Err("only the callee is `quiet_nans`");
     } else if callee.measures.reads_lists
         && module[function.signature].conv != module[callee.body.signature].conv
     {

@@ -5,7 +5,8 @@ use cranelift_codegen::ir::{self as clif, ArgumentExtension, ArgumentPurpose, ty
 use cranelift_codegen::isa;
 use target_lexicon::{Architecture, OperatingSystem, Triple};
 use windlass::{
-    CallConv, Error, ErrorKind, FloatCond, IntCond, Param, Passing, Result, Signature, TrapCode, Type,
+    CallConv, Error, ErrorKind, FloatCond, FunctionAttrs, IntCond, Param, Passing, Result, Signature,
+    TrapCode, Type,
 };
 
 /// What Cranelift's `heap_oob` becomes: the front end's code 0, which Cranelift doesn't have.
@@ -49,6 +50,7 @@ pub(crate) fn lanes_of(ty: Type, bytes: &[u8]) -> impl Iterator<Item = u128> {
 
 pub(super) fn translate_signature(from: &clif::Signature, triple: &Triple, to: &mut Signature) -> Result<()> {
     to.conv = convention(from.call_conv, triple)?;
+    to.attrs = FunctionAttrs::QUIET_NANS;
     to.params.clear();
     to.results.clear();
     for param in &from.params {

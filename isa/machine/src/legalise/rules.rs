@@ -1,6 +1,6 @@
 //! The legaliser's side of the rules in `rules/`.
 
-use windlass_ir::Function;
+use windlass_ir::{Function, eval};
 
 use super::Legaliser;
 use crate::abi;
@@ -67,6 +67,7 @@ impl generated::Context for Legaliser<'_> {
 
         shift_op(&mut self, op: &Opcode) -> Option<Opcode> =
             matches!(op, Opcode::Shl | Opcode::Lshr | Opcode::Ashr).then_some(*op);
+        right_shift_op(&mut self, op: &Opcode) -> Option<()> = matches!(op, Opcode::Lshr | Opcode::Ashr).then_some(());
         division_op(&mut self, op: &Opcode) -> Option<Opcode> = matches!(op, Opcode::Udiv | Opcode::Urem).then_some(*op);
         bitwise_op(&mut self, op: &Opcode) -> Option<Opcode> =
             matches!(op, Opcode::And | Opcode::Or | Opcode::Xor).then_some(*op);
@@ -82,6 +83,8 @@ impl generated::Context for Legaliser<'_> {
         past_power_bits(&mut self, ty: Type, power: u128) -> u128 = past_power_bits(ty, power);
         power_bits(&mut self, ty: Type, power: u128) -> u128 = power_bits(ty, power);
 
+        quiet_nan(&mut self, ty: Type) -> u128 = eval::quiet_nan(ty);
+
         mask_type(&mut self, ty: Type) -> Type = ty.with_lane(I1);
         with_width(&mut self, ty: Type, bits: u128) -> Type = ty.with_lane(Type::int(bits as u32).unwrap_or(I128));
         regrouped(&mut self, ty: Type, bits: u128) -> Type =
@@ -93,7 +96,10 @@ impl generated::Context for Legaliser<'_> {
         reversed_bytes(&mut self, vector: Value) -> Value = self.reverse_bytes(vector);
 
         now(&mut self, original: Value) -> Value = self.state.replacements[original];
-        picks_only(&mut self, shuffle: Value, lane: u128) -> Option<()> = self.has_stride(shuffle, lane as u32, 0).then_some(());
+        picks_only(&mut self, shuffle: Value, lane: u128) -> Option<()> = {
+            let lanes = self.function.ty(self.function.operands(shuffle)[0]).lanes();
+            (lane < lanes.into() && self.has_stride(shuffle, lane as u32, 0)).then_some(())
+        };
         picks_alternate(&mut self, shuffle: Value, first: u32) -> Option<()> = {
             let lanes = self.function.ty(shuffle).lanes();
             (self.has_stride(shuffle, first, 2) && lanes <= Type::MAX_LANES / 2).then_some(())

@@ -136,6 +136,8 @@ impl Selector<'_> {
     fn spare_registers(&mut self, convention: &Convention, first: usize) {
         let regs =
             self.code.pinned[first..].iter().fold(convention.preserved, |regs, pin| regs.without(pin.1));
+        // The caller's own convention may be one that preserves those.
+        self.code.needs.clobbered_by_calls |= RegSet::ALL - regs;
         let sparing = Sparing { regs, bytes: convention.preserved_float_bytes };
         self.code.transfers.last_mut().into_iter().for_each(|transfer| transfer.sparing = sparing);
     }
