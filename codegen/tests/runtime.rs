@@ -142,6 +142,8 @@ fn a_fault_leads_to_its_trap_and_location() {
             %q = call @quotient(100, %x) at 1
             %one = icmp eq %x, 1
             trap_if %one, 7 at 20
+            %not_five = icmp ne %x, 5
+            guard %not_five, 8 at 60
             switch %x, out, [2: stop, 3: wild, 4: deep]
         stop:
             trap abort at 30
@@ -166,14 +168,15 @@ fn a_fault_leads_to_its_trap_and_location() {
         }
     }
     let user = |number| TrapCode::user(number).unwrap();
-    let codes = [TrapCode::DIVISION_BY_ZERO, user(7), TrapCode::ABORT, user(9), TrapCode::STACK_OVERFLOW];
+    let codes =
+        [TrapCode::DIVISION_BY_ZERO, user(7), TrapCode::ABORT, user(9), TrapCode::STACK_OVERFLOW, user(8)];
     for jit in usual_jits(text) {
         for (x, code) in (0..).zip(codes) {
             assert_eq!(payload(|| call(&jit, "f", x)), Err(0));
             let trap = Trap::at(std::ptr::without_provenance(TRAPPED.load(Ordering::Relaxed))).unwrap();
             assert_eq!((trap.code, trap.loc), (code, SourceLoc(10 * x as u32 + 10)));
         }
-        assert_eq!(call(&jit, "f", 5), 20);
+        assert_eq!(call(&jit, "f", 10), 10);
         assert!(Trap::at(jit.address("f").unwrap()).is_none());
     }
 }

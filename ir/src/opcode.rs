@@ -536,6 +536,8 @@ opcodes! {
 
         /// Traps if `cond` is true.
         TrapIf trap_if(cond: Bool; code: TrapCode) -> Void, Writes;
+        /// Traps if `cond` is false. If it is going to, it may do so early, and leave out the effects in between.
+        Guard guard(cond: Bool; code: TrapCode) -> Void, Writes;
         /// Traps, ending the block.
         Trap trap(; code: TrapCode) -> Void, Ends;
         /// Promises that control never gets here, ending the block.

@@ -91,6 +91,8 @@ fn traps_limits_and_missing_imports() {
     let user = |number| StopKind::Trap(TrapCode::user(number).unwrap());
     stops("%x = load.i32 null, trap 3; ret %x", user(3), "code 3");
     stops("trap_if true, 9; ret 0", user(9), "code 9");
+    stops("guard true, 8; guard false, 9; ret 0", user(9), "code 9");
+    undefined("guard poison, 9", "poison");
     stops("%x = sdiv i32 -2147483648, -1; ret %x", StopKind::Trap(TrapCode::INTEGER_OVERFLOW), "fit");
     undefined("%x = udiv notrap i32 1, 0", "promises");
     undefined("assume false", "assumption");

@@ -231,7 +231,7 @@ pub(crate) fn for_each_write(
                 });
             }
         }
-        Prefetch | TrapIf | Opaque | StackSave | FrameAddress | ReturnAddress => {}
+        Prefetch | TrapIf | Guard | Opaque | StackSave | FrameAddress | ReturnAddress => {}
         Exception | GetPinned | CheckStack => {}
         op => return op.effect() != Effect::Writes,
     }

@@ -104,6 +104,11 @@ impl<'a> Translator<'a> {
                 self.b.ins().trapnz(cond, TRAP);
                 None
             }
+            (Opcode::Guard, _) => {
+                let cond = self.value(inst.arg(0))?;
+                self.b.ins().trapz(cond, TRAP);
+                None
+            }
             (_, Effect::Pure | Effect::Partial) => Some(self.arithmetic(value)?),
             _ => self.access(value)?,
         };

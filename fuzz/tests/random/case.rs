@@ -1,12 +1,15 @@
 //! A function, some inputs, and what the interpreter says that it does with each.
 
 use windlass::ir::interp::{Interpreter, StopKind, Val};
-use windlass::ir::{Definition, Flags, Module, Opcode, Symbol, Type, eval};
+use windlass::ir::{Definition, Flags, Module, Opcode, Symbol, TrapCode, Type, eval};
 
 use crate::choices::Choices;
 
 /// How many instructions a program may run.
 pub const FUEL: u64 = 1_000_000;
+
+/// The code of every `guard`, and of no other trap.
+pub const GUARD: TrapCode = TrapCode::user(77).unwrap();
 
 /// A module with an `@f`. If it has `@shared` too, a pointer among the inputs is an offset into that.
 pub struct Case {
@@ -107,7 +110,10 @@ impl Run {
             (Err(expected), Err(found)) if expected == found => Ok(()),
             (expected, found) => Err(format!("it gave {found:?}, not {expected:?}")),
         };
-        let verdict = verdict.and_then(|()| refines("array", &self.seen.memory, &other.memory));
+        // A guard may fail early, so any of the stores before it may be missing.
+        let failed_guard = matches!(self.seen.outcome, Err(StopKind::Trap(GUARD)));
+        let memory = if failed_guard { &[][..] } else { &self.seen.memory };
+        let verdict = verdict.and_then(|()| refines("array", memory, &other.memory));
         verdict.map_err(|fault| format!("{fault}\non {:?}", self.input))
     }
 }

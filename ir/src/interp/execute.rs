@@ -416,6 +416,7 @@ impl<'m> Interpreter<'m> {
                 return Err(Stop::undefined("the assumption is false"));
             }
             Opcode::TrapIf if first.defined("the condition")? != 0 => return Err(Stop::trap(inst.imm())),
+            Opcode::Guard if first.defined("the condition")? == 0 => return Err(Stop::trap(inst.imm())),
             Opcode::Root => self.memory.store_scalar(Type::PTR, first, Lane::default())?,
             Opcode::SetPinned => self.pinned[inst.imm::<u32>() as usize] = first,
             Opcode::CheckStack => {
@@ -438,7 +439,8 @@ impl<'m> Interpreter<'m> {
                 }
                 self.pop_objects(height);
             }
-            Opcode::Assume | Opcode::TrapIf | Opcode::Fence | Opcode::Prefetch | Opcode::Barrier => {}
+            Opcode::Assume | Opcode::TrapIf | Opcode::Guard => {}
+            Opcode::Fence | Opcode::Prefetch | Opcode::Barrier => {}
             op => return Err(Stop::unsupported(format!("the interpreter can't run `{}`", op.name()))),
         }
         Ok(())

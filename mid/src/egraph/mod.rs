@@ -170,7 +170,7 @@ impl Walk<'_> {
             *operand = self.graph.current(*operand);
         }
         let inst = &self.function[value];
-        if matches!(inst.op, Opcode::Br | Opcode::Select | Opcode::TrapIf | Opcode::Zext)
+        if matches!(inst.op, Opcode::Br | Opcode::Select | Opcode::TrapIf | Opcode::Guard | Opcode::Zext)
             && self.function.ty(inst.arg(0)) == Type::I1
             && let Some(holds) = self.decide(inst.arg(0))
         {
@@ -194,9 +194,10 @@ impl Walk<'_> {
             (_, Opcode::Call) => return self.visit_call(value),
             (_, Opcode::Assume) => self.learn(inst.arg(0), true),
             (_, Opcode::TrapIf) if self.function.const_bits(inst.arg(0)) == Some(0) => {}
-            (_, Opcode::TrapIf) => {
+            (_, Opcode::Guard) if self.function.const_bits(inst.arg(0)) == Some(1) => {}
+            (_, Opcode::TrapIf | Opcode::Guard) => {
                 self.keep(value, true);
-                self.learn(inst.arg(0), false);
+                self.learn(inst.arg(0), inst.op == Opcode::Guard);
             }
             _ => {
                 self.keep(value, true);

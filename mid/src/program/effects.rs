@@ -155,7 +155,7 @@ impl<'a> Scan<'a> {
             TryCall | TailCall => {
                 (summary.attrs, summary.memory) = (FunctionAttrs::empty(), MemoryEffects::all())
             }
-            TrapIf | Trap => summary.attrs -= FunctionAttrs::WILLRETURN,
+            TrapIf | Guard | Trap => summary.attrs -= FunctionAttrs::WILLRETURN,
             Prefetch => {}
             op => match op.effect() {
                 Effect::Partial if inst.has_effect() => summary.attrs -= FunctionAttrs::WILLRETURN,

@@ -3,6 +3,7 @@
 use windlass::ir::{Block, IntCond, Mem, Opcode, TrapCode, Type, Value, Variable};
 
 use super::{Generator, INTEGER_VARIABLES, Storage};
+use crate::case::GUARD;
 
 /// A kind of branch on AArch64, and how many instructions past its reach its target is.
 #[derive(Clone, Copy)]
@@ -105,7 +106,12 @@ impl Generator<'_, '_> {
             12 if self.choices.one_in(2) => self.hint(),
             13 if features.traps => {
                 let cond = self.rare_condition();
-                self.b.trap_if(cond, TrapCode::ABORT);
+                if self.choices.one_in(2) {
+                    let passes = self.b.not(cond);
+                    self.b.guard(passes, GUARD);
+                } else {
+                    self.b.trap_if(cond, TrapCode::ABORT);
+                }
             }
             10..=16 => {
                 let (ty, depth) = (self.any_type(), self.choices.below(3));
