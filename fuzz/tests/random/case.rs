@@ -1,7 +1,7 @@
 //! A function, some inputs, and what the interpreter says that it does with each.
 
 use windlass::ir::interp::{Interpreter, StopKind, Val};
-use windlass::ir::{Definition, Flags, Module, Opcode, Symbol, TrapCode, Type, eval};
+use windlass::ir::{Definition, Flags, Inst, Module, Opcode, Symbol, TrapCode, Type, Value, eval};
 
 use crate::choices::Choices;
 
@@ -70,23 +70,50 @@ pub fn observe(interpreter: &mut Interpreter<'_>, module: &Module, input: &[Val]
     Observation { outcome, memory: arrays.iter().map(load).collect() }
 }
 
-/// Takes off each flag and assumption that doesn't hold on one of the inputs.
-pub fn keep_promises(module: &mut Module, inputs: &[Vec<Val>]) {
+/// Takes off each flag and assumption that doesn't hold on one of the inputs. Gives those instructions as they were.
+pub fn keep_promises(module: &mut Module, inputs: &[Vec<Val>]) -> Vec<(Symbol, Value, Inst)> {
     let mut interpreter = Interpreter::new(module).unwrap();
     interpreter.forgive_promises();
     inputs.iter().for_each(|input| drop(observe(&mut interpreter, module, input, FUEL)));
-    let broken: Vec<_> = interpreter.broken_promises().collect();
+    let as_it_is = |(symbol, value)| (symbol, value, module.body(symbol).unwrap()[value]);
+    let broken: Vec<_> = interpreter.broken_promises().map(as_it_is).collect();
     drop(interpreter);
     for in_one_function in broken.chunk_by(|a, b| a.0 == b.0) {
         let symbol = in_one_function[0].0;
         let mut body = module.body(symbol).unwrap().clone();
-        for &(_, value) in in_one_function {
+        for &(_, value, _) in in_one_function {
             body[value] = body[value].with_flags(Flags::empty());
             if body[value].op == Opcode::Assume {
                 body.operands_mut(value)[0] = body.constant(Type::I1, 1);
             }
         }
         module.set_body(symbol, body).unwrap();
+    }
+    broken
+}
+
+/// Keeps all promises but a few whose poison leaves every run defined, such as that of a counter's last step.
+pub fn break_harmless_promises(module: &mut Module, inputs: &[Vec<Val>], choices: &mut Choices<'_>) {
+    let mut broken = keep_promises(module, inputs);
+    for _ in 0..broken.len().min(4) {
+        let (symbol, value, inst) = broken.swap_remove(choices.below(broken.len()));
+        let kept = module.body(symbol).unwrap().clone();
+        let mut body = kept.clone();
+        body[value] = inst;
+        module.set_body(symbol, body).unwrap();
+        let mut interpreter = Interpreter::new(module).unwrap();
+        let is_harmless =
+            inputs.iter().all(|input| observe(&mut interpreter, module, input, FUEL).is_defined());
+        drop(interpreter);
+        if !is_harmless {
+            module.set_body(symbol, kept).unwrap();
+        }
+    }
+}
+
+impl Observation {
+    fn is_defined(&self) -> bool {
+        matches!(self.outcome, Ok(_) | Err(StopKind::Trap(_)))
     }
 }
 
@@ -95,8 +122,7 @@ impl Case {
     pub fn new(module: Module, inputs: Vec<Vec<Val>>) -> Self {
         let mut interpreter = Interpreter::new(&module).unwrap();
         let run = |input: Vec<Val>| Run { seen: observe(&mut interpreter, &module, &input, FUEL), input };
-        let is_defined = |run: &Run| matches!(run.seen.outcome, Ok(_) | Err(StopKind::Trap(_)));
-        let runs = inputs.into_iter().map(run).filter(is_defined).collect();
+        let runs = inputs.into_iter().map(run).filter(|run| run.seen.is_defined()).collect();
         drop(interpreter);
         Self { module, runs }
     }

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use windlass::ir::analysis::{Cfg, Dominators, Loops};
+use windlass::ir::interp::StopKind;
 use windlass::ir::{Flags, Function, Opcode, Type};
 
-use crate::case::Case;
+use crate::case::{Case, GUARD};
 use crate::choices::Choices;
 use crate::programs::{Kind, PERMISSIONS};
 use crate::tape::Tapes;
-use crate::{INPUTS, QUICK_PROGRAMS, campaign, program};
+use crate::{INPUTS, QUICK_LOOPS, QUICK_PROGRAMS, campaign, program};
 
 #[derive(Default)]
 struct Seen {
@@ -45,16 +46,15 @@ impl Seen {
     }
 }
 
-fn quick_cases() -> Vec<Case> {
-    let mut runner = TestRunner::new(campaign::config(QUICK_PROGRAMS));
-    let case =
-        |_| program(Kind::Ordinary, &mut Choices::new(&Tapes.new_tree(&mut runner).unwrap().current()));
-    (0..QUICK_PROGRAMS).map(case).collect()
+fn quick_cases(kind: Kind, count: u32) -> Vec<Case> {
+    let mut runner = TestRunner::new(campaign::config(count));
+    let case = |_| program(kind, &mut Choices::new(&Tapes.new_tree(&mut runner).unwrap().current()));
+    (0..count).map(case).collect()
 }
 
 #[test]
 fn programs_have_every_opcode_type_flag_and_kind_of_loop() {
-    let (cases, mut seen) = (quick_cases(), Seen::default());
+    let (cases, mut seen) = (quick_cases(Kind::Ordinary, QUICK_PROGRAMS), Seen::default());
     let returning = |case: &Case| case.runs.iter().filter(|run| run.seen.outcome.is_ok()).count();
     for case in cases.iter().filter(|case| returning(case) > 0) {
         case.module.functions().for_each(|(_, function)| seen.add(function));
@@ -80,4 +80,21 @@ fn programs_have_every_opcode_type_flag_and_kind_of_loop() {
     let returned: usize = cases.iter().map(returning).sum();
     println!("of {drawn} calls, {returned} return and {} trap", defined - returned);
     assert!(returned * 10 >= drawn * 8 && (defined - returned) * 100 >= drawn);
+}
+
+#[test]
+fn loops_nest_and_are_defined_and_sometimes_trap() {
+    let (cases, mut seen) = (quick_cases(Kind::Loops, QUICK_LOOPS), Seen::default());
+    cases.iter().flat_map(|case| case.module.functions()).for_each(|(_, function)| seen.add(function));
+    assert_eq!(seen.deepest_loop, 3);
+    assert!(seen.flags.contains(Flags::NSW | Flags::NUW | Flags::INBOUNDS));
+
+    let stops: Vec<_> =
+        cases.iter().flat_map(|case| &case.runs).map(|run| run.seen.outcome.as_ref().err()).collect();
+    let count = |stop| stops.iter().filter(|&&other| other == stop).count();
+    let (drawn, returned, guarded) = (cases.len() * INPUTS, count(None), count(Some(&StopKind::Trap(GUARD))));
+    let trapped = stops.len() - returned;
+    println!("of {drawn} calls, {returned} return and {trapped} trap, {guarded} of them at a guard");
+    assert!(stops.len() * 100 >= drawn * 99);
+    assert!(returned * 4 >= drawn * 3 && (trapped - guarded) * 20 >= drawn && guarded * 100 >= drawn);
 }

@@ -24,10 +24,11 @@ use windlass::ir::{Module, Type};
 use campaign::{Fault, caught};
 use case::Case;
 use choices::Choices;
-use programs::{Kind, Program, Reach};
+use programs::{Kind, Poison, Program, Reach};
 use tape::{Tape, Tapes};
 
 const QUICK_PROGRAMS: u32 = 3000;
+const QUICK_LOOPS: u32 = 1000;
 const INPUTS: usize = 4;
 
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.
@@ -43,10 +44,12 @@ const PIPELINES: [&str; 8] = [
 ];
 
 fn program(kind: Kind, choices: &mut Choices<'_>) -> Case {
-    let Program { mut module, makes_poison } = programs::generate(kind, &mut choices.fork());
-    let inputs = case::inputs(&module, INPUTS, choices);
-    if !makes_poison {
-        case::keep_promises(&mut module, &inputs);
+    let Program { mut module, poison, inputs } = programs::generate(kind, &mut choices.fork());
+    let inputs = inputs.unwrap_or_else(|| case::inputs(&module, INPUTS, choices));
+    match poison {
+        Poison::None => _ = case::keep_promises(&mut module, &inputs),
+        Poison::Harmless => case::break_harmless_promises(&mut module, &inputs, choices),
+        Poison::All => {}
     }
     native::add_entry(&mut module);
     Case::new(module, inputs)
@@ -73,6 +76,11 @@ fn programs_run_everywhere() {
     let checked =
         campaign::run(QUICK_PROGRAMS, |choices| vec![program(Kind::Ordinary, choices)], check_everywhere);
     assert!(checked > 0);
+}
+
+#[test]
+fn loops_run_everywhere() {
+    assert!(campaign::run(QUICK_LOOPS, |choices| vec![program(Kind::Loops, choices)], check_everywhere) > 0);
 }
 
 #[test]

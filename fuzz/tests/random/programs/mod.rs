@@ -7,6 +7,7 @@
 
 mod calls;
 mod control;
+mod loops;
 mod memory;
 mod runtime;
 mod source;
@@ -14,6 +15,7 @@ mod values;
 mod vectors;
 
 use windlass::ir::debug::DebugScope;
+use windlass::ir::interp::Val;
 use windlass::ir::{AliasClass, FunctionBuilder, Mem, Module, Type, Value, Variable};
 
 use self::calls::Callee;
@@ -73,15 +75,30 @@ pub enum Kind {
     Large,
     /// With a branch that is about as long as its shortest encoding allows.
     Far(Reach),
+    /// Small loops, from [a generator of their own](loops).
+    Loops,
+}
+
+/// Which of the flags that don't hold are to stay.
+#[derive(Clone, Copy)]
+pub enum Poison {
+    None,
+    /// Some of those that leave every run defined.
+    Harmless,
+    All,
 }
 
 pub struct Program {
     pub module: Module,
-    /// Whether flags that don't hold are to stay.
-    pub makes_poison: bool,
+    pub poison: Poison,
+    /// The inputs that it is made for, unless any will do.
+    pub inputs: Option<Vec<Vec<Val>>>,
 }
 
 pub fn generate(kind: Kind, choices: &mut Choices<'_>) -> Program {
+    if let Kind::Loops = kind {
+        return loops::generate(choices);
+    }
     let features = Features::draw(kind, choices);
     let mut module =
         Module::parse(&[DATA, if features.runtime { runtime::DECLARATIONS } else { "" }].concat()).unwrap();
@@ -121,7 +138,7 @@ pub fn generate(kind: Kind, choices: &mut Choices<'_>) -> Program {
         generator.b.finish().unwrap();
         callees.push(callee);
     }
-    Program { module, makes_poison: features.poison }
+    Program { module, poison: if features.poison { Poison::All } else { Poison::None }, inputs: None }
 }
 
 impl Features {
@@ -232,7 +249,7 @@ impl<'t> Generator<'_, 't> {
                     Storage::Slot(self.offset(record, offset))
                 }
             };
-            self.describe_variable(ty, storage);
+            source::describe_variable(&mut self.b, self.scope, index, ty, storage);
             self.variables.push((ty, storage));
             self.set(index, initial[index]);
         }
@@ -285,7 +302,7 @@ impl<'t> Generator<'_, 't> {
     /// Makes something that shrinking can drop as a whole.
     fn part<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
         let fork = self.choices.fork();
-        self.next_line();
+        source::next_line(&mut self.b, self.scope);
         self.with(fork, make)
     }
 
