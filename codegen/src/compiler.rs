@@ -91,7 +91,9 @@ impl<'m> Compiler<'m> {
             module,
             target: target.clone(),
             options: options.clone(),
-            mid_end: options.pipeline().map(|pipeline| ModuleOptimiser::new(module, pipeline, locals)),
+            mid_end: options
+                .pipeline()
+                .map(|pipeline| ModuleOptimiser::new(module, pipeline, locals).with_costs(target.costs())),
             locals,
             digests: OnceLock::new(),
         }

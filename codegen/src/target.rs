@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use target_lexicon::{Architecture, BinaryFormat, Environment, PointerWidth, Triple};
-use windlass_ir::{Error, ErrorKind, Result};
+use windlass_ir::{Error, ErrorKind, Result, TargetCosts};
 use windlass_machine::syntax::ObjectFormat;
 
 /// The back end of a target.
@@ -122,6 +122,10 @@ impl Target {
 
     pub(crate) fn is_x64(&self) -> bool {
         self.triple.architecture == Architecture::X86_64
+    }
+
+    pub(crate) fn costs(&self) -> TargetCosts {
+        if self.is_x64() { TargetCosts::X64 } else { TargetCosts::AARCH64 }
     }
 
     pub(crate) fn is_msvc(&self) -> bool {

@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod builder;
+mod costs;
 pub mod debug;
 mod error;
 pub mod eval;
@@ -27,6 +28,7 @@ mod types;
 mod verify;
 
 pub use builder::{Catches, FunctionBuilder, LoopTargets};
+pub use costs::TargetCosts;
 pub use error::{Error, ErrorKind, Result};
 pub use function::history::{
     Assignment, Binding, Content, Fragment, History, InlinedCall, Origin, SourceLoc, Tracked,

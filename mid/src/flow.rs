@@ -36,6 +36,8 @@ enum Level {
 #[derive(Default)]
 pub(crate) struct Flow {
     valid: Level,
+    /// Whether the loop optimiser's own analyses are current, which any change to the function ends.
+    pub(crate) is_in_form: bool,
     pub(crate) cfg: Cfg,
     pub(crate) dominators: Dominators,
     pub(crate) loops: Loops,
@@ -44,7 +46,7 @@ pub(crate) struct Flow {
 
 impl Flow {
     pub(crate) fn invalidate(&mut self) {
-        self.valid = Level::Nothing;
+        (self.valid, self.is_in_form) = (Level::Nothing, false);
     }
 
     /// Says whether the analysis at a level has yet to be computed, which the caller then does.

@@ -5,13 +5,14 @@
 //! A function that leaves by the guard may also need no frame. The header's values now have two
 //! definitions, which [repair](crate::repair) joins.
 
-use rustc_hash::FxHashMap;
 use windlass_ir::analysis::Loop;
 use windlass_ir::ssa::Substitution;
-use windlass_ir::{Binding, Block, Content, Edge, Function, Inst, Opcode, Origin, Span, Type, Value};
+use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Type, Value};
 
 use crate::flow::Flow;
+use crate::loops::is_failure;
 use crate::pipeline::Job;
+use crate::rebind::{Region, rebind_variables};
 use crate::repair::Repair;
 use crate::{Outcome, Preserved};
 
@@ -40,19 +41,14 @@ fn way_in(function: &Function, flow: &Flow, this: Loop) -> Option<usize> {
         && insts.iter().all(|&value| !function[value].op.is_pooled());
     let [first, second] = is_small.then_some(edges)? else { return None };
     let mut latches = flow.cfg.preds(header).iter().filter(|pred| is_inside(pred.block));
-    let tests_at_bottom =
-        latches.all(|latch| function.edges(latch.block).iter().any(|edge| !is_inside(edge.target)));
+    let leaves = |edge: &Edge| !is_inside(edge.target) && !is_failure(function, edge.target);
+    let tests_at_bottom = latches.all(|latch| function.edges(latch.block).iter().any(leaves));
     let index = usize::from(is_inside(second.target));
     let is_fit = is_inside(first.target) != is_inside(second.target)
         && flow.cfg.preds(edges[index].target).len() == 1
+        && leaves(&edges[1 - index])
         && !tests_at_bottom;
     is_fit.then_some(index)
-}
-
-/// Some blocks in which other values stand for those of a header.
-struct Region {
-    blocks: Vec<Block>,
-    stand_ins: Vec<(Value, Value)>,
 }
 
 impl Region {
@@ -61,33 +57,6 @@ impl Region {
         let edge = function.edge(edge);
         let passed = function.list(edge.args).iter().zip(function.params(edge.target));
         Self { blocks, stand_ins: passed.map(|(&arg, &param)| (arg, param)).collect() }
-    }
-}
-
-/// In each region, a variable that had one of the header's values now has what stands for it.
-fn rebind_variables(function: &mut Function, regions: &[Region]) {
-    let mut by_value = FxHashMap::<Value, Vec<(u32, u32)>>::default();
-    for (number, binding) in (1..).zip(function.history().iter().flat_map(|history| &history.bindings)) {
-        if let (Content::Value(value), false) = (binding.content, regions.is_empty()) {
-            by_value.entry(value).or_default().push((number, binding.tracked));
-        }
-    }
-    for Region { blocks, stand_ins } in regions {
-        let mut changes = Vec::new();
-        for (old, new) in stand_ins {
-            changes.extend(by_value.get(old).into_iter().flatten().map(|&bound| (bound, *new)));
-        }
-        let mut rebound = FxHashMap::default();
-        for value in blocks.iter().flat_map(|&block| function.insts(block)).copied().collect::<Vec<_>>() {
-            let (origin, bindings) = (function.origin(value), &mut function.history_mut().bindings);
-            let binding = *rebound.entry(origin.binding).or_insert_with(|| {
-                changes.iter().fold(origin.binding, |parent, &((replaces, tracked), new)| {
-                    bindings.push(Binding { parent, tracked, content: Content::Value(new), replaces });
-                    bindings.len() as u32
-                })
-            });
-            function.set_origin(value, Origin { binding, ..origin });
-        }
     }
 }
 

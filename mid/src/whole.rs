@@ -5,10 +5,11 @@
 
 use std::sync::OnceLock;
 
-use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table};
+use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table, TargetCosts};
 
 use crate::inline::{Callee, Measures};
 use crate::observer::Watch;
+use crate::pipeline::Entry;
 use crate::{CallGraph, Inferred, Observer, Optimiser, Pipeline};
 
 /// Who can reach a module's local symbols.
@@ -29,6 +30,7 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) inferred: Option<&'a Inferred>,
     /// Those that it may inline, in order.
     pub(crate) callees: &'a [(Symbol, Callee<'a>)],
+    pub(crate) costs: TargetCosts,
 }
 
 type Kept = Box<(Function, Measures)>;
@@ -37,6 +39,7 @@ type Kept = Box<(Function, Measures)>;
 pub struct ModuleOptimiser<'m> {
     module: &'m Module,
     pipeline: Pipeline,
+    costs: TargetCosts,
     graph: Option<CallGraph>,
     inferred: Option<Inferred>,
     /// The optimised bodies of the functions that others may inline.
@@ -52,7 +55,12 @@ impl<'m> ModuleOptimiser<'m> {
         let inferred = graph.as_ref().filter(|_| infers).map(|graph| Inferred::new(module, graph, locals));
         let mut kept = Table::default();
         kept.resize_with(if graph.is_some() { module.symbols().len() } else { 0 }, OnceLock::new);
-        Self { module, pipeline, graph, inferred, kept }
+        Self { module, pipeline, costs: TargetCosts::default(), graph, inferred, kept }
+    }
+
+    /// The same, choosing among forms of loops as suits this target.
+    pub fn with_costs(self, costs: TargetCosts) -> Self {
+        Self { costs, ..self }
     }
 
     /// The passes that it runs.
@@ -84,42 +92,47 @@ impl<'m> ModuleOptimiser<'m> {
         times: &mut PassTimes,
         observer: Option<&mut dyn Observer>,
     ) -> Result<()> {
-        let mut watch = Watch(observer);
-        let Some(graph) = self.graph() else { return self.run(symbol, (optimiser, function), times, watch) };
-        let mut path = vec![(symbol, graph.candidates(symbol))];
-        while let Some((next, callees)) = path.pop() {
+        let (mut watch, (early, late)) = (Watch(observer), self.pipeline.halves());
+        let mut path = Vec::from_iter(self.graph().map(|graph| (symbol, graph.candidates(symbol))));
+        while let (Some(graph), Some((next, callees))) = (self.graph(), path.pop()) {
             if let Some((&callee, others)) = callees.split_first() {
                 path.push((next, others));
                 path.extend(self.kept[callee].get().is_none().then(|| (callee, graph.candidates(callee))));
             } else if graph.is_candidate(next) {
                 // Its callees are ready, so whoever this waits for waits for nobody.
                 self.kept[next].get_or_init(|| {
-                    self.run(next, (optimiser, function), times, watch.lend())?;
+                    self.run(next, (None, early), (optimiser, function), times, watch.lend())?;
                     let measures = Measures::of(self.module, function, optimiser.inlined_depth());
                     Ok(Box::new((function.clone(), measures)))
                 });
             }
         }
-        match self.kept[symbol].get() {
-            Some(kept) => kept.as_ref().map(|kept| function.clone_from(&kept.0)).map_err(Clone::clone),
-            None => self.run(symbol, (optimiser, function), times, watch),
-        }
+        let start = match self.kept.lookup(symbol).and_then(OnceLock::get) {
+            Some(kept) => (Some(&kept.as_ref().map_err(Clone::clone)?.0), late),
+            None => (None, self.pipeline.entries()),
+        };
+        self.run(symbol, start, (optimiser, function), times, watch)
     }
 
+    /// Runs some passes on a body that has been through those before them, or else on the module's.
     fn run(
         &self,
         symbol: Symbol,
+        (body, passes): (Option<&Function>, &[Entry]),
         (optimiser, function): (&mut Optimiser, &mut Function),
         times: &mut PassTimes,
         mut watch: Watch<'_>,
     ) -> Result<()> {
-        function.clone_from(self.module.body(symbol).expect("only a function with a body is optimised"));
+        function
+            .clone_from(body.or(self.module.body(symbol)).expect("only a function with a body is optimised"));
+        if body.is_some() && passes.is_empty() {
+            return Ok(());
+        }
         watch.0.iter_mut().for_each(|observer| observer.start(symbol, function));
-        let callees = &self.callees(symbol)?;
-        let around =
-            Surroundings { symbol: Some(symbol), graph: self.graph(), inferred: self.inferred(), callees };
+        let (graph, inferred, callees) = (self.graph(), self.inferred(), &self.callees(symbol)?);
+        let around = Surroundings { symbol: Some(symbol), graph, inferred, callees, costs: self.costs };
         optimiser
-            .run_passes(&self.pipeline, (self.module, around), function, times, watch)
+            .run_passes(passes, (self.module, around), function, times, watch)
             .map_err(|error| error.in_symbol(&self.module[symbol].name))
     }
 

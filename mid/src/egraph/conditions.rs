@@ -58,7 +58,7 @@ fn orderings(cond: IntCond) -> u8 {
 }
 
 /// The first and the last of the numbers for which `cond` holds against `bound`, which may wrap around.
-fn interval(cond: IntCond, ty: Type, bound: u128) -> Option<(u128, u128)> {
+pub(crate) fn interval(cond: IntCond, ty: Type, bound: u128) -> Option<(u128, u128)> {
     let least = if cond.is_signed() { ty.sign_bit() } else { 0 };
     let (greatest, below, above) = (least ^ ty.mask(), bound.wrapping_sub(1), bound.wrapping_add(1));
     match cond.unsigned() {

@@ -12,7 +12,7 @@ pub(super) const LOAD_REACH: u32 = CALL_TICKS - 1;
 pub(super) const CHEAP_REACH: u32 = 48;
 
 /// About how many cycles an instruction takes.
-pub(super) fn latency(inst: &Inst) -> u32 {
+pub(crate) fn latency(inst: &Inst) -> u32 {
     use Opcode::*;
     let per_lane = match inst.op {
         Trunc | Ptrtoint | Inttoptr | Freeze => 0,
@@ -33,7 +33,7 @@ pub(super) fn is_offset(function: &Function, inst: &Inst) -> bool {
 }
 
 /// Whether a back end usually makes an instruction part of its user, or needs no code for it.
-pub(super) fn is_absorbed(function: &Function, inst: &Inst) -> bool {
+pub(crate) fn is_absorbed(function: &Function, inst: &Inst) -> bool {
     match inst.op {
         Opcode::Icmp | Opcode::Fcmp => !inst.ty.is_vector(),
         Opcode::Ptradd => is_offset(function, inst),

@@ -24,7 +24,8 @@ mod memory;
 mod nodes;
 mod rules;
 
-pub(crate) use conditions::follows;
+pub(crate) use conditions::{follows, interval};
+pub(crate) use cost::{is_absorbed, latency};
 pub(crate) use nodes::fold;
 pub(crate) use rules::NAMES as RULE_NAMES;
 

@@ -19,15 +19,19 @@ const O2: &str = "infer,\
     split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,simplify-cfg,compact,\
     tail-recursion,inline,\
     split-slots,slots-to-ssa,simplify-cfg,sccp,egraph<escapes>,simplify-cfg,\
-    merge-branches,rotate,simplify-cfg,carry-loads,reassociate,\
-    split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,compact";
+    merge-branches,rotate,simplify-cfg,\
+    licm,promote,unswitch,remove-checks,predicate,loop-idioms,exit-values,flatten,peel,sink,\
+    simplify-cfg,carry-loads,reassociate,\
+    split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,compact,\
+    offer-inlining,\
+    split-loops,version,unroll,reduce-strength,tidy";
 
 /// The names that stand for several passes.
 const LISTS: [(&str, &str); 4] =
     [("default<O0>", ""), ("default<O1>", O1), ("default<O2>", O2), ("default<O3>", O2)];
 
 #[derive(Clone)]
-enum Entry {
+pub(crate) enum Entry {
     Builtin(&'static Builtin, Settings),
     Custom(Arc<dyn Pass>),
 }
@@ -87,6 +91,17 @@ impl Pipeline {
     /// Whether any of the passes is a [`Pass`] of your own.
     pub fn has_own_passes(&self) -> bool {
         self.0.iter().any(|entry| matches!(entry, Entry::Custom(_)))
+    }
+
+    pub(crate) fn entries(&self) -> &[Entry] {
+        &self.0
+    }
+
+    /// The passes whose result callers inline, and those that then finish a function for its own sake.
+    pub(crate) fn halves(&self) -> (&[Entry], &[Entry]) {
+        let is_offer =
+            |entry: &Entry| matches!(entry, Entry::Builtin(pass, _) if pass.name == "offer-inlining");
+        self.0.split_at(self.0.iter().position(is_offer).unwrap_or(self.0.len()))
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

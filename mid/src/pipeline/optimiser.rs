@@ -17,6 +17,8 @@ pub(crate) struct Job<'a, 'm> {
     pub(crate) function: &'a mut Function,
     pub(crate) flow: &'a mut Flow,
     pub(crate) watch: Watch<'a>,
+    /// Whether a loop pass has left work for `tidy`.
+    pub(crate) is_untidy: bool,
 }
 
 impl Job<'_, '_> {
@@ -55,7 +57,13 @@ impl Optimiser {
         times: &mut PassTimes,
         observer: Option<&mut dyn Observer>,
     ) -> Result<()> {
-        self.run_passes(pipeline, (module, Surroundings::default()), function, times, Watch(observer).lend())
+        self.run_passes(
+            &pipeline.0,
+            (module, Surroundings::default()),
+            function,
+            times,
+            Watch(observer).lend(),
+        )
     }
 
     /// How many levels of inlining the last function has in it.
@@ -65,7 +73,7 @@ impl Optimiser {
 
     pub(crate) fn run_passes(
         &mut self,
-        pipeline: &Pipeline,
+        passes: &[Entry],
         (module, around): (&Module, Surroundings<'_>),
         function: &mut Function,
         times: &mut PassTimes,
@@ -73,13 +81,13 @@ impl Optimiser {
     ) -> Result<()> {
         let Self { flow, memory } = self;
         flow.invalidate();
-        if !pipeline.0.is_empty() {
+        if !passes.is_empty() {
             function.track_variables(module.debug(), true);
         }
         memory.inliner.depth = 0;
         let program = Program { module, inferred: None };
-        let job = &mut Job { program, around, function, flow, watch: watch.lend() };
-        for entry in pipeline.0.iter() {
+        let job = &mut Job { program, around, function, flow, watch: watch.lend(), is_untidy: false };
+        for entry in passes {
             if !job.watch.allows(Step::Pass(entry.name())) {
                 continue;
             }
@@ -88,8 +96,10 @@ impl Optimiser {
                 Entry::Builtin(pass, settings) => Ok((pass.run)(memory, job, settings)),
                 Entry::Custom(pass) => custom::run(&**pass, job),
             })?;
-            if preserved == Preserved::Nothing {
-                job.flow.invalidate();
+            match preserved {
+                Preserved::Nothing => job.flow.invalidate(),
+                Preserved::ControlFlow => job.flow.is_in_form = false,
+                Preserved::All => {}
             }
             if let Some(observer) = &mut job.watch.0 {
                 let renumbered = Some(&memory.renumbered).filter(|table| !table.is_empty());

@@ -9,6 +9,7 @@ use crate::carry::CarryLoads;
 use crate::dead_stores::DeadStores;
 use crate::egraph::Egraph;
 use crate::inline::Inliner;
+use crate::loops::{self, LoopOptimiser, Transform};
 use crate::observer::Counter;
 use crate::reassociate::Reassociate;
 use crate::rotate::Rotate;
@@ -18,7 +19,7 @@ use crate::slots::SlotsToSsa;
 use crate::{Preserved, infer, nans, printers, tail_recursion};
 
 /// A pass leaves a function that the verifier accepts, and that refines the one it was given.
-pub(super) struct Builtin {
+pub(crate) struct Builtin {
     pub(super) name: &'static str,
     /// One that ends in `=N` takes a number.
     parameters: &'static [&'static str],
@@ -41,6 +42,7 @@ pub(super) struct Memory {
     carry_loads: CarryLoads,
     dead_stores: DeadStores,
     reassociate: Reassociate,
+    loops: LoopOptimiser,
     pub(super) inliner: Inliner,
     spare: Function,
     pub(super) renumbered: Table<Value, Value>,
@@ -66,16 +68,34 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("reassociate", |memory, job, _| memory.reassociate.run(job)),
     pass("tail-recursion", |_, job, _| tail_recursion::run(job)),
     pass("inline", |memory, job, &[allowance, _]| memory.inliner.run(job, allowance)).with(&["allowance=N"]),
+    pass("offer-inlining", resume),
+    pass("licm", licm).with(&["stats"]),
+    pass("sink", on_loops::<loops::Sink>),
+    pass("promote", on_loops::<loops::Promote>),
+    pass("unswitch", on_loops::<loops::Unswitch>),
+    pass("remove-checks", |memory, job, _| memory.loops.remove_checks(job)),
+    pass("predicate", on_loops::<loops::Predicate>),
+    pass("loop-idioms", on_loops::<loops::Idioms>),
+    pass("exit-values", on_loops::<loops::ExitValues>),
+    pass("flatten", on_loops::<loops::Flatten>),
+    pass("peel", on_loops::<loops::Peel>),
+    pass("split-loops", on_loops::<loops::Split>),
+    pass("version", on_loops::<loops::Version>),
+    pass("unroll", unroll),
+    pass("reduce-strength", on_loops::<loops::Reduce>),
+    pass("tidy", tidy),
     pass("compact", compact),
     pass("print<ir>", |memory, job, _| memory.print("ir", job, printers::ir)),
     pass("print<stats>", |memory, job, _| memory.print("stats", job, printers::stats)),
     pass("print<domtree>", |memory, job, _| memory.print("domtree", job, printers::dominator_tree)),
     pass("print<loops>", |memory, job, _| memory.print("loops", job, printers::loops)),
+    pass("print<scev>", print_evolutions),
     pass("print<branch-prob>", |memory, job, _| memory.print("branch-prob", job, printers::probabilities)),
     pass("print<ranks>", |memory, job, _| memory.print("ranks", job, printers::ranks)),
 ];
 
 fn egraph(memory: &mut Memory, job: &mut Job<'_, '_>, &[escapes, stats]: &Settings) -> Preserved {
+    job.is_untidy = false;
     let Job { program, function, flow, watch, .. } = job;
     let mut counter = Counter::new(watch.lend());
     let watch = if stats.is_some() { counter.watch() } else { counter.inner.lend() };
@@ -85,6 +105,46 @@ fn egraph(memory: &mut Memory, job: &mut Job<'_, '_>, &[escapes, stats]: &Settin
         memory.print("rewrites", job, |_| lines);
     }
     Preserved::Nothing
+}
+
+/// The passes after this may be a run of their own, which has yet to learn what `infer` brought in.
+fn resume(_: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    job.program.inferred = job.around.inferred;
+    Preserved::All
+}
+
+fn on_loops<T: Transform>(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    memory.loops.run::<T>(job)
+}
+
+fn licm(memory: &mut Memory, job: &mut Job<'_, '_>, &[stats, _]: &Settings) -> Preserved {
+    let moved = memory.loops.hoist(job);
+    stats.map_or(Preserved::All, |_| memory.print("licm", job, |_| vec![format!("moved: {moved}")]))
+}
+
+/// This pass has a remark for every loop.
+fn unroll(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    memory.loops.explain(job);
+    memory.loops.run::<loops::Unroll>(job)
+}
+
+fn tidy(memory: &mut Memory, job: &mut Job<'_, '_>, settings: &Settings) -> Preserved {
+    if !job.is_untidy && !memory.loops.has_loops(job) {
+        return Preserved::All;
+    }
+    memory.simplify_cfg.run(job.function, job.flow);
+    if job.is_untidy {
+        job.flow.invalidate();
+        egraph(memory, job, settings);
+        job.flow.invalidate();
+        memory.simplify_cfg.run(job.function, job.flow);
+    }
+    compact(memory, job, settings)
+}
+
+fn print_evolutions(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    let lines = memory.loops.describe(job);
+    memory.print("scev", job, |_| lines)
 }
 
 fn compact(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {

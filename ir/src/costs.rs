@@ -1,0 +1,38 @@
+//! What the mid-end may know of a target.
+
+/// The facts about a target that make one form of a loop cheaper than another. They never change what is correct.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TargetCosts {
+    /// How many integer registers the allocator has.
+    pub registers: u32,
+    /// How many of those a call preserves.
+    pub preserved_registers: u32,
+    /// How many registers there are for floats and vectors.
+    pub vector_registers: u32,
+    /// Whether an address may have both an index and a constant offset. Such a target scales an index by 2, 4 or 8,
+    /// and another only by the size of the access.
+    pub has_indexed_offsets: bool,
+}
+
+impl TargetCosts {
+    /// Those of x86-64, which are also used where no target is named.
+    pub const X64: Self =
+        Self { registers: 15, preserved_registers: 6, vector_registers: 16, has_indexed_offsets: true };
+    /// Those of AArch64.
+    pub const AARCH64: Self =
+        Self { registers: 26, preserved_registers: 10, vector_registers: 32, has_indexed_offsets: false };
+
+    /// Whether an access of so many bytes can multiply its index by `scale`.
+    pub fn scales_index(&self, scale: u32, bytes: u32) -> bool {
+        scale == 1
+            || scale.is_power_of_two()
+                && if self.has_indexed_offsets { scale <= 8 } else { scale == bytes && bytes <= 16 }
+    }
+}
+
+impl Default for TargetCosts {
+    fn default() -> Self {
+        Self::X64
+    }
+}

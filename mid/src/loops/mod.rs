@@ -1,0 +1,286 @@
+//! The loop optimiser.
+//!
+//! Every pass starts from loops in one [form](form), in which a change to a loop touches nothing outside it. Most
+//! are a [`Transform`]: each loop is planned for while the function is as the analyses describe it, and then the plans
+//! are carried out together. A loop around one that has a plan waits for the next round. So a round costs one
+//! analysis of the function, however many loops it changes.
+
+mod checks;
+mod copy;
+mod editor;
+mod effects;
+mod expand;
+mod form;
+mod hoist;
+mod idioms;
+mod induction;
+mod lead;
+mod nest;
+mod peel;
+mod promote;
+mod reduce;
+mod sink;
+mod split;
+mod unroll;
+mod unswitch;
+
+use std::fmt;
+
+use windlass_ir::{FunctionAttrs, TargetCosts};
+
+pub(crate) use checks::Predicate;
+pub(crate) use idioms::Idioms;
+pub(crate) use induction::ExitValues;
+pub(crate) use nest::{Exit, Nest, Shape, is_failure};
+pub(crate) use peel::Peel;
+pub(crate) use promote::{Promote, Version};
+pub(crate) use reduce::Reduce;
+pub(crate) use sink::Sink;
+pub(crate) use split::Split;
+pub(crate) use unroll::{Flatten, Unroll};
+pub(crate) use unswitch::Unswitch;
+
+use crate::alias::{Aliases, Escapes};
+use crate::pipeline::Job;
+use crate::scev::{Count, Evolutions, Scev, Sum};
+use crate::simplify_cfg::SimplifyCfg;
+use crate::slots::SlotsToSsa;
+use crate::{Outcome, Preserved};
+use editor::Editor;
+use form::Former;
+
+/// How many instructions one pass may add to any function. It may add the function's own size besides.
+const GROWTH: u32 = 600;
+/// A loop is cold if it goes round less often than this for each call of its function.
+const COLD: f32 = 0.1;
+
+/// Why a loop is left alone, unless there was simply nothing to do.
+pub(crate) struct Miss(Option<&'static str>);
+
+const NOTHING: Miss = Miss(None);
+
+impl From<&'static str> for Miss {
+    fn from(reason: &'static str) -> Self {
+        Self(Some(reason))
+    }
+}
+
+/// Goes on only if something holds.
+fn require(holds: bool, otherwise: impl Into<Miss>) -> Result<(), Miss> {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// A plan for one loop. It displays as the remark that says what was done.
+pub(crate) trait Transform: Sized + fmt::Display {
+    /// How many rounds there are at most. They stop when one changes nothing.
+    const ROUNDS: usize = 1;
+    /// Whether planning asks about aliases, and so is worth a scan for the addresses that escape.
+    const READS_MEMORY: bool = false;
+
+    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss>;
+
+    /// Changes only the loop's blocks, its preheader and its exits, and adds blocks among them.
+    fn apply(self, editor: &mut Editor<'_>, shape: &Shape);
+}
+
+/// What a plan is made from.
+pub(crate) struct Survey<'a> {
+    scev: Scev<'a>,
+    aliases: Aliases<'a>,
+    costs: TargetCosts,
+    /// The name of the function, if it has one.
+    name: Option<&'a str>,
+    /// How many more instructions the pass may add.
+    room: &'a mut u32,
+}
+
+impl Survey<'_> {
+    /// Whether a loop is run often enough, and for long enough, to be worth more code.
+    fn require_hot(&self, shape: &Shape) -> Result<(), Miss> {
+        let Scev { function, flow, .. } = self.scev;
+        require(!shape.is_brief(function), NOTHING)?;
+        let is_cold = self.aliases.program.module[function.signature].attrs.contains(FunctionAttrs::COLD);
+        require(!is_cold && flow.frequencies.block(shape.header) >= COLD, "the loop is cold")
+    }
+
+    /// Adds a sum to those that will be checked not to be negative before a loop, unless that is sure. This fails
+    /// if it is sure to be negative, or too large to compute.
+    fn assume(&mut self, sum: Sum, shape: &Shape, checks: &mut Vec<Sum>) -> Option<()> {
+        let entry = self.scev.entry(shape);
+        if !checks.contains(&sum) && !self.scev.proves(&sum, entry) {
+            self.scev.range(&sum).filter(|_| !self.scev.proves(&(-&sum - 1), entry))?;
+            checks.push(sum);
+        }
+        Some(())
+    }
+
+    /// The latch's exit, and a number of times that its test is sure to pass.
+    fn counted<'s>(&mut self, shape: &'s Shape) -> Option<(&'s Exit, Count)> {
+        let exit = shape.last_exit(self.scev.function)?;
+        Some((exit, self.scev.count(shape, exit)?))
+    }
+
+    /// Takes room for more instructions.
+    fn grow(&mut self, size: u32) -> Result<(), Miss> {
+        *self.room = self.room.checked_sub(size).ok_or("the function has grown enough")?;
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct LoopOptimiser {
+    former: Former,
+    nest: Nest,
+    evolutions: Evolutions,
+    escapes: Escapes,
+    simplify_cfg: SimplifyCfg,
+    slots: SlotsToSsa,
+}
+
+impl LoopOptimiser {
+    /// Brings the loops into form, unless they are in it. Says whether there are any to work on.
+    fn prepare(&mut self, job: &mut Job<'_, '_>) -> bool {
+        if job.function.block_count() == 1 || job.has_strict_floats() {
+            return false;
+        } else if !job.flow.is_in_form {
+            job.flow.need_cfg(job.function);
+            if job.flow.has_cycles() {
+                self.former.run(job, &mut self.nest);
+            } else {
+                self.nest.clear();
+            }
+            self.evolutions.clear();
+            job.flow.is_in_form = true;
+        }
+        self.nest.shapes().next().is_some()
+    }
+
+    /// Whether a function may have blocks and parameters that only the loops' form needs.
+    pub(crate) fn has_loops(&self, job: &Job<'_, '_>) -> bool {
+        job.function.block_count() > 1 && (!job.flow.is_in_form || self.nest.shapes().next().is_some())
+    }
+
+    /// The analyses are current afterwards, or marked as stale, so the pipeline has nothing to drop.
+    pub(crate) fn run<T: Transform>(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        let mut room = GROWTH + job.function.inst_count() as u32;
+        for round in 0..T::ROUNDS {
+            let plans =
+                if self.prepare(job) { self.plan::<T>(job, &mut room, round == 0) } else { Vec::new() };
+            if plans.is_empty() {
+                break;
+            }
+            self.apply(job, plans);
+        }
+        Preserved::All
+    }
+
+    fn plan<T: Transform>(
+        &mut self,
+        job: &mut Job<'_, '_>,
+        room: &mut u32,
+        tells_misses: bool,
+    ) -> Vec<(Shape, T)> {
+        let (function, flow, program) = (&*job.function, &*job.flow, job.program);
+        let survey = &mut Survey {
+            scev: Scev::new(function, flow, &self.nest, &mut self.evolutions),
+            aliases: if T::READS_MEMORY {
+                self.escapes.compute(program, function)
+            } else {
+                self.escapes.assume_all(program)
+            },
+            costs: job.around.costs,
+            name: job.around.symbol.map(|symbol| &*program.module[symbol].name),
+            room,
+        };
+        let (mut plans, mut waiting) = (Vec::new(), rustc_hash::FxHashSet::default());
+        for shape in self.nest.shapes() {
+            let waits = waiting.contains(&shape.this);
+            match if waits { Err(NOTHING) } else { T::plan(survey, shape) } {
+                Ok(plan) => {
+                    job.watch.remark(Outcome::Done, shape.loc(function), format_args!("{plan}"));
+                    plans.push((shape.clone(), plan));
+                }
+                Err(Miss(Some(reason))) if tells_misses => {
+                    job.watch.remark(Outcome::Missed, shape.loc(function), format_args!("{reason}"));
+                    continue;
+                }
+                Err(_) if !waits => continue,
+                Err(_) => {}
+            }
+            waiting.insert(flow.loops[shape.this].parent);
+        }
+        plans
+    }
+
+    fn apply<T: Transform>(&mut self, job: &mut Job<'_, '_>, plans: Vec<(Shape, T)>) {
+        let slots = job.function.slots.len();
+        let mut editor = Editor::new(job.function, job.flow, &self.nest, &self.evolutions);
+        for (shape, plan) in plans {
+            editor.within(&shape, |editor| plan.apply(editor, &shape));
+        }
+        editor.finish();
+        job.flow.invalidate();
+        if job.function.slots.len() > slots {
+            self.slots.run(job);
+        }
+        self.simplify_cfg.run(job.function, job.flow);
+        job.flow.invalidate();
+        job.is_untidy = true;
+    }
+
+    /// Moves invariant instructions out of loops, and gives their number.
+    pub(crate) fn hoist(&mut self, job: &mut Job<'_, '_>) -> usize {
+        if !self.prepare(job) {
+            return 0;
+        }
+        let aliases = self.escapes.compute(job.program, job.function);
+        let moved = hoist::run(job, aliases, &mut self.nest);
+        if moved > 0 {
+            (job.flow.is_in_form, job.is_untidy) = (false, true);
+        }
+        moved
+    }
+
+    pub(crate) fn remove_checks(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        if !self.prepare(job) {
+            if !checks::has_checks(job.function) {
+                return Preserved::All;
+            }
+            job.flow.need_loops(job.function);
+            self.nest.find_homes(job.function, job.flow);
+            self.evolutions.clear();
+        }
+        let scev = &mut Scev::new(job.function, job.flow, &self.nest, &mut self.evolutions);
+        let settled = checks::settled(scev, &mut job.watch);
+        let changed = !settled.is_empty();
+        checks::remove(job.function, settled);
+        job.is_untidy |= changed;
+        Preserved::Nothing.if_changed(changed)
+    }
+
+    pub(crate) fn describe(&mut self, job: &mut Job<'_, '_>) -> Vec<String> {
+        if !self.prepare(job) {
+            return Vec::new();
+        }
+        let scev = &mut Scev::new(job.function, job.flow, &self.nest, &mut self.evolutions);
+        self.nest.shapes().flat_map(|shape| scev.describe(job.program.module, shape)).collect()
+    }
+
+    /// Says of each loop that no pass works on why that is.
+    pub(crate) fn explain(&mut self, job: &mut Job<'_, '_>) {
+        if job.watch.0.is_none() || job.function.block_count() == 1 {
+            return;
+        }
+        self.prepare(job);
+        job.flow.need_loops(job.function);
+        for this in job.flow.loops.inner_to_outer() {
+            let reason = match job.has_strict_floats() {
+                true => "the function is `strictfp`, so its loops are left alone",
+                false if self.nest.shape(this).is_some() => continue,
+                false => "the loop is too large, too deep or irreducible within, so it is left alone",
+            };
+            let loc = job.function.loc(job.function.terminator(job.flow.loops[this].header));
+            job.watch.remark(Outcome::Missed, loc, format_args!("{reason}"));
+        }
+    }
+}

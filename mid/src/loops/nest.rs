@@ -1,0 +1,208 @@
+//! The shapes of a function's loops, once they are in [form](super::form).
+
+use windlass_ir::analysis::Loop;
+use windlass_ir::{Block, Function, Opcode, SourceLoc, Table, Value};
+
+use super::effects::goes_on;
+use crate::flow::Flow;
+use crate::program::Program;
+
+/// A loop is brief if its weights say that it goes round again at most this many times for each time that it leaves.
+pub(super) const BRIEF: u32 = 3;
+/// How many jumps are followed in search of a trap.
+const MAX_JUMPS: usize = 4;
+
+/// An edge out of a loop, to a block that has no other way in.
+#[derive(Clone, Copy)]
+pub(crate) struct Exit {
+    pub(crate) from: Block,
+    pub(crate) edge: u32,
+    pub(crate) to: Block,
+}
+
+impl Exit {
+    /// The condition of its branch, and what that is when the loop is left.
+    pub(crate) fn condition(&self, function: &Function) -> Option<(Value, bool)> {
+        let branch = &function[function.terminator(self.from)];
+        (branch.op == Opcode::Br).then(|| (branch.arg(0), self.edge == function.edge_span(self.from).start))
+    }
+
+    pub(super) fn arguments<'f>(&self, function: &'f Function) -> &'f [Value] {
+        function.list(function.edge(self.edge).args)
+    }
+}
+
+/// Whether a block leads straight to a trap, or to a call that doesn't return.
+pub(crate) fn is_failure(function: &Function, block: Block) -> bool {
+    let next = |&block: &Block| if let [only] = function.edges(block) { Some(only.target) } else { None };
+    let mut ends =
+        std::iter::successors(Some(block), next).take(MAX_JUMPS).map(|block| function.terminator(block));
+    ends.any(|end| matches!(function[end].op, Opcode::Trap | Opcode::Unreachable))
+}
+
+#[derive(Clone)]
+pub(crate) struct Shape {
+    pub(crate) this: Loop,
+    pub(crate) preheader: Block,
+    pub(crate) header: Block,
+    pub(crate) latch: Block,
+    /// The numbers of the edges from the preheader and from the latch.
+    pub(crate) entry: u32,
+    pub(crate) back: u32,
+    /// In the order of the blocks that they leave.
+    pub(crate) exits: Vec<Exit>,
+    /// How many instructions it has, with those of inner loops and without jumps.
+    pub(super) size: u32,
+    pub(super) is_innermost: bool,
+    pub(super) has_calls: bool,
+    /// Whether an instruction in it may trap, unwind or never finish.
+    pub(super) may_stop: bool,
+}
+
+impl Shape {
+    fn of(program: Program<'_>, function: &Function, flow: &Flow, this: Loop) -> Self {
+        let header = flow.loops[this].header;
+        let &[entry, back] = flow.cfg.preds(header) else {
+            unreachable!("a loop in form has a preheader and a latch")
+        };
+        let mut shape = Self {
+            this,
+            preheader: entry.block,
+            header,
+            latch: back.block,
+            entry: entry.edge,
+            back: back.edge,
+            exits: exits(function, flow, this).collect(),
+            size: 0,
+            is_innermost: true,
+            has_calls: false,
+            may_stop: false,
+        };
+        for &block in blocks(flow, this) {
+            shape.is_innermost &= flow.loops.innermost(block) == this;
+            for &value in function.insts(block) {
+                shape.size += u32::from(function[value].op != Opcode::Jump);
+                shape.has_calls |= function[value].op.is_call();
+                shape.may_stop |= !goes_on(program, function, value);
+            }
+        }
+        shape
+    }
+
+    /// Each comes after those that lead to it, other than round a loop.
+    pub(crate) fn blocks<'f>(&self, flow: &'f Flow) -> &'f [Block] {
+        blocks(flow, self.this)
+    }
+
+    pub(super) fn insts<'f>(
+        &self,
+        function: &'f Function,
+        flow: &'f Flow,
+    ) -> impl Iterator<Item = (Block, Value)> + use<'f> {
+        let insts = move |&block: &Block| function.insts(block).iter().map(move |&value| (block, value));
+        self.blocks(flow).iter().flat_map(insts)
+    }
+
+    /// What a parameter of the header is given on entry, and on the way round.
+    pub(crate) fn arguments(&self, function: &Function, param: Value) -> (Value, Value) {
+        let index = function.params(self.header).iter().position(|&other| other == param);
+        let on = |edge| function.list(function.edge(edge).args)[index.expect("it is one of the header's")];
+        (on(self.entry), on(self.back))
+    }
+
+    /// Whether the only way for it to end is its one exit.
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.exits.len() == 1 && self.is_innermost && !self.may_stop
+    }
+
+    /// The exit that is the other edge of the latch's `br`.
+    pub(super) fn last_exit(&self, function: &Function) -> Option<&Exit> {
+        self.exits.iter().find(|exit| exit.from == self.latch && exit.condition(function).is_some())
+    }
+
+    pub(super) fn is_brief(&self, function: &Function) -> bool {
+        let leaves = self.last_exit(function).map_or(0, |exit| function.edge(exit.edge).weight);
+        leaves > 0 && function.edge(self.back).weight <= leaves.saturating_mul(BRIEF)
+    }
+
+    pub(super) fn loc(&self, function: &Function) -> SourceLoc {
+        let mut places =
+            [self.latch, self.header].into_iter().map(|block| function.loc(function.terminator(block)));
+        places.find(|&loc| loc != SourceLoc::default()).unwrap_or_default()
+    }
+}
+
+pub(super) fn blocks(flow: &Flow, this: Loop) -> &[Block] {
+    &flow.loops.order()[flow.loops[this].blocks.range()]
+}
+
+pub(super) fn exits<'a>(
+    function: &'a Function,
+    flow: &'a Flow,
+    this: Loop,
+) -> impl Iterator<Item = Exit> + 'a {
+    let edges = move |&from: &Block| {
+        let numbers = function.edge_span(from).range().map(|number| number as u32);
+        numbers.map(move |edge| Exit { from, edge, to: function.edge(edge).target })
+    };
+    blocks(flow, this).iter().flat_map(edges).filter(move |exit| !flow.loops.contains(this, exit.to))
+}
+
+#[derive(Default)]
+pub(crate) struct Nest {
+    /// A loop that is too much to work on has none.
+    shapes: Table<Loop, Option<Shape>>,
+    homes: Table<Value, Block>,
+}
+
+impl Nest {
+    pub(super) fn clear(&mut self) {
+        self.shapes.clear();
+    }
+
+    pub(super) fn find_shapes(
+        &mut self,
+        program: Program<'_>,
+        function: &Function,
+        flow: &Flow,
+        loops: &[Loop],
+    ) {
+        self.shapes.reset(flow.loops.count(), None);
+        loops.iter().for_each(|&this| self.shapes[this] = Some(Shape::of(program, function, flow, this)));
+    }
+
+    pub(super) fn find_homes(&mut self, function: &Function, flow: &Flow) {
+        self.homes.reset(function.value_count(), Block::ENTRY);
+        for &block in flow.cfg.order() {
+            function
+                .params(block)
+                .iter()
+                .chain(function.insts(block))
+                .for_each(|&value| self.homes[value] = block);
+        }
+    }
+
+    /// The block that defines a value. That of a constant is the entry.
+    pub(crate) fn home(&self, value: Value) -> Block {
+        self.homes[value]
+    }
+
+    pub(super) fn set_home(&mut self, value: Value, block: Block) {
+        self.homes[value] = block;
+    }
+
+    /// Inner loops come first.
+    pub(super) fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.shapes.iter().flatten()
+    }
+
+    pub(crate) fn shape(&self, this: Loop) -> Option<&Shape> {
+        self.shapes.lookup(this)?.as_ref()
+    }
+
+    /// The loop whose header has this parameter.
+    pub(crate) fn shape_with_param(&self, function: &Function, flow: &Flow, value: Value) -> Option<&Shape> {
+        let home = (function[value].op == Opcode::Param).then(|| self.home(value))?;
+        self.shape(flow.loops.innermost(home)).filter(|shape| shape.header == home)
+    }
+}

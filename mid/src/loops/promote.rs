@@ -1,0 +1,273 @@
+//! Keeps a place in memory in a register while a loop runs.
+//!
+//! The place's address doesn't change, an access to it is sure to run, and nothing else in the loop may touch it. Its
+//! accesses then go to a new stack slot, which is filled in the preheader and which `slots-to-ssa` takes away. The
+//! stores move to the exits if one comes before each and nothing could look in between, as a trap would. Otherwise
+//! they stay, and only the loads go.
+//!
+//! [`Version`] does the same where other accesses may touch the place, but their ranges can be checked beforehand.
+//! A copy of the loop is left for when they do overlap.
+
+use std::fmt;
+
+use windlass_ir::{AliasClass, Block, Inst, Mem, Opcode, StackSlot, Type, Value};
+
+use super::copy::LIKELY;
+use super::editor::Editor;
+use super::effects::{Access, Effects, Opening};
+use super::{Miss, NOTHING, Shape, Survey, Transform, require};
+use crate::scev::{Affine, Scev, Sign, Sum};
+
+/// The most places that one loop holds.
+const MAX_PLACES: usize = 8;
+/// The largest loop that is versioned, and the most checks for it.
+const MAX_VERSIONED: u32 = 100;
+const MAX_CHECKS: usize = 8;
+
+const ALIASED: &str =
+    "memory isn't kept in a register, as another access may alias it; `noalias` or alias classes would tell";
+
+struct Place {
+    address: Sum,
+    base: Value,
+    ty: Type,
+    mem: Mem,
+    accesses: Vec<Access>,
+    sinks_stores: bool,
+}
+
+pub(crate) struct Promote {
+    places: Vec<Place>,
+    /// Sums that mustn't be negative.
+    checks: Vec<Sum>,
+}
+
+pub(crate) struct Version(Promote);
+
+struct Planner<'a, 's> {
+    survey: &'a mut Survey<'s>,
+    shape: &'a Shape,
+    effects: Effects,
+}
+
+impl Planner<'_, '_> {
+    /// The places whose first access is sure to run.
+    fn places(&mut self) -> Vec<Place> {
+        let Scev { function, flow, .. } = self.survey.scev;
+        let (shape, mut places, mut opening) = (self.shape, Vec::<Place>::new(), Opening::START);
+        let mut accesses = self.effects.accesses.iter().peekable();
+        for &block in shape.blocks(flow) {
+            opening.enter(flow, shape, block);
+            for &value in function.insts(block) {
+                while let Some(&access) = accesses.next_if(|access| access.inst == value) {
+                    let Some(address) =
+                        access.address(function).filter(|_| function[value].flags().is_empty())
+                    else {
+                        continue;
+                    };
+                    let (address, mem) = (self.survey.scev.modular(address), function[value].imm::<Mem>());
+                    let ty = function.ty(if access.writes { function[value].arg(0) } else { value });
+                    if let Some(place) =
+                        places.iter_mut().find(|place| place.address == address && place.ty == ty)
+                    {
+                        place.accesses.push(access);
+                        place.mem = place.mem.in_class(if place.mem.class() == mem.class() {
+                            mem.class()
+                        } else {
+                            AliasClass::ANY
+                        });
+                    } else if opening.is_sure
+                        && places.len() < MAX_PLACES
+                        && self.survey.scev.is_invariant(&address, shape.this)
+                    {
+                        let base = self.survey.scev.base(&address);
+                        places.extend(base.map(|base| Place {
+                            address,
+                            base,
+                            ty,
+                            mem,
+                            accesses: vec![access],
+                            sinks_stores: false,
+                        }));
+                    }
+                }
+                opening.pass(self.survey.aliases.program, function, shape, value);
+            }
+        }
+        places
+    }
+
+    /// Whether a store to a place comes before every exit, and the loop has no other way to stop.
+    fn always_stores(&self, place: &Place) -> bool {
+        let Scev { flow, nest, .. } = self.survey.scev;
+        let is_before = |block: Block| {
+            place
+                .accesses
+                .iter()
+                .any(|access| access.writes && flow.dominators.dominates(nest.home(access.inst), block))
+        };
+        !self.shape.may_stop
+            && !self.effects.reads_anything
+            && self.shape.exits.iter().all(|exit| is_before(exit.from))
+    }
+
+    /// What must hold for the loop's other reads, or its other writes, to miss a place.
+    fn checks(&mut self, place: &Place, writes: bool) -> Option<Vec<Sum>> {
+        let (function, aliases) = (self.survey.scev.function, self.survey.aliases);
+        let is_rival = |other: &&Access| {
+            other.writes == writes
+                && place.accesses.iter().all(|own| own.inst != other.inst)
+                && place.accesses.iter().any(|own| own.may_meet(aliases, function, other))
+        };
+        let rivals: Vec<_> = self.effects.accesses.iter().filter(is_rival).copied().collect();
+        let mut checks = Vec::new();
+        for rival in rivals {
+            let check = self.misses(place, &rival)?;
+            self.survey.assume(check, self.shape, &mut checks)?;
+        }
+        Some(checks)
+    }
+
+    /// A sum that is negative if an access ever touches a place.
+    fn misses(&mut self, place: &Place, rival: &Access) -> Option<Sum> {
+        let (scev, shape) = (&mut self.survey.scev, self.shape);
+        let chain = scev.chain(rival.address(scev.function)?, shape, None)?;
+        let (lowest, travel) = match Affine::of(&chain, shape.this) {
+            Some(Affine { start, step }) => {
+                let (step, count) = (step.as_constant()?, scev.limits(shape).pop()?);
+                (start + &count.scaled(step.min(0))?, count.scaled(step.abs())?)
+            }
+            None => (Some(chain).filter(|chain| chain.degree(shape.this) == 0)?, Sum::default()),
+        };
+        // The place's last byte is past the others, counting round the address space from the lowest of them.
+        let overhang = i128::from(place.ty.bytes()) - 1;
+        let distance = scev.wrap(&(&place.address - &lowest + overhang), 64, Sign::Unsigned);
+        Some(distance - &travel - (i128::from(rival.location.size?) + overhang))
+    }
+
+    fn plan(survey: &mut Survey<'_>, shape: &Shape, may_check: bool) -> Result<Promote, Miss> {
+        let Scev { function, flow, nest, .. } = survey.scev;
+        let effects = Effects::of(survey.aliases.program, function, (flow, nest), shape);
+        require(!effects.writes_anything, NOTHING)?;
+        let (planner, mut miss) = (&mut Planner { survey, shape, effects }, NOTHING);
+        let mut plan = Promote { places: Vec::new(), checks: Vec::new() };
+        for mut place in planner.places() {
+            let is_allowed = |checks: &Vec<Sum>| {
+                checks.is_empty() || may_check && plan.checks.len() + checks.len() <= MAX_CHECKS
+            };
+            let Some(mut checks) = planner.checks(&place, true).filter(is_allowed) else {
+                miss = ALIASED.into();
+                continue;
+            };
+            if planner.always_stores(&place) {
+                let more = planner
+                    .checks(&place, false)
+                    .map(|more| [&checks[..], &more].concat())
+                    .filter(is_allowed);
+                place.sinks_stores = more.is_some();
+                checks = more.unwrap_or(checks);
+                // Versioning may yet take the stores away too, which it could not once the loads have gone.
+                if !place.sinks_stores && !may_check && shape.is_innermost && !shape.has_calls {
+                    miss = ALIASED.into();
+                    continue;
+                }
+            }
+            let stores = place.accesses.iter().filter(|access| access.writes).count();
+            if place.sinks_stores || stores < place.accesses.len() && (stores > 0 || !checks.is_empty()) {
+                plan.checks.extend(checks);
+                plan.places.push(place);
+            }
+        }
+        require(!plan.places.is_empty(), miss)?;
+        Ok(plan)
+    }
+}
+
+impl Place {
+    fn promote(&self, editor: &mut Editor<'_>, shape: &Shape, preheader: Block) {
+        let load = |from, mem: Mem| Inst::new(Opcode::Load, self.ty, &[from]).with_imm(mem);
+        let store = |value, to, mem: Mem| Inst::new(Opcode::Store, Type::VOID, &[value, to]).with_imm(mem);
+        let slot = editor.function.slots.add(StackSlot { size: self.ty.bytes(), align: 1 });
+        let (slot, address) = (editor.function.slot_addr(slot), editor.pointer(&self.address, self.base));
+        let first = editor.emit(load(address, self.mem));
+        editor.emit(store(first, slot, Mem::PLAIN));
+        editor.place_last(preheader);
+        for &Access { inst, writes, .. } in &self.accesses {
+            let redirected = if writes {
+                store(editor.function[inst].arg(0), slot, Mem::PLAIN)
+            } else {
+                load(slot, Mem::PLAIN)
+            };
+            if writes && !self.sinks_stores {
+                editor.emit(redirected);
+                editor.place_at(editor.nest.home(inst), inst);
+            } else {
+                editor.function[inst] = redirected;
+            }
+        }
+        for exit in shape.exits.iter().filter(|_| self.sinks_stores) {
+            let block = super::form::interpose(editor.function, &[exit.edge]);
+            let last = editor.emit(load(slot, Mem::PLAIN));
+            editor.emit(store(last, address, self.mem));
+            editor.place(block, 0);
+        }
+    }
+}
+
+impl Transform for Promote {
+    const ROUNDS: usize = 2;
+    const READS_MEMORY: bool = true;
+
+    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
+        Planner::plan(survey, shape, false)
+    }
+
+    fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
+        self.places.iter().for_each(|place| editor.trust(&place.address));
+        let mut preheader = shape.preheader;
+        if !self.checks.is_empty() {
+            let apart = editor.all_hold(&self.checks);
+            let replica;
+            (replica, preheader) = editor.version(shape, apart, [LIKELY, 1]);
+            editor.mark_brief(replica.block(shape.latch), replica.block(shape.header));
+        }
+        self.places.iter().for_each(|place| place.promote(editor, shape, preheader));
+    }
+}
+
+impl Transform for Version {
+    const READS_MEMORY: bool = true;
+
+    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
+        require(shape.is_innermost && !shape.has_calls, NOTHING)?;
+        let may_check =
+            shape.size <= MAX_VERSIONED && *survey.room >= shape.size && survey.require_hot(shape).is_ok();
+        let plan = Planner::plan(survey, shape, may_check).map_err(|_| NOTHING)?;
+        survey.grow(if plan.checks.is_empty() { 0 } else { shape.size })?;
+        Ok(Self(plan))
+    }
+
+    fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
+        self.0.apply(editor, shape);
+    }
+}
+
+impl fmt::Display for Promote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stored = self.places.iter().filter(|place| place.sinks_stores).count();
+        write!(
+            f,
+            "places in memory kept in registers: {}, of which stored only on leaving: {stored}",
+            self.places.len()
+        )
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.0.checks.is_empty() {
+            f.write_str("the loop is versioned on overlap, which `noalias` or alias classes would spare; ")?;
+        }
+        self.0.fmt(f)
+    }
+}

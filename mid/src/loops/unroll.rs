@@ -1,0 +1,125 @@
+//! Unrolling. [`Flatten`] replaces a loop that has a small constant count by that many copies. [`Unroll`] runs a small
+//! loop several iterations at a time, and leaves the loop itself for the remainder.
+
+use std::fmt;
+
+use windlass_ir::{Opcode, Type};
+
+use super::editor::Editor;
+use super::{Exit, Miss, NOTHING, Shape, Survey, Transform, require};
+use crate::scev::{Scev, Sum};
+
+/// The most iterations of a loop that is flattened, and the most instructions that are expected to be left.
+const MAX_TRIPS: i128 = 32;
+const MAX_FLAT: u32 = 200;
+/// The most instructions in an unrolled body, and the most iterations.
+const MAX_BODY: u32 = 64;
+const MAX_FACTOR: u32 = 8;
+/// The factor is lower unless the count is known, as the remainder may be all that runs.
+const MAX_BLIND_FACTOR: u32 = 4;
+/// How much likelier it is that a loop has one unrolled round than none.
+const ODDS: u32 = 7;
+
+pub(crate) struct Flatten {
+    exit: Exit,
+    trips: u32,
+}
+
+/// How many of a loop's instructions become constants, or constant offsets, once the iteration is known.
+fn folding(scev: &mut Scev<'_>, shape: &Shape) -> u32 {
+    let (function, flow) = (scev.function, scev.flow);
+    let folds = |&(_, value): &(_, _)| {
+        let is_pointer = scev.function[value].op == Opcode::Ptradd;
+        scev.affine(value, shape).is_some_and(|affine| {
+            affine.step.as_constant().is_some() && (is_pointer || affine.start.as_constant().is_some())
+        })
+    };
+    shape.insts(function, flow).filter(folds).count() as u32
+}
+
+impl Transform for Flatten {
+    const ROUNDS: usize = 3;
+
+    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
+        require(shape.is_innermost, NOTHING)?;
+        let counts = shape
+            .exits
+            .iter()
+            .filter_map(|exit| Some((survey.scev.exact_count(shape, exit)?.as_constant()?, *exit)));
+        let (passes, exit) = counts
+            .min_by_key(|count| count.0)
+            .filter(|count| (0..MAX_TRIPS).contains(&count.0))
+            .ok_or(NOTHING)?;
+        if passes > 0 {
+            survey.require_hot(shape)?;
+            // The test goes too, and a call takes several instructions.
+            let left = shape.size.saturating_sub(folding(&mut survey.scev, shape) + 2)
+                * if shape.has_calls { 4 } else { 1 };
+            require(
+                left * (passes as u32 + 1) <= MAX_FLAT,
+                "the loop's count is constant, but it is too large to unroll fully",
+            )?;
+            survey.grow(shape.size * passes as u32)?;
+        }
+        Ok(Self { exit, trips: passes as u32 + 1 })
+    }
+
+    fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
+        let leaves_if = self.exit.condition(editor.function).is_some_and(|condition| condition.1);
+        let replicas: Vec<_> = (1..self.trips).map(|_| editor.copy(shape)).collect();
+        let headers = replicas.iter().map(|replica| replica.block(shape.header)).chain([shape.header]);
+        for (from, header) in [None].into_iter().chain(replicas.iter().map(Some)).zip(headers) {
+            editor.continue_at(shape, from, header);
+        }
+        replicas.iter().for_each(|replica| editor.decide_branch(replica.block(self.exit.from), !leaves_if));
+        editor.decide_branch(self.exit.from, leaves_if);
+    }
+}
+
+impl fmt::Display for Flatten {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the loop is unrolled fully; iterations: {}", self.trips)
+    }
+}
+
+pub(crate) struct Unroll {
+    exit: Exit,
+    trips: Sum,
+    factor: u32,
+}
+
+impl Transform for Unroll {
+    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
+        require(shape.is_innermost, "the loop isn't unrolled, as it has loops in it")?;
+        survey.require_hot(shape)?;
+        require(!shape.has_calls, "the loop isn't unrolled, as it makes calls")?;
+        require(2 * shape.size <= MAX_BODY, "the loop isn't unrolled, as it is large enough")?;
+        require(
+            shape.exits.len() == 1 && shape.header == shape.latch,
+            "the loop isn't unrolled, as it has branches in it",
+        )?;
+        let (&exit, count) =
+            survey.counted(shape).ok_or("the loop isn't unrolled, as its count is unknown")?;
+        let trips = count.passes + 1;
+        let most = match (trips.as_constant(), survey.scev.range(&trips)) {
+            (Some(known), _) => (known / 4).min(MAX_FACTOR.into()),
+            (_, range) => range.map_or(i128::MAX, |range| range.greatest / 8).min(MAX_BLIND_FACTOR.into()),
+        };
+        require(most >= 2, "the loop isn't unrolled, as it is short")?;
+        let factor = 1 << (MAX_BODY / shape.size).min(most as u32).ilog2();
+        survey.grow(shape.size * factor)?;
+        Ok(Self { exit, trips, factor })
+    }
+
+    fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
+        let (always, trips) = (editor.constant(Type::I1, 1), editor.integer(&self.trips, Type::I64));
+        let rounds = editor.with_number(Opcode::Lshr, trips, self.factor.ilog2().into());
+        editor.lead(shape, &self.exit, [always, rounds], self.factor, ODDS);
+    }
+}
+
+impl fmt::Display for Unroll {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the loop is unrolled {} times, with a remainder", self.factor)
+    }
+}

@@ -1,0 +1,333 @@
+//! Scalar evolution: what integers and pointers come to, as [sums](sum) of other values and of loops' iterations.
+//!
+//! A value has two kinds of sum. Its *modular* one has the same low bits, and its *exact* one is the number that its
+//! bits are when read with a sign. Either is a refinement: **the value is poison, or equal to its sum**. That is
+//! why a promise such as `nsw` may be believed outright, and why whoever branches on a sum's atoms freezes them.
+//!
+//! Both kinds stop at a loop's parameters, and hold wherever the value does. [Recurrences](recurrence) then put the
+//! iteration's number in the place of one loop's parameters, [counts](count) say how far that number goes, and the
+//! [prover](prove) settles inequalities at a point. Everything is worked out on demand, to a bounded depth.
+
+mod conditions;
+mod count;
+mod print;
+mod prove;
+mod recurrence;
+mod sum;
+
+use rustc_hash::FxHashMap;
+use windlass_ir::analysis::Loop;
+use windlass_ir::{Block, Flags, Function, Opcode, Type, Value};
+
+pub(crate) use conditions::Point;
+pub(crate) use count::{Count, odd_inverse};
+pub(crate) use recurrence::{Affine, Assumptions, Sequence};
+pub(crate) use sum::{Atom, Range, Sign, Sum, Term};
+
+use crate::flow::Flow;
+use crate::loops::Nest;
+
+/// How many operands deep a value is followed.
+const MAX_DEPTH: u32 = 40;
+/// A value whose sum would have more terms is an atom itself.
+const MAX_TERMS: usize = 10;
+
+/// A number that is no polynomial of its parts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Compound {
+    /// This many low bits of a sum.
+    Wrapped(Sum, u32, Sign),
+    /// A sum that fits 64 unsigned bits, over a positive number and rounded down.
+    Quotient(Sum, i128),
+    /// The greater of two sums that fit 64 bits with this sign.
+    Greater(Sum, Sum, Sign),
+    /// The low 64 bits of `C(sum, k)`, for a sum that fits 64 unsigned bits.
+    Choose(Sum, u8),
+}
+
+impl Compound {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Sum> {
+        match self {
+            Self::Greater(a, b, _) => [Some(a), Some(b)],
+            Self::Wrapped(a, ..) | Self::Quotient(a, _) | Self::Choose(a, _) => [Some(a), None],
+        }
+        .into_iter()
+        .flatten()
+    }
+}
+
+struct Interned {
+    compound: Compound,
+    /// The last of the blocks that define its parts.
+    home: Block,
+    range: Range,
+}
+
+/// What has been worked out of a function, which holds until that changes.
+#[derive(Default)]
+pub(crate) struct Evolutions {
+    /// With a sign, the exact sum.
+    sums: FxHashMap<(Value, Option<Sign>), Sum>,
+    recurrences: FxHashMap<(Value, Option<Sign>), Option<Sum>>,
+    counts: FxHashMap<Loop, count::Counts>,
+    compounds: Vec<Interned>,
+    numbers: FxHashMap<Compound, u32>,
+    conditions: conditions::Conditions,
+}
+
+impl Evolutions {
+    pub(crate) fn clear(&mut self) {
+        let mut conditions = std::mem::take(&mut self.conditions);
+        conditions.clear();
+        *self = Self { conditions, ..Self::default() };
+    }
+
+    pub(crate) fn compound(&self, index: u32) -> &Compound {
+        &self.compounds[index as usize].compound
+    }
+
+    /// What a sum lies in, whatever its atoms are.
+    pub(crate) fn range(&self, function: &Function, sum: &Sum) -> Option<Range> {
+        sum.range(|atom| self.atom_range(function, atom))
+    }
+
+    fn atom_range(&self, function: &Function, atom: Atom) -> Range {
+        match atom {
+            Atom::Value(value, sign) => match greatest(function, value) {
+                Some(greatest) => Range { least: 0, greatest },
+                None => sign.range(function.ty(value).bits()),
+            },
+            Atom::Compound(index) => self.compounds[index as usize].range,
+            Atom::Iteration(_, 1) => Sign::Unsigned.range(64),
+            Atom::Iteration(..) => Range { least: 0, greatest: i128::MAX },
+        }
+    }
+}
+
+/// A bound that an instruction puts on its result, if that also keeps it from being negative.
+fn greatest(function: &Function, value: Value) -> Option<i128> {
+    let (inst, bits) = (&function[value], function.ty(value).bits());
+    let constant = || function.const_bits(inst.arg(1)).map(|bits| bits as i128);
+    let bound = match inst.op {
+        Opcode::And | Opcode::Umin => constant()?,
+        Opcode::Urem => constant()? - 1,
+        Opcode::Lshr => inst.ty.mask() as i128 >> (constant()? % i128::from(bits)),
+        Opcode::Clz | Opcode::Ctz | Opcode::Popcnt => bits.into(),
+        _ => return None,
+    };
+    (0..=Sign::Signed.range(bits).greatest).contains(&bound).then_some(bound)
+}
+
+/// Whether values of a type have sums.
+pub(crate) fn evolves(ty: Type) -> bool {
+    (ty.is_int() || ty.is_ptr()) && !ty.is_vector() && ty.bits() <= 64
+}
+
+pub(crate) struct Scev<'a> {
+    pub(crate) function: &'a Function,
+    pub(crate) flow: &'a Flow,
+    pub(crate) nest: &'a Nest,
+    known: &'a mut Evolutions,
+    depth: u32,
+}
+
+impl<'a> Scev<'a> {
+    pub(crate) fn new(
+        function: &'a Function,
+        flow: &'a Flow,
+        nest: &'a Nest,
+        known: &'a mut Evolutions,
+    ) -> Self {
+        Self { function, flow, nest, known, depth: 0 }
+    }
+
+    pub(crate) fn modular(&mut self, value: Value) -> Sum {
+        self.sum(value, None)
+    }
+
+    pub(crate) fn exact(&mut self, value: Value, sign: Sign) -> Sum {
+        self.sum(value, Some(sign))
+    }
+
+    fn sum(&mut self, value: Value, sign: Option<Sign>) -> Sum {
+        let (function, ty) = (self.function, self.function.ty(value));
+        if let Some(bits) = function.const_bits(value).filter(|_| ty.is_int()) {
+            return sign.unwrap_or(Sign::Signed).wrap(bits as i128, ty.bits()).into();
+        } else if !is_arithmetic(function, value) || self.depth >= MAX_DEPTH {
+            return self.atom(value, sign.unwrap_or(Sign::Signed)).into();
+        } else if let Some(sum) = self.known.sums.get(&(value, sign)) {
+            return sum.clone();
+        }
+        self.depth += 1;
+        let sum = match sign {
+            None => self.compute(value, None).map(|sum| self.reduce(&sum, ty.bits())),
+            Some(sign) => self.compute(value, Some(sign)).or_else(|| {
+                let sum = self.modular(value);
+                Some(self.wrap(&sum, ty.bits(), sign))
+            }),
+        };
+        self.depth -= 1;
+        let sum = sum.filter(|sum| sum.len() <= MAX_TERMS);
+        let sum = sum.unwrap_or_else(|| self.atom(value, sign.unwrap_or(Sign::Signed)).into());
+        self.known.sums.insert((value, sign), sum.clone());
+        sum
+    }
+
+    /// An instruction's sum from those of its operands. With a sign, it must promise not to wrap.
+    fn compute(&mut self, value: Value, sign: Option<Sign>) -> Option<Sum> {
+        let (inst, flags) = (self.function[value], self.function[value].flags());
+        let (a, b) = (inst.arg(0), inst.arg(1));
+        let is_kept = sign
+            .is_none_or(|sign| flags.contains(if sign == Sign::Signed { Flags::NSW } else { Flags::NUW }));
+        Some(match inst.op {
+            Opcode::Add if is_kept => self.sum(a, sign) + &self.sum(b, sign),
+            Opcode::Or => self.sum(a, sign) + &self.sum(b, sign),
+            Opcode::Sub if is_kept => self.sum(a, sign) - &self.sum(b, sign),
+            Opcode::Mul if is_kept => self.sum(a, sign).times(&self.sum(b, sign))?,
+            Opcode::Shl if is_kept => {
+                self.sum(a, sign).scaled(1 << (self.function.const_bits(b)? % u128::from(inst.ty.bits())))?
+            }
+            Opcode::Xor if sign == Some(Sign::Unsigned) => -&self.sum(a, sign) + inst.ty.mask() as i128,
+            Opcode::Xor => -&self.sum(a, sign) - 1,
+            Opcode::Trunc if is_kept => self.sum(a, sign),
+            Opcode::Sext if sign != Some(Sign::Unsigned) => self.exact(a, Sign::Signed),
+            Opcode::Zext => {
+                self.exact(a, if flags.contains(Flags::NNEG) { Sign::Signed } else { Sign::Unsigned })
+            }
+            Opcode::Ptradd
+                if sign == Some(Sign::Unsigned) && flags.intersects(Flags::INBOUNDS | Flags::NSW) =>
+            {
+                self.sum(a, sign) + &self.exact(b, Sign::Signed)
+            }
+            Opcode::Ptradd if is_kept && sign != Some(Sign::Signed) => self.sum(a, sign) + &self.sum(b, sign),
+            _ => return None,
+        })
+    }
+
+    /// A value that can't be negative has one atom for both signs.
+    fn atom(&self, value: Value, sign: Sign) -> Atom {
+        Atom::Value(value, if greatest(self.function, value).is_some() { Sign::Unsigned } else { sign })
+    }
+
+    /// The same sum, where each value of at least so many bits is read with this sign.
+    fn with_sign(&self, sum: &Sum, bits: u32, sign: Sign) -> Sum {
+        sum.rename(|atom| match atom {
+            Atom::Value(value, _) if self.function.ty(value).bits() >= bits => self.atom(value, sign),
+            _ => atom,
+        })
+    }
+
+    /// The plainest sum that has the same low bits.
+    pub(crate) fn reduce(&self, sum: &Sum, bits: u32) -> Sum {
+        let unwrapped = |atom| match self.as_compound(atom) {
+            Some(Compound::Wrapped(inner, width, _)) if *width >= bits => Some(inner),
+            _ => None,
+        };
+        let has_wrapped = sum.atoms().any(|atom| unwrapped(atom).is_some());
+        let plain = has_wrapped
+            .then(|| sum.substitute(|atom| Some(unwrapped(atom).cloned().unwrap_or_else(|| atom.into()))));
+        self.with_sign(plain.flatten().as_ref().unwrap_or(sum), bits, Sign::Signed).wrapped(bits)
+    }
+
+    /// The number that the low bits of a sum are.
+    pub(crate) fn wrap(&mut self, sum: &Sum, bits: u32, sign: Sign) -> Sum {
+        let sum = self.reduce(sum, bits);
+        let resigned = self.with_sign(&sum, bits, sign);
+        match sum.as_constant() {
+            Some(number) => sign.wrap(number, bits).into(),
+            None if self.fits(&resigned, sign.range(bits)) => resigned,
+            None => self.intern(Compound::Wrapped(sum, bits, sign), sign.range(bits)),
+        }
+    }
+
+    /// The same, as a plainer sum if what is known at a point allows.
+    fn read(&mut self, sum: &Sum, bits: u32, sign: Sign, at: Point) -> Sum {
+        let wrapped = self.wrap(sum, bits, sign);
+        let forms = wrapped
+            .as_atom()
+            .filter(|atom| matches!(atom, Atom::Compound(_)))
+            .map(|atom| self.congruent(atom));
+        forms
+            .into_iter()
+            .flatten()
+            .find(|form| self.proves_within(form, sign.range(bits), at))
+            .unwrap_or(wrapped)
+    }
+
+    /// Other sums with the same low bits as an atom, which are equal to it if they are in its range.
+    fn congruent(&self, atom: Atom) -> Vec<Sum> {
+        let mut forms = match (atom, self.as_compound(atom)) {
+            (Atom::Value(value, sign), _) => vec![self.atom(value, sign.other()).into()],
+            (_, Some(&Compound::Wrapped(ref sum, bits, sign))) => {
+                vec![self.with_sign(sum, bits, sign), self.with_sign(sum, bits, sign.other())]
+            }
+            _ => Vec::new(),
+        };
+        forms.dedup();
+        forms.retain(|form| form.as_atom() != Some(atom));
+        forms
+    }
+
+    fn intern(&mut self, compound: Compound, range: Range) -> Sum {
+        let homes = compound.parts().flat_map(Sum::atoms).map(|atom| self.home(atom));
+        let home = homes.max_by_key(|&block| self.flow.rank(block)).unwrap_or(Block::ENTRY);
+        let Evolutions { compounds, numbers, .. } = self.known;
+        let index = numbers.entry(compound).or_insert_with_key(|compound| {
+            compounds.push(Interned { compound: compound.clone(), home, range });
+            compounds.len() as u32 - 1
+        });
+        Atom::Compound(*index).into()
+    }
+
+    fn as_compound(&self, atom: Atom) -> Option<&Compound> {
+        if let Atom::Compound(index) = atom { Some(self.known.compound(index)) } else { None }
+    }
+
+    /// The first block in which an atom has a value.
+    fn home(&self, atom: Atom) -> Block {
+        match atom {
+            Atom::Value(value, _) => self.nest.home(value),
+            Atom::Compound(index) => self.known.compounds[index as usize].home,
+            Atom::Iteration(this, _) => self.flow.loops[this].header,
+        }
+    }
+
+    fn varies(&self, atom: Atom, within: Loop) -> bool {
+        self.flow.loops.contains(within, self.home(atom))
+    }
+
+    pub(crate) fn is_invariant(&self, sum: &Sum, within: Loop) -> bool {
+        !sum.atoms().any(|atom| self.varies(atom, within))
+    }
+
+    pub(crate) fn range(&self, sum: &Sum) -> Option<Range> {
+        self.known.range(self.function, sum)
+    }
+
+    fn fits(&self, sum: &Sum, range: Range) -> bool {
+        self.range(sum).is_some_and(|own| own.is_within(range))
+    }
+
+    /// The pointer that the modular sum of another is an offset from.
+    pub(crate) fn base(&self, sum: &Sum) -> Option<Value> {
+        sum.terms().find_map(|term| match term.as_atom()? {
+            Atom::Value(value, _) if self.function.ty(value) == Type::PTR && term.coefficient == 1 => {
+                Some(value)
+            }
+            _ => None,
+        })
+    }
+}
+
+/// Whether a value may have a sum other than itself.
+fn is_arithmetic(function: &Function, value: Value) -> bool {
+    let inst = &function[value];
+    match inst.op {
+        Opcode::Add | Opcode::Sub | Opcode::Mul | Opcode::Ptradd | Opcode::Sext | Opcode::Zext => true,
+        Opcode::Shl => function[inst.arg(1)].op == Opcode::Const,
+        Opcode::Or => inst.flags().contains(Flags::DISJOINT),
+        Opcode::Xor => function.const_bits(inst.arg(1)) == Some(inst.ty.mask()),
+        Opcode::Trunc => evolves(function.ty(inst.arg(0))),
+        _ => false,
+    }
+}

@@ -1,0 +1,370 @@
+//! Polynomials over the integers, in a normal form: equal sums are the same list of terms.
+//!
+//! A chain of recurrences `{a,+,b,+,c}` is the sum `a + b·C(n,1) + c·C(n,2)`, where `n` counts the loop's
+//! iterations. Products of such binomials are sums of them, so chains multiply without a division.
+
+use std::ops::{Add, Neg, Sub};
+
+use smallvec::SmallVec;
+use windlass_ir::analysis::Loop;
+use windlass_ir::{IntCond, Value};
+
+/// The highest binomial of an iteration's number.
+const MAX_DEGREE: u8 = 3;
+/// No product has a greater coefficient, so that adding can't overflow.
+const MAX_COEFFICIENT: u128 = 1 << 100;
+/// The most terms that a product has before like ones are joined.
+const MAX_PRODUCT: usize = 36;
+
+/// How bits are read as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Sign {
+    Signed,
+    Unsigned,
+}
+
+impl Sign {
+    pub(crate) const BOTH: [Self; 2] = [Self::Signed, Self::Unsigned];
+
+    pub(crate) fn of(cond: IntCond) -> Self {
+        if cond.is_signed() { Self::Signed } else { Self::Unsigned }
+    }
+
+    pub(crate) fn other(self) -> Self {
+        if self == Self::Signed { Self::Unsigned } else { Self::Signed }
+    }
+
+    pub(crate) fn range(self, bits: u32) -> Range {
+        let least = if self == Self::Signed { -1 << (bits - 1) } else { 0 };
+        Range { least, greatest: least + (1 << bits) - 1 }
+    }
+
+    /// The number in range that has the same low bits.
+    pub(crate) fn wrap(self, number: i128, bits: u32) -> i128 {
+        let least = self.range(bits).least;
+        least + (number.wrapping_sub(least) & ((1 << bits) - 1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Range {
+    pub(crate) least: i128,
+    pub(crate) greatest: i128,
+}
+
+impl Range {
+    pub(crate) fn only(number: i128) -> Self {
+        Self { least: number, greatest: number }
+    }
+
+    pub(crate) fn is_within(self, outer: Self) -> bool {
+        outer.least <= self.least && self.greatest <= outer.greatest
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        let greatest = self.greatest.checked_add(other.greatest)?;
+        Some(Self { least: self.least.checked_add(other.least)?, greatest })
+    }
+
+    fn times(self, other: Self) -> Option<Self> {
+        let [a, b] = [self.least, self.greatest].map(|end| end.checked_mul(other.least));
+        let [c, d] = [self.least, self.greatest].map(|end| end.checked_mul(other.greatest));
+        let (a, b, c, d) = (a?, b?, c?, d?);
+        Some(Self { least: a.min(b).min(c).min(d), greatest: a.max(b).max(c).max(d) })
+    }
+}
+
+/// An unknown integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Atom {
+    /// The bits of a value, or the address of a pointer.
+    Value(Value, Sign),
+    /// One of the [compounds](super::Compound), by its index.
+    Compound(u32),
+    /// `C(n, k)`, where the loop has gone round `n` times since it was entered.
+    Iteration(Loop, u8),
+}
+
+/// The factors of a term, in order. Those that are missing come first.
+type Factors = [Option<Atom>; 3];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Term {
+    factors: Factors,
+    pub(crate) coefficient: i128,
+}
+
+impl Term {
+    pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> + use<> {
+        self.factors.into_iter().flatten()
+    }
+
+    /// Its only factor.
+    pub(crate) fn as_atom(&self) -> Option<Atom> {
+        self.factors[2].filter(|_| self.factors[1].is_none())
+    }
+
+    fn with_factor(mut self, index: usize, factor: Option<Atom>) -> Self {
+        self.factors[index] = factor;
+        self.factors.sort_unstable();
+        self
+    }
+
+    /// The index and the degree of the factor that counts a loop's iterations.
+    fn iteration(&self, of: Loop) -> Option<(usize, u8)> {
+        self.factors.iter().enumerate().find_map(|(index, factor)| match *factor {
+            Some(Atom::Iteration(this, degree)) if this == of => Some((index, degree)),
+            _ => None,
+        })
+    }
+
+    fn times(self, atom: Atom, product: &mut Terms) -> Option<()> {
+        let Atom::Iteration(of, j) = atom else { return self.append(atom, product) };
+        let Some((index, i)) = self.iteration(of) else { return self.append(atom, product) };
+        (i + j <= MAX_DEGREE).then_some(())?;
+        let factorial = |n: u8| (1..=i128::from(n)).product::<i128>();
+        product.extend((i.max(j)..=i + j).map(|k| {
+            let ways = factorial(k) / (factorial(k - i) * factorial(k - j) * factorial(i + j - k));
+            let term = self.with_factor(index, Some(Atom::Iteration(of, k)));
+            Self { coefficient: self.coefficient * ways, ..term }
+        }));
+        Some(())
+    }
+
+    fn append(self, atom: Atom, product: &mut Terms) -> Option<()> {
+        self.factors[0].is_none().then(|| product.push(self.with_factor(0, Some(atom))))
+    }
+}
+
+type Terms = SmallVec<Term, 2>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Sum(Terms);
+
+impl From<i128> for Sum {
+    fn from(coefficient: i128) -> Self {
+        Self(
+            Some(Term { factors: [None; 3], coefficient }).into_iter().filter(|_| coefficient != 0).collect(),
+        )
+    }
+}
+
+impl From<Atom> for Sum {
+    fn from(atom: Atom) -> Self {
+        Self([Term { factors: [None, None, Some(atom)], coefficient: 1 }].into_iter().collect())
+    }
+}
+
+impl FromIterator<Term> for Sum {
+    fn from_iter<I: IntoIterator<Item = Term>>(terms: I) -> Self {
+        let mut joined = Terms::new();
+        for term in terms {
+            match joined.binary_search_by_key(&term.factors, |other| other.factors) {
+                Ok(index) => joined[index].coefficient += term.coefficient,
+                Err(index) => joined.insert(index, term),
+            }
+        }
+        joined.retain(|term| term.coefficient != 0);
+        Self(joined)
+    }
+}
+
+impl Sum {
+    pub(crate) fn terms(&self) -> impl Iterator<Item = Term> + Clone {
+        self.0.iter().copied()
+    }
+
+    pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> {
+        self.0.iter().flat_map(Term::atoms)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The term that has no factors.
+    pub(crate) fn offset(&self) -> i128 {
+        self.0.first().filter(|term| term.factors[2].is_none()).map_or(0, |term| term.coefficient)
+    }
+
+    pub(crate) fn without_offset(&self) -> Self {
+        self - self.offset()
+    }
+
+    pub(crate) fn as_constant(&self) -> Option<i128> {
+        self.atoms().next().is_none().then(|| self.offset())
+    }
+
+    pub(crate) fn as_atom(&self) -> Option<Atom> {
+        if let [only] = &self.0[..] { only.as_atom().filter(|_| only.coefficient == 1) } else { None }
+    }
+
+    /// The coefficient of the term that has this atom alone.
+    pub(crate) fn coefficient(&self, atom: Atom) -> i128 {
+        self.0.iter().find(|term| term.as_atom() == Some(atom)).map_or(0, |term| term.coefficient)
+    }
+
+    pub(crate) fn scaled(&self, factor: i128) -> Option<Self> {
+        let scale = |term: Term| Some(Term { coefficient: product(term.coefficient, factor)?, ..term });
+        self.terms().map(scale).collect()
+    }
+
+    /// This over a number that divides each coefficient.
+    pub(crate) fn divided(&self, divisor: i128) -> Option<Self> {
+        self.terms()
+            .map(|term| Some(Term { coefficient: quotient(term.coefficient, divisor)?, ..term }))
+            .collect()
+    }
+
+    /// The number that another sum is multiplied by to give this.
+    pub(crate) fn ratio_to(&self, other: &Self) -> Option<i128> {
+        let ratio = quotient(self.0.first()?.coefficient, other.0.first()?.coefficient)?;
+        (other.scaled(ratio)? == *self).then_some(ratio)
+    }
+
+    pub(crate) fn times(&self, other: &Self) -> Option<Self> {
+        (self.len() * other.len() <= MAX_PRODUCT).then_some(())?;
+        let mut total = Terms::new();
+        for term in other.terms() {
+            let mut part = self.scaled(term.coefficient)?.0;
+            for atom in term.atoms() {
+                std::mem::take(&mut part).into_iter().try_for_each(|term| term.times(atom, &mut part))?;
+            }
+            total.extend(part);
+        }
+        Some(total.into_iter().collect())
+    }
+
+    /// The sum with the least coefficients that has the same low bits.
+    pub(crate) fn wrapped(&self, bits: u32) -> Self {
+        self.terms()
+            .map(|term| Term { coefficient: Sign::Signed.wrap(term.coefficient, bits), ..term })
+            .collect()
+    }
+
+    /// Puts what `replace` gives in the place of each atom. If that fails, so does this.
+    pub(crate) fn substitute(&self, mut replace: impl FnMut(Atom) -> Option<Self>) -> Option<Self> {
+        let mut total = Terms::new();
+        for term in self.terms() {
+            let part = match term.as_atom() {
+                Some(atom) => replace(atom)?.scaled(term.coefficient)?,
+                None => term
+                    .atoms()
+                    .try_fold(Self::from(term.coefficient), |part, atom| part.times(&replace(atom)?))?,
+            };
+            total.extend(part.0);
+        }
+        Some(total.into_iter().collect())
+    }
+
+    pub(crate) fn rename(&self, rename: impl Fn(Atom) -> Atom) -> Self {
+        let renamed = |mut term: Term| {
+            term.factors = term.factors.map(|factor| factor.map(&rename));
+            term.factors.sort_unstable();
+            term
+        };
+        self.terms().map(renamed).collect()
+    }
+
+    /// What the sum lies in, if its atoms lie in these ranges.
+    pub(crate) fn range(&self, of: impl Fn(Atom) -> Range) -> Option<Range> {
+        self.terms().try_fold(Range::only(0), |total, term| {
+            total.plus(
+                term.atoms().try_fold(Range::only(term.coefficient), |part, atom| part.times(of(atom)))?,
+            )
+        })
+    }
+
+    /// The highest binomial of a loop's iterations in it.
+    pub(crate) fn degree(&self, of: Loop) -> u8 {
+        self.0.iter().filter_map(|term| Some(term.iteration(of)?.1)).max().unwrap_or(0)
+    }
+
+    /// A link of its chain of recurrences over a loop: 0 is the start, and 1 the first step.
+    pub(crate) fn link(&self, of: Loop, degree: u8) -> Self {
+        let link = |term: Term| match term.iteration(of) {
+            Some((index, found)) => (found == degree).then(|| term.with_factor(index, None)),
+            None => (degree == 0).then_some(term),
+        };
+        self.terms().filter_map(link).collect()
+    }
+
+    /// The total of its values in the iterations before this one.
+    pub(crate) fn accumulated(&self, over: Loop) -> Option<Self> {
+        let mut total = Terms::new();
+        for term in self.terms() {
+            let (term, degree) = term
+                .iteration(over)
+                .map_or((term, 0), |(index, degree)| (term.with_factor(index, None), degree));
+            (degree < MAX_DEGREE).then_some(())?;
+            term.append(Atom::Iteration(over, degree + 1), &mut total)?;
+        }
+        Some(total.into_iter().collect())
+    }
+}
+
+fn product(a: i128, b: i128) -> Option<i128> {
+    a.checked_mul(b).filter(|product| product.unsigned_abs() <= MAX_COEFFICIENT)
+}
+
+fn quotient(dividend: i128, divisor: i128) -> Option<i128> {
+    (dividend.checked_rem(divisor)? == 0).then(|| dividend / divisor)
+}
+
+impl Neg for Term {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { coefficient: -self.coefficient, ..self }
+    }
+}
+
+impl Neg for &Sum {
+    type Output = Sum;
+
+    fn neg(self) -> Sum {
+        Sum(self.terms().map(Term::neg).collect())
+    }
+}
+
+/// A sum, or a reference to one, takes a reference to another or a number.
+macro_rules! arithmetic {
+    ($($left:ty),*) => {$(
+        impl Add<&Sum> for $left {
+            type Output = Sum;
+
+            fn add(self, other: &Sum) -> Sum {
+                self.terms().chain(other.terms()).collect()
+            }
+        }
+
+        impl Sub<&Sum> for $left {
+            type Output = Sum;
+
+            fn sub(self, other: &Sum) -> Sum {
+                self.terms().chain(other.terms().map(Term::neg)).collect()
+            }
+        }
+
+        impl Add<i128> for $left {
+            type Output = Sum;
+
+            fn add(self, number: i128) -> Sum {
+                self + &Sum::from(number)
+            }
+        }
+
+        impl Sub<i128> for $left {
+            type Output = Sum;
+
+            fn sub(self, number: i128) -> Sum {
+                self - &Sum::from(number)
+            }
+        }
+    )*};
+}
+arithmetic!(Sum, &Sum);
