@@ -110,8 +110,6 @@ pub struct Binding {
     pub tracked: u32,
     /// What it now holds.
     pub content: Content,
-    /// If this isn't 0, the change happens only where that binding is the variable's last.
-    pub replaces: u32,
 }
 
 /// What [`Origin`]s refer to.
@@ -237,7 +235,6 @@ impl Function {
         own.bindings.extend(adopted.bindings.iter().map(|old| Binding {
             parent: binding(old.parent),
             tracked: tracked + old.tracked,
-            replaces: if old.replaces == 0 { 0 } else { bindings + old.replaces },
             content: old.content,
         }));
         origin

@@ -318,7 +318,7 @@ impl Tracker<'_> {
     }
 
     fn bind(&mut self, point: &mut Point, tracked: u32, content: Content) {
-        self.history.bindings.push(Binding { parent: point.latest, tracked, content, replaces: 0 });
+        self.history.bindings.push(Binding { parent: point.latest, tracked, content });
         point.latest = self.history.bindings.len() as u32;
         point.each[tracked as usize] = point.latest;
     }

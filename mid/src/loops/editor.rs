@@ -15,7 +15,6 @@ pub(crate) struct Editor<'a> {
     pub(super) flow: &'a Flow,
     pub(super) nest: &'a Nest,
     pub(super) evolutions: &'a Evolutions,
-    origin: Origin,
     /// The instructions that have yet to be placed.
     pending: Vec<Value>,
     /// What stands for each value that has been [steadied](Self::steady), and the instructions that make those.
@@ -32,13 +31,12 @@ impl<'a> Editor<'a> {
         nest: &'a Nest,
         evolutions: &'a Evolutions,
     ) -> Self {
-        let (origin, pending, steadied, freezes, substitution, regions) = Default::default();
-        Self { function, flow, nest, evolutions, origin, pending, steadied, freezes, substitution, regions }
+        let (pending, steadied, freezes, substitution, regions) = Default::default();
+        Self { function, flow, nest, evolutions, pending, steadied, freezes, substitution, regions }
     }
 
     pub(super) fn within(&mut self, shape: &Shape, edit: impl FnOnce(&mut Self)) {
         let length = self.function.insts(shape.preheader).len() - 1;
-        self.origin = Origin { binding: 0, ..self.function.origin(self.function.terminator(shape.latch)) };
         self.steadied.clear();
         edit(self);
         self.pending = std::mem::take(&mut self.freezes);
@@ -86,9 +84,7 @@ impl<'a> Editor<'a> {
     }
 
     pub(super) fn emit(&mut self, inst: Inst) -> Value {
-        let value = *self.pending.push_mut(self.function.add(inst));
-        self.function.set_origin(value, self.origin);
-        value
+        *self.pending.push_mut(self.function.add(inst))
     }
 
     /// Has an instruction that has been taken out of its block placed like a new one.
@@ -111,13 +107,24 @@ impl<'a> Editor<'a> {
         self.binary(op, a, b)
     }
 
+    pub(super) fn freeze(&mut self, value: Value) -> Value {
+        self.emit(Inst::new(Opcode::Freeze, self.function.ty(value), &[value]))
+    }
+
     pub(super) fn compare(&mut self, cond: IntCond, a: Value, b: Value) -> Value {
         self.emit(Inst::new(Opcode::Icmp, Type::I1, &[a, b]).with_imm(cond))
     }
 
-    /// Puts the instructions that have been made into a block, before the one at an index.
+    /// Puts the instructions that have been made into a block, before the one at an index, whose origin they take.
     pub(super) fn place(&mut self, block: Block, index: usize) {
         if !self.pending.is_empty() {
+            let origin =
+                self.function.insts(block).get(index).map_or_default(|&next| self.function.origin(next));
+            for &value in &self.pending {
+                if self.function.origin(value) == Origin::default() {
+                    self.function.set_origin(value, origin);
+                }
+            }
             let (before, after) = self.function.insts(block).split_at(index);
             self.function.set_insts(block, &[before, &self.pending, after].concat());
             self.pending.clear();

@@ -58,7 +58,9 @@ impl Editor<'_> {
     /// Gives a new block a copy of the terminator of another, and its edges.
     fn move_test(&mut self, from: Block) -> Block {
         let (block, edges) = (self.function.add_block(), self.function.edges(from).to_vec());
-        self.emit(self.function[self.function.terminator(from)]);
+        let (original, copy) =
+            (self.function.terminator(from), self.emit(self.function[self.function.terminator(from)]));
+        self.function.set_origin(copy, self.function.origin(original));
         self.place(block, 0);
         self.function.set_edges(block, &edges);
         block

@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use windlass_ir::{Block, Edge, Inst, Opcode, Type, Value};
+use windlass_ir::{Block, Edge, Opcode, Type, Value};
 
 use super::editor::Editor;
 use super::effects::Opening;
@@ -136,7 +136,7 @@ fn copy(editor: &mut Editor<'_>, shape: &Shape, cond: Value) {
     };
     let users: Vec<_> = shape.insts(function, editor.flow).filter(chooses).map(|user| user.1).collect();
     let early = recompute(editor, shape, cond);
-    let frozen = editor.emit(Inst::new(Opcode::Freeze, Type::I1, &[early]));
+    let frozen = editor.freeze(early);
     let (replica, _) = editor.version(shape, frozen, [0, 0]);
     for user in users {
         for (user, truth) in [(user, 1), (replica.value(user), 0)] {

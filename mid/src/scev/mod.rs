@@ -243,15 +243,9 @@ impl<'a> Scev<'a> {
     /// The same, as a plainer sum if what is known at a point allows.
     fn read(&mut self, sum: &Sum, bits: u32, sign: Sign, at: Point) -> Sum {
         let wrapped = self.wrap(sum, bits, sign);
-        let forms = wrapped
-            .as_atom()
-            .filter(|atom| matches!(atom, Atom::Compound(_)))
-            .map(|atom| self.congruent(atom));
-        forms
-            .into_iter()
-            .flatten()
-            .find(|form| self.proves_within(form, sign.range(bits), at))
-            .unwrap_or(wrapped)
+        let is_cut = |&atom: &Atom| matches!(self.as_compound(atom), Some(&Compound::Wrapped(_, width, _)) if width == bits);
+        let forms = wrapped.as_atom().filter(is_cut).map_or_default(|atom| self.congruent(atom));
+        forms.into_iter().find(|form| self.proves_within(form, sign.range(bits), at)).unwrap_or(wrapped)
     }
 
     /// Other sums with the same low bits as an atom, which are equal to it if they are in its range.

@@ -26,8 +26,8 @@ pub(crate) struct Locator<'a> {
 /// Each variable's content at one node of the tree of bindings.
 #[derive(Default)]
 struct Scope {
-    /// The bindings from the root, each with the one that it hid, unless it had no effect.
-    path: Vec<(u32, Option<u32>)>,
+    /// The bindings from the root, each with the one that it hid.
+    path: Vec<(u32, u32)>,
     latest: Vec<u32>,
 }
 
@@ -48,15 +48,13 @@ impl Scope {
             if target > here {
                 ahead.push(target);
                 target = binding(target).parent;
-            } else if let Some((_, Some(hidden))) = self.path.pop() {
+            } else if let Some((_, hidden)) = self.path.pop() {
                 self.latest[binding(here).tracked as usize] = hidden;
             }
         }
         for number in ahead.into_iter().rev() {
-            let (latest, replaces) =
-                (&mut self.latest[binding(number).tracked as usize], binding(number).replaces);
-            let applies = replaces == 0 || replaces == *latest;
-            self.path.push((number, applies.then(|| std::mem::replace(latest, number))));
+            let latest = &mut self.latest[binding(number).tracked as usize];
+            self.path.push((number, std::mem::replace(latest, number)));
         }
     }
 }

@@ -326,13 +326,14 @@ fn rewrite(
     let mut done = FxHashSet::default();
     for &Use { value, role, offset, .. } in &family.uses {
         if let Role::Leaves(exit, index) = role {
-            // Only the stepped counter need then be live at the latch's end.
-            let step = family.affine.step.as_constant().filter(|_| exit.from == shape.latch);
-            let new = compute(
-                editor,
-                if step.is_some() { running.next } else { running.now },
-                offset - step.unwrap_or(0),
-            );
+            // Only the stepped counter need be live at the latch's end. Freezing it keeps the e-graph from going back.
+            let new = match family.affine.step.as_constant().filter(|_| exit.from == shape.latch) {
+                Some(step) => {
+                    let next = editor.freeze(running.next);
+                    compute(editor, next, offset - step)
+                }
+                None => compute(editor, running.now, offset),
+            };
             editor.replace_at_exit(&exit, index, new);
             editor.place(exit.to, 0);
         } else if done.insert(value) {
