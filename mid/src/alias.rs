@@ -5,8 +5,8 @@
 //! but those plainly derived from it.
 
 use windlass_ir::{
-    AliasClass, Block, Definition, Effect, Function, FunctionAttrs, Mem, MemoryEffects, Module, Opcode,
-    Ordering, ParamAttrs, SigId, Signature, Table, Value,
+    AliasClass, Block, Definition, Effect, Function, FunctionAttrs, Linkage, Mem, MemoryEffects, Module,
+    Opcode, Ordering, ParamAttrs, SigId, Signature, Table, Value,
 };
 
 use crate::program::{Program, Touch, direct_callee, root};
@@ -80,9 +80,10 @@ impl Location {
 enum Origin {
     /// An object that nothing else names: a slot, a `noalias` or copied argument, or a `noalias` result.
     Distinct,
-    /// A symbol that isn't another's alias, and whether this module is sure to define it.
+    /// A symbol that isn't another's alias, and whether this module is sure to define it, or gives it data at all.
     Symbol {
         is_final: bool,
+        has_data: bool,
     },
     Argument,
     /// A pointer from memory, from an integer or from another block.
@@ -154,7 +155,9 @@ impl Aliases<'_> {
                 (Unknown, _) | (_, Unknown) => false,
                 (Distinct, _) | (_, Distinct) => true,
                 // Two symbols from elsewhere may be names for one object.
-                (Symbol { is_final: first }, Symbol { is_final: second }) => first || second,
+                (Symbol { is_final: true, .. }, Symbol { .. })
+                | (Symbol { .. }, Symbol { is_final: true, .. }) => true,
+                (Symbol { has_data: first, .. }, Symbol { has_data: second, .. }) => first && second,
                 _ => false,
             }
     }
@@ -165,7 +168,11 @@ impl Aliases<'_> {
             Opcode::SlotAddr => Origin::Distinct,
             Opcode::SymbolAddr => match module.definition(function[root].imm()) {
                 Definition::Alias { .. } => Origin::Unknown,
-                _ => Origin::Symbol { is_final: module.is_final(function[root].imm()) },
+                definition => Origin::Symbol {
+                    is_final: module.is_final(function[root].imm()),
+                    has_data: matches!(definition, Definition::Data(_))
+                        && module[function[root].imm::<windlass_ir::Symbol>()].linkage == Linkage::Global,
+                },
             },
             Opcode::Param => {
                 let signature = &module[function.signature];

@@ -34,7 +34,7 @@ const INPUTS: usize = 4;
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.
 const PIPELINES: [&str; 13] = [
     "slots-to-ssa,licm,promote,unswitch,remove-checks,predicate,exit-values,peel,flatten,sink",
-    "slots-to-ssa,simplify-cfg,split-loops,version,unroll,reduce-strength",
+    "slots-to-ssa,simplify-cfg,split-loops,version,relay,unroll,reduce-strength",
     "slots-to-ssa,simplify-cfg,rotate,simplify-cfg,reduce-strength,unroll,reduce-strength,exit-values",
     "slots-to-ssa,simplify-cfg,rotate,simplify-cfg,licm,predicate,split-loops,loop-idioms,version,remove-checks",
     "slots-to-ssa,simplify-cfg,egraph,rotate,simplify-cfg,peel,unroll,licm,unswitch,sink,flatten,exit-values",

@@ -1,5 +1,6 @@
 //! What a loop does to memory, and which of its instructions are sure to run.
 
+use rustc_hash::FxHashSet;
 use windlass_ir::{Block, Function, Mem, MemoryEffects, Opcode, Value};
 
 use super::{Nest, Shape};
@@ -62,6 +63,24 @@ impl Opening {
             self.is_quiet &= !is_visible(program, function, value);
         }
     }
+}
+
+/// The instructions that are sure to run once a loop is entered.
+pub(super) fn sure_insts(
+    program: Program<'_>,
+    function: &Function,
+    flow: &Flow,
+    shape: &Shape,
+) -> FxHashSet<Value> {
+    let (mut sure, mut opening) = (FxHashSet::default(), Opening::START);
+    for &block in shape.blocks(flow) {
+        opening.enter(flow, shape, block);
+        for &value in function.insts(block) {
+            sure.extend((opening.is_sure && !function[value].is_pure()).then_some(value));
+            opening.pass(program, function, shape, value);
+        }
+    }
+    sure
 }
 
 #[derive(Clone, Copy)]

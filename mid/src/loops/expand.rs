@@ -3,7 +3,7 @@
 use windlass_ir::{Inst, IntCond, Opcode, Type, Value};
 
 use super::editor::Editor;
-use crate::scev::{Atom, Compound, Sign, Sum, Term, odd_inverse};
+use crate::scev::{Atom, Compound, Sign, Sum, Term, base_of, odd_inverse};
 
 impl Editor<'_> {
     /// Takes the values in a sum as they are.
@@ -127,6 +127,13 @@ impl Editor<'_> {
             Compound::Greater(ref a, ref b, sign) => {
                 let [a, b] = [a, b].map(|sum| self.integer(sum, Type::I64));
                 (self.binary(if sign == Sign::Signed { Opcode::Smax } else { Opcode::Umax }, a, b), sign)
+            }
+            Compound::Early(load, ref address, sign) => {
+                let mut inst = self.function[load];
+                inst.args_mut()[0] =
+                    self.pointer(address, base_of(self.function, address).expect("a place has one"));
+                let early = self.emit(inst);
+                (self.freeze(early), sign)
             }
             Compound::Choose(ref sum, k) => (self.choose(sum, k), Sign::Unsigned),
         }

@@ -11,6 +11,8 @@ use crate::program::Program;
 pub(super) const BRIEF: u32 = 3;
 /// How many jumps are followed in search of a trap.
 const MAX_JUMPS: usize = 4;
+/// The longest copy or fill that is taken to need no call.
+const MAX_INLINE_BYTES: u128 = 64;
 
 /// An edge out of a loop, to a block that has no other way in.
 #[derive(Clone, Copy)]
@@ -82,7 +84,7 @@ impl Shape {
             shape.is_innermost &= flow.loops.innermost(block) == this;
             for &value in function.insts(block) {
                 shape.size += u32::from(function[value].op != Opcode::Jump);
-                shape.has_calls |= function[value].op.is_call();
+                shape.has_calls |= is_call(function, value);
                 shape.may_stop |= !goes_on(program, function, value);
             }
         }
@@ -130,6 +132,14 @@ impl Shape {
             [self.latch, self.header].into_iter().map(|block| function.loc(function.terminator(block)));
         places.find(|&loc| loc != SourceLoc::default()).unwrap_or_default()
     }
+}
+
+/// Whether an instruction is a call, or will become one.
+fn is_call(function: &Function, value: Value) -> bool {
+    let is_long =
+        || function.const_bits(function.operands(value)[2]).is_none_or(|size| size > MAX_INLINE_BYTES);
+    function[value].op.is_call()
+        || matches!(function[value].op, Opcode::Memcpy | Opcode::Memmove | Opcode::Memset) && is_long()
 }
 
 pub(super) fn blocks(flow: &Flow, this: Loop) -> &[Block] {

@@ -14,19 +14,22 @@ use windlass_ir::{AliasClass, Block, Inst, Mem, Opcode, StackSlot, Type, Value};
 
 use super::copy::LIKELY;
 use super::editor::Editor;
-use super::effects::{Access, Effects, Opening};
+use super::effects::{Access, Effects, sure_insts};
 use super::{Miss, NOTHING, Shape, Survey, Transform, require};
-use crate::scev::{Affine, Scev, Sign, Sum};
+use crate::scev::{Scev, Sign, Sum, evolves};
 
 /// The most places that one loop holds.
 const MAX_PLACES: usize = 8;
 /// The largest loop that is versioned, and the most checks for it.
 const MAX_VERSIONED: u32 = 100;
-const MAX_CHECKS: usize = 8;
+const MAX_CHECKS: usize = 10;
+/// How wide the count of a versioned loop is.
+const COUNT_BITS: u32 = 32;
 
 const ALIASED: &str =
     "memory isn't kept in a register, as another access may alias it; `noalias` or alias classes would tell";
 
+#[derive(Clone)]
 struct Place {
     address: Sum,
     base: Value,
@@ -36,6 +39,7 @@ struct Place {
     sinks_stores: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Promote {
     places: Vec<Place>,
     /// Sums that mustn't be negative.
@@ -53,45 +57,27 @@ struct Planner<'a, 's> {
 impl Planner<'_, '_> {
     /// The places whose first access is sure to run.
     fn places(&mut self) -> Vec<Place> {
-        let Scev { function, flow, .. } = self.survey.scev;
-        let (shape, mut places, mut opening) = (self.shape, Vec::<Place>::new(), Opening::START);
-        let mut accesses = self.effects.accesses.iter().peekable();
-        for &block in shape.blocks(flow) {
-            opening.enter(flow, shape, block);
-            for &value in function.insts(block) {
-                while let Some(&access) = accesses.next_if(|access| access.inst == value) {
-                    let Some(address) =
-                        access.address(function).filter(|_| function[value].flags().is_empty())
-                    else {
-                        continue;
-                    };
-                    let (address, mem) = (self.survey.scev.modular(address), function[value].imm::<Mem>());
-                    let ty = function.ty(if access.writes { function[value].arg(0) } else { value });
-                    if let Some(place) =
-                        places.iter_mut().find(|place| place.address == address && place.ty == ty)
-                    {
-                        place.accesses.push(access);
-                        place.mem = place.mem.in_class(if place.mem.class() == mem.class() {
-                            mem.class()
-                        } else {
-                            AliasClass::ANY
-                        });
-                    } else if opening.is_sure
-                        && places.len() < MAX_PLACES
-                        && self.survey.scev.is_invariant(&address, shape.this)
-                    {
-                        let base = self.survey.scev.base(&address);
-                        places.extend(base.map(|base| Place {
-                            address,
-                            base,
-                            ty,
-                            mem,
-                            accesses: vec![access],
-                            sinks_stores: false,
-                        }));
-                    }
-                }
-                opening.pass(self.survey.aliases.program, function, shape, value);
+        let (Scev { function, flow, .. }, program) = (&self.survey.scev, self.survey.aliases.program);
+        let (function, sure, mut places) =
+            (*function, sure_insts(program, function, flow, self.shape), Vec::<Place>::new());
+        for &access in self.effects.accesses.iter().filter(|access| function[access.inst].flags().is_empty())
+        {
+            let (Some(address), inst) = (access.address(function), &function[access.inst]) else { continue };
+            let (address, mem) = (self.survey.scev.modular(address), inst.imm::<Mem>());
+            let ty = if access.writes { function.ty(inst.arg(0)) } else { inst.ty };
+            if let Some(place) = places.iter_mut().find(|place| place.address == address && place.ty == ty) {
+                place.accesses.push(access);
+                place.mem = place.mem.in_class(if place.mem.class() == mem.class() {
+                    mem.class()
+                } else {
+                    AliasClass::ANY
+                });
+            } else if sure.contains(&access.inst)
+                && places.len() < MAX_PLACES
+                && self.survey.scev.is_invariant(&address, self.shape.this)
+                && let Some(base) = self.survey.scev.base(&address)
+            {
+                places.push(Place { address, base, ty, mem, accesses: vec![access], sinks_stores: false });
             }
         }
         places
@@ -122,68 +108,89 @@ impl Planner<'_, '_> {
         let rivals: Vec<_> = self.effects.accesses.iter().filter(is_rival).copied().collect();
         let mut checks = Vec::new();
         for rival in rivals {
-            let check = self.misses(place, &rival)?;
-            self.survey.assume(check, self.shape, &mut checks)?;
+            for check in self.misses(place, &rival)? {
+                self.survey.assume(check, self.shape, &mut checks)?;
+            }
         }
         Some(checks)
     }
 
-    /// A sum that is negative if an access ever touches a place.
-    fn misses(&mut self, place: &Place, rival: &Access) -> Option<Sum> {
+    /// Sums of which one is negative if an access ever touches a place.
+    fn misses(&mut self, place: &Place, rival: &Access) -> Option<[Sum; 2]> {
         let (scev, shape) = (&mut self.survey.scev, self.shape);
         let chain = scev.chain(rival.address(scev.function)?, shape, None)?;
-        let (lowest, travel) = match Affine::of(&chain, shape.this) {
-            Some(Affine { start, step }) => {
-                let (step, count) = (step.as_constant()?, scev.limits(shape).pop()?);
-                (start + &count.scaled(step.min(0))?, count.scaled(step.abs())?)
-            }
-            None => (Some(chain).filter(|chain| chain.degree(shape.this) == 0)?, Sum::default()),
-        };
+        let step = chain.link(shape.this, 1).as_constant().filter(|_| chain.degree(shape.this) < 2)?;
+        let count = if step == 0 { Sum::default() } else { scev.limits(shape).pop()? };
+        // A longer loop takes the copy, so that the comparison fits 64 bits.
+        let is_short = -&count + Sign::Unsigned.range(COUNT_BITS).greatest;
+        let travel = scev.wrap(&count, COUNT_BITS, Sign::Unsigned).scaled(step.abs())?;
+        let lowest = chain.link(shape.this, 0) + &count.scaled(step.min(0))?;
         // The place's last byte is past the others, counting round the address space from the lowest of them.
         let overhang = i128::from(place.ty.bytes()) - 1;
         let distance = scev.wrap(&(&place.address - &lowest + overhang), 64, Sign::Unsigned);
-        Some(distance - &travel - (i128::from(rival.location.size?) + overhang))
+        Some([is_short, distance - &travel - (i128::from(rival.location.size?) + overhang)])
     }
 
-    fn plan(survey: &mut Survey<'_>, shape: &Shape, may_check: bool) -> Result<Promote, Miss> {
+    fn new<'a, 's>(survey: &'a mut Survey<'s>, shape: &'a Shape) -> Result<Planner<'a, 's>, Miss> {
         let Scev { function, flow, nest, .. } = survey.scev;
         let effects = Effects::of(survey.aliases.program, function, (flow, nest), shape);
         require(!effects.writes_anything, NOTHING)?;
-        let (planner, mut miss) = (&mut Planner { survey, shape, effects }, NOTHING);
-        let mut plan = Promote { places: Vec::new(), checks: Vec::new() };
-        for mut place in planner.places() {
-            let is_allowed = |checks: &Vec<Sum>| {
-                checks.is_empty() || may_check && plan.checks.len() + checks.len() <= MAX_CHECKS
-            };
-            let Some(mut checks) = planner.checks(&place, true).filter(is_allowed) else {
-                miss = ALIASED.into();
-                continue;
-            };
-            if planner.always_stores(&place) {
-                let more = planner
-                    .checks(&place, false)
-                    .map(|more| [&checks[..], &more].concat())
-                    .filter(is_allowed);
-                place.sinks_stores = more.is_some();
-                checks = more.unwrap_or(checks);
-                // Versioning may yet take the stores away too, which it could not once the loads have gone.
-                if !place.sinks_stores && !may_check && shape.is_innermost && !shape.has_calls {
-                    miss = ALIASED.into();
-                    continue;
-                }
-            }
-            let stores = place.accesses.iter().filter(|access| access.writes).count();
-            if place.sinks_stores || stores < place.accesses.len() && (stores > 0 || !checks.is_empty()) {
-                plan.checks.extend(checks);
-                plan.places.push(place);
-            }
+        Ok(Planner { survey, shape, effects })
+    }
+
+    /// Adds a place to a plan if that gains, and gives up only if other accesses are in the way.
+    fn add(&mut self, mut place: Place, plan: &mut Promote, may_check: bool) -> Option<()> {
+        let is_allowed = |checks: &Vec<Sum>| {
+            checks.is_empty() || may_check && plan.checks.len() + checks.len() <= MAX_CHECKS
+        };
+        let mut checks = self.checks(&place, true).filter(is_allowed)?;
+        if self.always_stores(&place) {
+            let more =
+                self.checks(&place, false).map(|more| [&checks[..], &more].concat()).filter(is_allowed);
+            // Versioning may yet take the stores away too, which it could not once the loads have gone.
+            (more.is_some() || may_check || !self.shape.is_innermost || self.shape.has_calls).then_some(())?;
+            (place.sinks_stores, checks) = (more.is_some(), more.unwrap_or(checks));
         }
-        require(!plan.places.is_empty(), miss)?;
+        let has_loads = place.accesses.iter().any(|access| !access.writes);
+        if place.sinks_stores || has_loads && (!place.is_read_only() || !checks.is_empty()) {
+            checks.retain(|check| !plan.checks.contains(check));
+            plan.checks.extend(checks);
+            plan.places.push(place);
+        }
+        Some(())
+    }
+
+    fn plan(&mut self, places: Vec<Place>, may_check: bool) -> Result<Promote, Miss> {
+        let mut plan = Promote::default();
+        let refused = places
+            .into_iter()
+            .filter_map(|place| self.add(place, &mut plan, may_check).xor(Some(())))
+            .count();
+        require(!plan.places.is_empty(), Miss((refused > 0).then_some(ALIASED)))?;
         Ok(plan)
+    }
+
+    /// A plan in which the count, and the addresses, may depend on the very loads that are checked not to change.
+    fn plan_hopefully(&mut self, places: &[Place]) -> Option<Promote> {
+        let (steady, others): (Vec<_>, Vec<_>) =
+            places.iter().cloned().partition(|place| place.is_read_only() && evolves(place.ty));
+        let loads = steady
+            .iter()
+            .flat_map(|place| place.accesses.iter().map(|access| (access.inst, place.accesses[0].inst)));
+        let (mut plan, earlier) =
+            (Promote::default(), self.survey.scev.suppose_invariant(loads.collect(), self.shape)?);
+        let is_borne_out = steady.into_iter().all(|place| self.add(place, &mut plan, true).is_some());
+        others.into_iter().filter(|_| is_borne_out).for_each(|place| _ = self.add(place, &mut plan, true));
+        self.survey.scev.stop_supposing(earlier);
+        Some(plan).filter(|plan| is_borne_out && !plan.checks.is_empty())
     }
 }
 
 impl Place {
+    fn is_read_only(&self) -> bool {
+        self.accesses.iter().all(|access| !access.writes)
+    }
+
     fn promote(&self, editor: &mut Editor<'_>, shape: &Shape, preheader: Block) {
         let load = |from, mem: Mem| Inst::new(Opcode::Load, self.ty, &[from]).with_imm(mem);
         let store = |value, to, mem: Mem| Inst::new(Opcode::Store, Type::VOID, &[value, to]).with_imm(mem);
@@ -219,7 +226,9 @@ impl Transform for Promote {
     const READS_MEMORY: bool = true;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
-        Planner::plan(survey, shape, false)
+        let mut planner = Planner::new(survey, shape)?;
+        let places = planner.places();
+        planner.plan(places, false)
     }
 
     fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
@@ -242,7 +251,10 @@ impl Transform for Version {
         require(shape.is_innermost && !shape.has_calls, NOTHING)?;
         let may_check =
             shape.size <= MAX_VERSIONED && *survey.room >= shape.size && survey.require_hot(shape).is_ok();
-        let plan = Planner::plan(survey, shape, may_check).map_err(|_| NOTHING)?;
+        let mut planner = Planner::new(survey, shape)?;
+        let places = planner.places();
+        let hopeful = may_check.then(|| planner.plan_hopefully(&places)).flatten();
+        let plan = hopeful.or_else(|| planner.plan(places, may_check).ok()).ok_or(NOTHING)?;
         survey.grow(if plan.checks.is_empty() { 0 } else { shape.size })?;
         Ok(Self(plan))
     }

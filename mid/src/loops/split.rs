@@ -13,7 +13,8 @@ use windlass_ir::{Opcode, Type, Value};
 use super::checks::Check;
 use super::copy::LIKELY;
 use super::editor::Editor;
-use super::{Exit, Miss, NOTHING, Shape, Survey, Transform, require};
+use super::lead::{Lead, extensions};
+use super::{Miss, NOTHING, Shape, Survey, Transform, require};
 use crate::scev::{Affine, Scev, Sum};
 
 /// The largest loop that is split for its checks, and for its subscripts alone.
@@ -23,13 +24,12 @@ const MAX_WIDENED_SIZE: u32 = 100;
 const MAX_ASSUMED: usize = 24;
 
 pub(crate) struct Split {
-    exit: Exit,
+    lead: Lead,
     /// Sums that mustn't be negative.
     assumed: Vec<Sum>,
     /// Numbers of iterations that the copy mustn't get past.
     lasts: Vec<Sum>,
     removed: Vec<Check>,
-    widened: Vec<(Value, Affine)>,
     /// The promise that would have made widening needless.
     missing: Option<&'static str>,
 }
@@ -55,7 +55,7 @@ impl Split {
         let mut wanted = Vec::new();
         let affine = Affine::of(&survey.scev.chain(value, shape, Some(&mut wanted))?, shape.this)?;
         (!wanted.is_empty()).then(|| self.assume(survey, shape, wanted))??;
-        self.widened.push((value, affine));
+        self.lead.widened.push((value, affine));
         self.missing = Some(if survey.scev.function[value].op == Opcode::Sext { "nsw" } else { "nuw" });
         Some(())
     }
@@ -68,10 +68,9 @@ fn is_subscript(scev: &Scev<'_>, shape: &Shape, value: Value) -> bool {
         offset == value
             || matches!(function[offset].op, Opcode::Shl | Opcode::Mul) && function[offset].arg(0) == value
     };
-    matches!(function[value].op, Opcode::Sext | Opcode::Zext)
-        && shape
-            .insts(function, scev.flow)
-            .any(|(_, user)| function[user].op == Opcode::Ptradd && scales(function[user].arg(1)))
+    shape
+        .insts(function, scev.flow)
+        .any(|(_, user)| function[user].op == Opcode::Ptradd && scales(function[user].arg(1)))
 }
 
 impl Transform for Split {
@@ -87,16 +86,16 @@ impl Transform for Split {
         survey.require_hot(shape).map_err(|_| NOTHING)?;
         let (&exit, count) =
             survey.counted(shape).ok_or(why("checks stay in the loop, as its count is unknown"))?;
-        let (assumed, removed, widened, missing) = Default::default();
-        let mut plan = Self { exit, assumed, lasts: vec![count.passes], removed, widened, missing };
+        let (lead, lasts) = (Lead::new(&mut survey.scev, shape, exit, 1, LIKELY), vec![count.passes]);
+        let mut plan = Self { lead, assumed: Vec::new(), lasts, removed: Vec::new(), missing: None };
         checks.iter().for_each(|&check| _ = plan.try_removing(survey, shape, check));
-        for (_, value) in shape.insts(function, flow).filter(|_| may_widen) {
+        for value in extensions(function, flow, shape).filter(|_| may_widen) {
             if is_subscript(&survey.scev, shape, value) {
                 plan.try_widening(survey, shape, value);
             }
         }
         require(
-            !plan.removed.is_empty() || !plan.widened.is_empty(),
+            !plan.removed.is_empty() || plan.missing.is_some(),
             why("checks stay in the loop, as what they test isn't affine"),
         )?;
         survey.grow(shape.size)?;
@@ -109,21 +108,10 @@ impl Transform for Split {
         let last =
             lasts.into_iter().reduce(|a, b| editor.binary(Opcode::Umin, a, b)).expect("the count is one");
         let rounds = editor.with_number(Opcode::Add, last, 1);
-        let links = |(_, affine): &(Value, Affine)| {
-            [&affine.start, &affine.step].map(|sum| editor.integer(sum, Type::I64))
-        };
-        let links: Vec<_> = self.widened.iter().map(links).collect();
-        let lead = editor.lead(shape, &self.exit, [allowed, rounds], 1, LIKELY);
-        let replica = &lead.replicas[0];
+        let replica = &editor.lead(shape, &self.lead, allowed, rounds)[0];
         for check in self.removed {
             Check { block: replica.block(check.block), inst: replica.value(check.inst), ..check }
                 .remove(editor.function);
-        }
-        for ((value, _), [start, step]) in self.widened.into_iter().zip(links) {
-            let travel = editor.binary(Opcode::Mul, lead.counter, step);
-            let wide = editor.binary(Opcode::Add, start, travel);
-            editor.place_at(replica.block(editor.nest.home(value)), replica.value(value));
-            editor.replace(replica.value(value), wide);
         }
     }
 }

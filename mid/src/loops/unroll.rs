@@ -6,14 +6,15 @@ use std::fmt;
 use windlass_ir::{Opcode, Type};
 
 use super::editor::Editor;
+use super::lead::Lead;
 use super::{Exit, Miss, NOTHING, Shape, Survey, Transform, require};
 use crate::scev::{Scev, Sum};
 
 /// The most iterations of a loop that is flattened, and the most instructions that are expected to be left.
 const MAX_TRIPS: i128 = 32;
 const MAX_FLAT: u32 = 200;
-/// The most instructions in an unrolled body, and the most iterations.
-const MAX_BODY: u32 = 64;
+/// The most instructions in an unrolled body, not counting its counters and addresses, and the most iterations.
+const MAX_BODY: u32 = 48;
 const MAX_FACTOR: u32 = 8;
 /// The factor is lower unless the count is known, as the remainder may be all that runs.
 const MAX_BLIND_FACTOR: u32 = 4;
@@ -83,9 +84,8 @@ impl fmt::Display for Flatten {
 }
 
 pub(crate) struct Unroll {
-    exit: Exit,
+    lead: Lead,
     trips: Sum,
-    factor: u32,
 }
 
 impl Transform for Unroll {
@@ -93,33 +93,38 @@ impl Transform for Unroll {
         require(shape.is_innermost, "the loop isn't unrolled, as it has loops in it")?;
         survey.require_hot(shape)?;
         require(!shape.has_calls, "the loop isn't unrolled, as it makes calls")?;
-        require(2 * shape.size <= MAX_BODY, "the loop isn't unrolled, as it is large enough")?;
         require(
             shape.exits.len() == 1 && shape.header == shape.latch,
             "the loop isn't unrolled, as it has branches in it",
         )?;
         let (&exit, count) =
             survey.counted(shape).ok_or("the loop isn't unrolled, as its count is unknown")?;
-        let trips = count.passes + 1;
+        let Scev { function, flow, .. } = survey.scev;
+        let is_work = |&(_, value): &(_, _)| survey.scev.affine(value, shape).is_none();
+        let (work, trips) = (
+            shape.insts(function, flow).filter(is_work).take(MAX_BODY as usize).count() as u32,
+            count.passes + 1,
+        );
+        require(2 * work <= MAX_BODY, "the loop isn't unrolled, as it is large enough")?;
         let most = match (trips.as_constant(), survey.scev.range(&trips)) {
             (Some(known), _) => (known / 4).min(MAX_FACTOR.into()),
             (_, range) => range.map_or(i128::MAX, |range| range.greatest / 8).min(MAX_BLIND_FACTOR.into()),
         };
         require(most >= 2, "the loop isn't unrolled, as it is short")?;
-        let factor = 1 << (MAX_BODY / shape.size).min(most as u32).ilog2();
+        let factor = 1 << (MAX_BODY / work).min(most as u32).ilog2();
         survey.grow(shape.size * factor)?;
-        Ok(Self { exit, trips, factor })
+        Ok(Self { lead: Lead::new(&mut survey.scev, shape, exit, factor, ODDS), trips })
     }
 
     fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
         let (always, trips) = (editor.constant(Type::I1, 1), editor.integer(&self.trips, Type::I64));
-        let rounds = editor.with_number(Opcode::Lshr, trips, self.factor.ilog2().into());
-        editor.lead(shape, &self.exit, [always, rounds], self.factor, ODDS);
+        let rounds = editor.with_number(Opcode::Lshr, trips, self.lead.factor.ilog2().into());
+        editor.lead(shape, &self.lead, always, rounds);
     }
 }
 
 impl fmt::Display for Unroll {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the loop is unrolled {} times, with a remainder", self.factor)
+        write!(f, "the loop is unrolled {} times, with a remainder", self.lead.factor)
     }
 }

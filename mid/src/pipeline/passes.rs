@@ -81,6 +81,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("peel", on_loops::<loops::Peel>),
     pass("split-loops", on_loops::<loops::Split>),
     pass("version", on_loops::<loops::Version>),
+    pass("relay", on_loops::<loops::Relay>),
     pass("unroll", unroll),
     pass("reduce-strength", on_loops::<loops::Reduce>),
     pass("tidy", tidy),

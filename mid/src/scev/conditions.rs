@@ -107,7 +107,9 @@ impl Scev<'_> {
                 self.learn(cond, truth, MAX_DEPTH);
                 start..self.known.conditions.facts.len()
             });
-            self.known.conditions.nodes[index].facts = Some(own.clone());
+            if self.known.found.supposed.is_none() {
+                self.known.conditions.nodes[index].facts = Some(own.clone());
+            }
             facts.extend(own);
             at = before;
         }

@@ -91,20 +91,20 @@ impl Scev<'_> {
     }
 
     pub(super) fn is_counting(&self, shape: &Shape) -> bool {
-        matches!(self.known.counts.get(&shape.this), Some(None))
+        matches!(self.known.found.counts.get(&shape.this), Some(None))
     }
 
     fn counts(&mut self, shape: &Shape) -> &[(u32, Count)] {
-        if !self.known.counts.contains_key(&shape.this) {
-            self.known.counts.insert(shape.this, None);
+        if !self.known.found.counts.contains_key(&shape.this) {
+            self.known.found.counts.insert(shape.this, None);
             let dominators = &self.flow.dominators;
             let sure = shape.exits.iter().rev().filter(|exit| dominators.dominates(exit.from, shape.latch));
             let count = |exit: &Exit| Some((exit.edge, self.count_exit(shape, exit)?));
             let mut counts: Vec<_> = sure.take(MAX_COUNTED).filter_map(count).collect();
             counts.reverse();
-            self.known.counts.insert(shape.this, Some(counts));
+            self.known.found.counts.insert(shape.this, Some(counts));
         }
-        self.known.counts[&shape.this].as_deref().unwrap_or_default()
+        self.known.found.counts[&shape.this].as_deref().unwrap_or_default()
     }
 
     fn count_exit(&mut self, shape: &Shape, exit: &Exit) -> Option<Count> {

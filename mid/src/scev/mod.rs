@@ -25,7 +25,7 @@ pub(crate) use recurrence::{Affine, Assumptions, Sequence};
 pub(crate) use sum::{Atom, Range, Sign, Sum, Term};
 
 use crate::flow::Flow;
-use crate::loops::Nest;
+use crate::loops::{Nest, Shape};
 
 /// How many operands deep a value is followed.
 const MAX_DEPTH: u32 = 40;
@@ -43,13 +43,17 @@ pub(crate) enum Compound {
     Greater(Sum, Sum, Sign),
     /// The low 64 bits of `C(sum, k)`, for a sum that fits 64 unsigned bits.
     Choose(Sum, u8),
+    /// What a load in a loop would give before the loop, with its address.
+    Early(Value, Sum, Sign),
 }
 
 impl Compound {
     pub(crate) fn parts(&self) -> impl Iterator<Item = &Sum> {
         match self {
             Self::Greater(a, b, _) => [Some(a), Some(b)],
-            Self::Wrapped(a, ..) | Self::Quotient(a, _) | Self::Choose(a, _) => [Some(a), None],
+            Self::Wrapped(a, ..) | Self::Quotient(a, _) | Self::Choose(a, _) | Self::Early(_, a, _) => {
+                [Some(a), None]
+            }
         }
         .into_iter()
         .flatten()
@@ -63,13 +67,21 @@ struct Interned {
     range: Range,
 }
 
-/// What has been worked out of a function, which holds until that changes.
+/// What has been worked out of values and loops.
 #[derive(Default)]
-pub(crate) struct Evolutions {
+pub(crate) struct Findings {
     /// With a sign, the exact sum.
     sums: FxHashMap<(Value, Option<Sign>), Sum>,
     recurrences: FxHashMap<(Value, Option<Sign>), Option<Sum>>,
     counts: FxHashMap<Loop, count::Counts>,
+    /// Loads that are supposed not to change, each with the first of its place, and their loop's preheader.
+    supposed: Option<(Vec<(Value, Value)>, Block)>,
+}
+
+/// What has been worked out of a function, which holds until that changes.
+#[derive(Default)]
+pub(crate) struct Evolutions {
+    found: Findings,
     compounds: Vec<Interned>,
     numbers: FxHashMap<Compound, u32>,
     conditions: conditions::Conditions,
@@ -153,9 +165,11 @@ impl<'a> Scev<'a> {
         let (function, ty) = (self.function, self.function.ty(value));
         if let Some(bits) = function.const_bits(value).filter(|_| ty.is_int()) {
             return sign.unwrap_or(Sign::Signed).wrap(bits as i128, ty.bits()).into();
+        } else if let Some(early) = self.supposed(value, sign.unwrap_or(Sign::Signed)) {
+            return early;
         } else if !is_arithmetic(function, value) || self.depth >= MAX_DEPTH {
             return self.atom(value, sign.unwrap_or(Sign::Signed)).into();
-        } else if let Some(sum) = self.known.sums.get(&(value, sign)) {
+        } else if let Some(sum) = self.known.found.sums.get(&(value, sign)) {
             return sum.clone();
         }
         self.depth += 1;
@@ -169,8 +183,29 @@ impl<'a> Scev<'a> {
         self.depth -= 1;
         let sum = sum.filter(|sum| sum.len() <= MAX_TERMS);
         let sum = sum.unwrap_or_else(|| self.atom(value, sign.unwrap_or(Sign::Signed)).into());
-        self.known.sums.insert((value, sign), sum.clone());
+        self.known.found.sums.insert((value, sign), sum.clone());
         sum
+    }
+
+    /// Takes some loads to give what they would before their loop, until told to stop. Gives what to go back to then.
+    pub(crate) fn suppose_invariant(
+        &mut self,
+        loads: Vec<(Value, Value)>,
+        shape: &Shape,
+    ) -> Option<Findings> {
+        let supposed = Some((Some(loads).filter(|loads| !loads.is_empty())?, shape.preheader));
+        Some(std::mem::replace(&mut self.known.found, Findings { supposed, ..Findings::default() }))
+    }
+
+    pub(crate) fn stop_supposing(&mut self, earlier: Findings) {
+        self.known.found = earlier;
+    }
+
+    fn supposed(&mut self, value: Value, sign: Sign) -> Option<Sum> {
+        let (loads, _) = self.known.found.supposed.as_ref()?;
+        let load = loads.iter().find(|load| load.0 == value)?.1;
+        let address = self.modular(self.function[load].arg(0));
+        Some(self.intern(Compound::Early(load, address, sign), sign.range(self.function.ty(load).bits())))
     }
 
     /// An instruction's sum from those of its operands. With a sign, it must promise not to wrap.
@@ -264,7 +299,11 @@ impl<'a> Scev<'a> {
 
     fn intern(&mut self, compound: Compound, range: Range) -> Sum {
         let homes = compound.parts().flat_map(Sum::atoms).map(|atom| self.home(atom));
-        let home = homes.max_by_key(|&block| self.flow.rank(block)).unwrap_or(Block::ENTRY);
+        let supposed = self.known.found.supposed.as_ref().filter(|_| matches!(compound, Compound::Early(..)));
+        let home = homes
+            .chain(supposed.map(|supposed| supposed.1))
+            .max_by_key(|&block| self.flow.rank(block))
+            .unwrap_or(Block::ENTRY);
         let Evolutions { compounds, numbers, .. } = self.known;
         let index = numbers.entry(compound).or_insert_with_key(|compound| {
             compounds.push(Interned { compound: compound.clone(), home, range });
@@ -304,13 +343,15 @@ impl<'a> Scev<'a> {
 
     /// The pointer that the modular sum of another is an offset from.
     pub(crate) fn base(&self, sum: &Sum) -> Option<Value> {
-        sum.terms().find_map(|term| match term.as_atom()? {
-            Atom::Value(value, _) if self.function.ty(value) == Type::PTR && term.coefficient == 1 => {
-                Some(value)
-            }
-            _ => None,
-        })
+        base_of(self.function, sum)
     }
+}
+
+pub(crate) fn base_of(function: &Function, sum: &Sum) -> Option<Value> {
+    sum.terms().find_map(|term| match term.as_atom()? {
+        Atom::Value(value, _) if function.ty(value) == Type::PTR && term.coefficient == 1 => Some(value),
+        _ => None,
+    })
 }
 
 /// Whether a value may have a sum other than itself.

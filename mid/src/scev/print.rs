@@ -98,6 +98,7 @@ impl Scev<'_> {
                 Compound::Wrapped(sum, bits, Sign::Unsigned) => format!("u{bits}({})", show(sum)),
                 Compound::Quotient(sum, divisor) => format!("({})/{divisor}", show(sum)),
                 Compound::Greater(a, b, _) => format!("max({}, {})", show(a), show(b)),
+                Compound::Early(load, ..) => format!("early(%{load})"),
                 Compound::Choose(sum, k) => format!("choose({}, {k})", show(sum)),
             },
         }

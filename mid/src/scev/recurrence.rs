@@ -156,19 +156,19 @@ impl Scev<'_> {
 
     /// A header's parameter in terms of the iteration's number. With a sign, that is exact.
     pub(super) fn recurrence(&mut self, param: Value, shape: &Shape, sign: Option<Sign>) -> Option<Sum> {
-        if let Some(known) = self.known.recurrences.get(&(param, sign)) {
+        if let Some(known) = self.known.found.recurrences.get(&(param, sign)) {
             return known.clone();
         }
         // A parameter that needs its own recurrence has none.
-        self.known.recurrences.insert((param, sign), None);
+        self.known.found.recurrences.insert((param, sign), None);
         let chain = self.solve(param, shape, sign).or_else(|| {
             let (sign, chain) = (sign?, self.recurrence(param, shape, None)?);
             self.unwrap(&chain, (self.function.ty(param).bits(), sign), shape, None)
         });
         if chain.is_none() && self.is_counting(shape) {
-            self.known.recurrences.remove(&(param, sign));
+            self.known.found.recurrences.remove(&(param, sign));
         } else {
-            self.known.recurrences.insert((param, sign), chain.clone());
+            self.known.found.recurrences.insert((param, sign), chain.clone());
         }
         chain
     }

@@ -67,6 +67,11 @@ impl Model<'_, '_> {
         Cost { work: 1.0, registers: 1 + is_variable(&counter.affine.step) }
     }
 
+    /// A step often sets the flags for a test against 0.
+    pub(super) fn test(&self, end: &Sum) -> Cost {
+        Cost { work: if end.is_zero() { 0.5 } else { 1.0 }, registers: is_variable(end) }
+    }
+
     fn scales(&self, ratio: Option<i128>, bytes: u32) -> bool {
         ratio
             .and_then(|ratio| u32::try_from(ratio).ok())
@@ -109,14 +114,10 @@ impl Model<'_, '_> {
         Cost { work: work + scaled * scaling + summed, registers }
     }
 
-    /// The cost of the same uses as the loop is now, with those of the `test`.
-    pub(super) fn present(&self, families: &[Family], test: Option<Value>) -> Cost {
-        let mut tally = Tally {
-            model: self,
-            seen: FxHashSet::default(),
-            cost: Cost::default(),
-            stack: Vec::from_iter(test),
-        };
+    /// The cost of the same uses as the loop is now, and of some other values.
+    pub(super) fn present(&self, families: &[Family], others: Vec<Value>) -> Cost {
+        let mut tally =
+            Tally { model: self, seen: FxHashSet::default(), cost: Cost::default(), stack: others };
         for used in families.iter().flat_map(|family| &family.uses) {
             match used.role {
                 Role::Address(bytes) => tally.address(used.value, bytes, self.share(used.block)),

@@ -2,17 +2,17 @@
 //!
 //! The values that the loop [uses](uses) fall into families. Each family suggests counters: its own value, or an index
 //! that an access can scale. A family then has a [cost](cost) under each counter that can serve it, by the target's
-//! addressing modes, and a local search finds a cheap set. Counters are 64 bits wide, so narrow ones are widened on the
+//! addressing modes, and a [local search](choice) finds a cheap set. Counters are 64 bits wide, so narrow ones are widened on the
 //! way. If the loop's count is known, its test becomes one for equality on a counter that is there anyway. The old
 //! counters are then dead, and the e-graph drops them.
 //!
 //! Nothing changes unless that is cheaper than the loop as it is.
 
+mod choice;
 mod cost;
 mod uses;
 
 use std::fmt;
-use std::ops::Add;
 
 use rustc_hash::FxHashSet;
 use windlass_ir::{IntCond, Opcode, Type, Value};
@@ -21,7 +21,8 @@ use super::editor::Editor;
 use super::induction::ClosedForm;
 use super::{Exit, Miss, NOTHING, Shape, Survey, Transform, require};
 use crate::scev::{Affine, Scev, Sign, Sum};
-use cost::{Cost, Model};
+use choice::Choice;
+use cost::Model;
 use uses::{Family, Role, Use, Uses};
 
 /// The largest loop that is reduced, and the most families in it.
@@ -29,8 +30,6 @@ const MAX_SIZE: u32 = 600;
 const MAX_FAMILIES: usize = 20;
 /// How many instructions an iteration must save, to pay for what comes before the loop.
 const MIN_GAIN: f32 = 0.5;
-/// The cost of a use that no counter in a set can serve.
-const UNSERVED: Cost = Cost { work: 1e4, registers: 0 };
 
 /// An `i64`, or a pointer that is an offset from `base`.
 #[derive(Clone, PartialEq)]
@@ -61,18 +60,21 @@ impl Formula {
     }
 }
 
-enum Source {
-    /// A counter, by its index.
-    Counter(usize, Formula),
-    /// For a family that only leaves the loop, one for each use.
-    Closed(Vec<ClosedForm>),
-}
-
 pub(crate) struct Reduce {
     counters: Vec<Counter>,
-    families: Vec<(Family, Source)>,
+    /// Each with the index of its counter.
+    families: Vec<(Family, usize, Formula)>,
+    closed: Vec<(Exit, usize, Value, ClosedForm)>,
     /// The latch's exit, the counter that it tests, and where that is one step after the last iteration.
     test: Option<(Exit, usize, Sum)>,
+}
+
+/// Which of a family's uses its own counter is. If another were one step on, the counter would be stepped early, and
+/// take two registers.
+fn own_offset(affine: &Affine, uses: &[Use]) -> i128 {
+    let (offsets, step) = (uses.iter().map(|used| used.offset), affine.step.as_constant());
+    let is_last = |&offset: &i128| offsets.clone().all(|other| Some(other - offset) != step);
+    offsets.clone().filter(is_last).min_by_key(|offset| offset.abs()).unwrap_or(0)
 }
 
 fn candidates(survey: &Survey<'_>, families: &[Family], count: Option<&Sum>) -> Vec<Counter> {
@@ -84,10 +86,7 @@ fn candidates(survey: &Survey<'_>, families: &[Family], count: Option<&Sum>) -> 
         }
     };
     for Family { affine, base, uses, .. } in families {
-        let rises = affine.step.terms().all(|term| term.coefficient > 0);
-        let offsets = uses.iter().map(|used| used.offset);
-        let first = if rises { offsets.min() } else { offsets.max() };
-        add(&affine.start + first.unwrap_or(0), affine.step.clone(), *base);
+        add(&affine.start + own_offset(affine, uses), affine.step.clone(), *base);
         if let Some(bytes) =
             uses.iter().find_map(|used| if let Role::Address(bytes) = used.role { Some(bytes) } else { None })
         {
@@ -128,68 +127,6 @@ fn end_of(
     Some(scev.reduce(&counter.affine.at(&(count + 1)).filter(|_| is_unique)?, 64))
 }
 
-/// The costs of some needs, each under every candidate.
-struct Choice<'m, 'a, 's> {
-    model: &'m Model<'a, 's>,
-    counters: Vec<Cost>,
-    /// Each with what it costs if no counter serves it.
-    needs: Vec<(Vec<Option<Cost>>, Cost)>,
-}
-
-impl Choice<'_, '_, '_> {
-    /// The cheapest of a set of counters for a need.
-    fn server(&self, need: usize, set: &[usize]) -> Option<(usize, Cost)> {
-        let offers = set
-            .iter()
-            .enumerate()
-            .filter_map(|(index, &counter)| Some((index, self.needs[need].0[counter]?)));
-        offers.min_by(|a, b| self.model.total(a.1).total_cmp(&self.model.total(b.1)))
-    }
-
-    fn price(&self, set: &[usize]) -> f32 {
-        let served = (0..self.needs.len())
-            .map(|need| self.server(need, set).map_or(self.needs[need].1, |server| server.1));
-        self.model.total(
-            set.iter().map(|&counter| self.counters[counter]).chain(served).fold(Cost::default(), Cost::add),
-        )
-    }
-
-    /// Adds, drops or exchanges one counter at a time, for as long as that gains.
-    fn best(&self) -> (Vec<usize>, f32) {
-        let (mut best, mut least) = (Vec::new(), self.price(&[]));
-        for _ in 0..2 * self.needs.len() + 2 {
-            let (from, mut set) = (best.clone(), Vec::new());
-            for dropped in 0..=from.len() {
-                for added in (0..=self.counters.len()).filter(|added| !from.contains(added)) {
-                    set.clear();
-                    set.extend(from.iter().enumerate().filter(|kept| kept.0 != dropped).map(|kept| kept.1));
-                    set.extend(Some(added).filter(|&added| added < self.counters.len()));
-                    if let price = self.price(&set)
-                        && price < least
-                    {
-                        (best, least) = (set.clone(), price);
-                    }
-                }
-            }
-            if best == from {
-                break;
-            }
-        }
-        (best, least)
-    }
-}
-
-fn closed_forms(scev: &mut Scev<'_>, shape: &Shape, family: &Family) -> Option<Vec<ClosedForm>> {
-    let form = |used: &Use| {
-        if let Role::Leaves(exit, _) = used.role {
-            ClosedForm::of(scev, shape, &exit, used.value)
-        } else {
-            None
-        }
-    };
-    family.uses.iter().map(form).collect()
-}
-
 impl Transform for Reduce {
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         require(
@@ -201,7 +138,7 @@ impl Transform for Reduce {
             .filter(|counted| counted.1.is_exact)
             .map(|(&exit, count)| (exit, count.passes));
         let branch = counted.as_ref().map(|_| survey.scev.function.terminator(shape.latch));
-        let Uses { families, others } = Uses::of(&mut survey.scev, shape, branch);
+        let Uses { families, closed, others } = Uses::of(&mut survey.scev, shape, branch);
         require(!families.is_empty() || counted.is_some(), NOTHING)?;
         require(
             families.len() <= MAX_FAMILIES,
@@ -209,44 +146,30 @@ impl Transform for Reduce {
         )?;
         let count = counted.as_ref().map(|counted| &counted.1);
         let (candidates, scev) = (candidates(survey, &families, count), &mut survey.scev);
-        let mut ends: Vec<_> =
-            candidates.iter().map(|counter| end_of(scev, shape, &families, counter, count?)).collect();
-        let closed: Vec<_> = families.iter().map(|family| closed_forms(scev, shape, family)).collect();
+        let end = |counter| end_of(scev, shape, &families, counter, count?);
+        let mut ends: Vec<_> = candidates.iter().map(end).collect();
 
         let model = &Model { scev, shape, target: survey.costs, others };
-        let need = |(family, closed): (&Family, &Option<_>)| {
-            let cost = |counter| Some(model.family(family, counter, &Formula::of(scev, family, counter)?));
-            (candidates.iter().map(cost).collect(), if closed.is_some() { Cost::default() } else { UNSERVED })
-        };
-        let compare = |end: &Sum| Cost {
-            work: if end.is_zero() { 0.5 } else { 1.0 },
-            registers: end.as_constant().is_none().into(),
-        };
-        let test = count.map(|_| (ends.iter().map(|end| end.as_ref().map(compare)).collect(), UNSERVED));
-        let needs = families.iter().zip(&closed).map(need).chain(test).collect();
-        let choice = Choice {
-            model,
-            counters: candidates.iter().map(|counter| model.counter(counter)).collect(),
-            needs,
-        };
-        let ((set, price), present) =
-            (choice.best(), model.present(&families, branch.map(|branch| scev.function[branch].arg(0))));
-        require(price + MIN_GAIN <= model.total(present), NOTHING)?;
+        let choice = Choice::new(model, &candidates, &families, count.map(|_| &ends[..]));
+        let needed = branch
+            .map(|branch| scev.function[branch].arg(0))
+            .into_iter()
+            .chain(closed.iter().map(|closed| closed.2));
+        let (set, price) = choice.best();
+        require(price + MIN_GAIN <= model.total(model.present(&families, needed.collect())), NOTHING)?;
 
-        let tested = branch.and_then(|_| choice.server(families.len(), &set)).map(|server| server.0);
-        let test =
-            counted.zip(tested).and_then(|((exit, _), index)| Some((exit, index, ends[set[index]].take()?)));
-        let source = |(need, (family, closed)): (usize, (Family, Option<_>))| {
-            let served = choice.server(need, &set).map(|server| server.0);
-            let served = served.and_then(|index| {
-                Some(Source::Counter(index, Formula::of(scev, &family, &candidates[set[index]])?))
-            });
-            Some((family, served.or(closed.map(Source::Closed))?))
+        let server = |need| choice.server(need, &set).map(|server| server.0).ok_or(NOTHING);
+        let test = counted.map(|(exit, _)| {
+            server(families.len()).map(|index| (exit, index, ends[set[index]].take().unwrap_or_default()))
+        });
+        let serve = |(need, family): (usize, Family)| {
+            let index = server(need)?;
+            let formula = Formula::of(scev, &family, &candidates[set[index]]).ok_or(NOTHING)?;
+            Ok((family, index, formula))
         };
-        let families =
-            families.into_iter().zip(closed).enumerate().map(source).collect::<Option<_>>().ok_or(NOTHING)?;
-        require(test.is_some() == branch.is_some(), NOTHING)?;
-        Ok(Self { counters: set.iter().map(|&index| candidates[index].clone()).collect(), families, test })
+        let families = families.into_iter().enumerate().map(serve).collect::<Result<_, Miss>>()?;
+        let counters = set.iter().map(|&index| candidates[index].clone()).collect();
+        Ok(Self { counters, families, closed, test: test.transpose()? })
     }
 
     fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
@@ -262,20 +185,10 @@ impl Transform for Reduce {
             let branch = editor.function.terminator(shape.latch);
             editor.function[branch].args_mut()[0] = test;
         }
-        for (family, source) in &self.families {
-            match source {
-                Source::Counter(index, formula) => {
-                    rewrite(editor, shape, family, (&self.counters[*index], counters[*index]), formula)
-                }
-                Source::Closed(forms) => {
-                    for (used, form) in family.uses.iter().zip(forms) {
-                        if let Role::Leaves(exit, index) = used.role {
-                            form.install(editor, &exit, index);
-                        }
-                    }
-                }
-            }
+        for (family, index, formula) in &self.families {
+            rewrite(editor, shape, family, (&self.counters[*index], counters[*index]), formula);
         }
+        self.closed.iter().for_each(|(exit, index, _, form)| form.install(editor, exit, *index));
     }
 }
 
@@ -326,14 +239,13 @@ fn rewrite(
     let mut done = FxHashSet::default();
     for &Use { value, role, offset, .. } in &family.uses {
         if let Role::Leaves(exit, index) = role {
-            // Only the stepped counter need be live at the latch's end. Freezing it keeps the e-graph from going back.
-            let new = match family.affine.step.as_constant().filter(|_| exit.from == shape.latch) {
-                Some(step) => {
-                    let next = editor.freeze(running.next);
-                    compute(editor, next, offset - step)
-                }
-                None => compute(editor, running.now, offset),
-            };
+            // Only the stepped counter need be live at the latch's end.
+            let step = family.affine.step.as_constant().filter(|_| exit.from == shape.latch);
+            let new = compute(
+                editor,
+                if step.is_some() { running.next } else { running.now },
+                offset - step.unwrap_or(0),
+            );
             editor.replace_at_exit(&exit, index, new);
             editor.place(exit.to, 0);
         } else if done.insert(value) {

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 use windlass_ir::{Block, Mem, Opcode, Type, Value};
 
+use crate::loops::induction::ClosedForm;
 use crate::loops::{Exit, Shape};
 use crate::scev::{Affine, Scev, Sum};
 
@@ -36,6 +37,8 @@ pub(super) struct Family {
 #[derive(Default)]
 pub(super) struct Uses {
     pub(super) families: Vec<Family>,
+    /// The arguments of exits that need no counter, each by its index.
+    pub(super) closed: Vec<(Exit, usize, Value, ClosedForm)>,
     /// How many integer registers the loop's other values take throughout.
     pub(super) others: u32,
 }
@@ -61,7 +64,11 @@ impl Uses {
         }
         for exit in &shape.exits {
             for (index, &arg) in exit.arguments(function).iter().enumerate() {
-                marker.note(arg, Role::Leaves(*exit, index), exit.from);
+                let is_inside = flow.loops.contains(shape.this, marker.scev.nest.home(arg));
+                match is_inside.then(|| ClosedForm::of(marker.scev, shape, exit, arg)).flatten() {
+                    Some(form) => marker.uses.closed.push((*exit, index, arg, form)),
+                    None => marker.note(arg, Role::Leaves(*exit, index), exit.from),
+                }
             }
         }
         while let Some(value) = marker.stack.pop() {
