@@ -7,6 +7,7 @@ use proptest::test_runner::TestRunner;
 use windlass::ir::analysis::{Cfg, Dominators, Loops};
 use windlass::ir::interp::StopKind;
 use windlass::ir::{Flags, Function, Opcode, Type};
+use windlass::{OptLevel, Options, Outcome};
 
 use crate::case::{Case, GUARD};
 use crate::choices::Choices;
@@ -97,4 +98,53 @@ fn loops_nest_and_are_defined_and_sometimes_trap() {
     println!("of {drawn} calls, {returned} return and {trapped} trap, {guarded} of them at a guard");
     assert!(stops.len() * 100 >= drawn * 99);
     assert!(returned * 4 >= drawn * 3 && (trapped - guarded) * 20 >= drawn && guarded * 100 >= drawn);
+}
+
+/// Each transformation of loops, as its pass and some words of its remark.
+const TRANSFORMATIONS: [(&str, &str); 26] = [
+    ("rotate", "tests at its bottom"),
+    ("licm", "moved out"),
+    ("sink", "sunk"),
+    ("promote", "only on leaving: 0"),
+    ("promote", "only on leaving: 1"),
+    ("unswitch", "made before the loop"),
+    ("unswitch", "a copy for each outcome"),
+    ("remove-checks", "never fails"),
+    ("predicate", "guards made once"),
+    ("loop-idioms", "memset"),
+    ("loop-idioms", "memcpy"),
+    ("loop-idioms", "memmove"),
+    ("exit-values", "as it does nothing"),
+    ("exit-values", "deleted; values"),
+    ("exit-values", "from the loop's count"),
+    ("flatten", "unrolled fully"),
+    ("peel", "peeled"),
+    ("split-loops", "doesn't make"),
+    ("split-loops", "`nsw`"),
+    ("split-loops", "`nuw`"),
+    ("version", "versioned on overlap"),
+    ("relay", "the iteration before"),
+    ("unroll", "with a remainder"),
+    ("reduce-strength", "pointers that step: 0"),
+    ("reduce-strength", "pointers that step: 1"),
+    ("reduce-strength", "the exit tests"),
+];
+
+#[test]
+fn every_transformation_of_loops_fires() {
+    let (mut options, mut remarks) = (Options::from(OptLevel::O2), Vec::new());
+    options.remarks = true;
+    for mut case in quick_cases(Kind::Loops, QUICK_LOOPS) {
+        remarks.extend(windlass::optimise_with(&mut case.module, &options).unwrap().1.remarks);
+    }
+    remarks.retain(|remark| remark.outcome == Outcome::Done);
+    let counts = TRANSFORMATIONS.map(|(pass, words)| {
+        (
+            pass,
+            words,
+            remarks.iter().filter(|remark| remark.pass == pass && remark.message.contains(words)).count(),
+        )
+    });
+    println!("{counts:?}");
+    assert!(counts.iter().all(|count| count.2 > 0));
 }

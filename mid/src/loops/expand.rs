@@ -6,12 +6,22 @@ use super::editor::Editor;
 use crate::scev::{Atom, Compound, Sign, Sum, Term, base_of, odd_inverse};
 
 impl Editor<'_> {
-    /// Takes the values in a sum as they are.
+    /// Takes the values in a sum as they are, unless they have been frozen already.
     pub(super) fn trust(&mut self, sum: &Sum) {
+        self.for_each_value(sum, Self::trust_value);
+    }
+
+    pub(super) fn distrust(&mut self, sum: &Sum) {
+        self.for_each_value(sum, |editor, value| _ = editor.steady(value));
+    }
+
+    fn for_each_value(&mut self, sum: &Sum, visit: fn(&mut Self, Value)) {
         let evolutions = self.evolutions;
         sum.atoms().for_each(|atom| match atom {
-            Atom::Value(value, _) => self.trust_value(value),
-            Atom::Compound(index) => evolutions.compound(index).parts().for_each(|part| self.trust(part)),
+            Atom::Value(value, _) => visit(self, value),
+            Atom::Compound(index) => {
+                evolutions.compound(index).parts().for_each(|part| self.for_each_value(part, visit))
+            }
             Atom::Iteration(..) => {}
         });
     }

@@ -17,7 +17,8 @@ pub(super) struct ClosedForm {
     pub(super) sum: Sum,
     /// The pointer that it is an offset from.
     pub(super) base: Option<Value>,
-    degree: u8,
+    /// What the iterations add to its start.
+    change: Sum,
 }
 
 impl ClosedForm {
@@ -26,7 +27,7 @@ impl ClosedForm {
         let base = if ty.is_ptr() { Some(scev.base(&chain)?) } else { None };
         let count = scev.exact_count(shape, exit)?;
         let sum = scev.at_iteration(&chain, shape.this, &count)?;
-        Some(Self { sum: scev.reduce(&sum, ty.bits()), base, degree: chain.degree(shape.this) })
+        Some(Self { sum: scev.reduce(&sum, ty.bits()), base, change: &chain - &chain.link(shape.this, 0) })
     }
 
     /// Has this take the place of the exit's parameter.
@@ -41,8 +42,6 @@ impl ClosedForm {
 pub(crate) struct ExitValues {
     forms: Vec<(Exit, usize, ClosedForm)>,
     is_dead: bool,
-    /// The count of a loop that is sure to test it.
-    tested: Option<Sum>,
 }
 
 fn ends(survey: &mut Survey<'_>, shape: &Shape) -> bool {
@@ -72,16 +71,19 @@ impl Transform for ExitValues {
                 .insts(function, flow)
                 .any(|(_, inst)| is_visible(survey.aliases.program, function, inst));
         let is_dead = is_idle && ends(survey, shape);
-        forms.retain(|(.., form)| is_dead || form.degree > 1 || form.sum.as_constant().is_some());
+        forms.retain(|(.., form)| {
+            is_dead || form.change.degree(shape.this) > 1 || form.sum.as_constant().is_some()
+        });
         let why = is_idle
             .then_some("the loop does nothing, but stays as it may never end; `mustprogress` would tell");
         require(is_dead || !forms.is_empty(), Miss(why))?;
-        let tested = shape.is_sealed().then(|| survey.scev.limits(shape).pop()).flatten();
-        Ok(Self { forms, is_dead, tested })
+        Ok(Self { forms, is_dead })
     }
 
     fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
-        self.tested.iter().for_each(|count| editor.trust(count));
+        // A step that is never taken may be poison. The count has been tested, and a start's poison carries through.
+        self.forms.iter().for_each(|(.., form)| editor.distrust(&form.change));
+        self.forms.iter().for_each(|(.., form)| editor.trust(&form.sum));
         self.forms.iter().for_each(|(exit, index, form)| form.install(editor, exit, *index));
         if self.is_dead {
             let (exit, args) = (shape.exits[0], editor.arguments(shape.exits[0].edge));

@@ -304,3 +304,36 @@ fn first_multiple_in(step: u128, modulus: u128, low: u128, high: u128) -> Option
     };
     Some((low + laps * modulus).div_ceil(step))
 }
+
+#[cfg(test)]
+mod tests {
+    use windlass_ir::Inst;
+    use windlass_ir::eval::{self, Outcome};
+
+    use super::*;
+
+    #[test]
+    fn constant_counts_agree_with_running_every_8_bit_loop() {
+        for (&cond, bound) in IntCond::ALL.iter().flat_map(|cond| (0..=255u8).map(move |bound| (cond, bound)))
+        {
+            let test = Inst::new(Opcode::Icmp, Type::I1, &[]).with_imm(cond);
+            let passes = |i: usize| {
+                eval::scalar(&test, Type::I8, &[Some(i as u128), Some(bound.into()), Some(0)])
+                    == Outcome::Bits(1)
+            };
+            let passes: [bool; 256] = std::array::from_fn(passes);
+            for (start, step) in
+                (0..256).flat_map(|start| [1, 2, 3, 6, 64, 100, 128, 171, 254, 255].map(|step| (start, step)))
+            {
+                let ran = (0..256).find(|turn| !passes[(start + turn * step) % 256]);
+                let counted = constant_passes(Type::I8, [start as i128, step as i128, bound.into()], cond);
+                assert_eq!(
+                    counted,
+                    ran.map(|ran| ran as u128),
+                    "{start} by {step} while {} {bound}",
+                    cond.name()
+                );
+            }
+        }
+    }
+}

@@ -20,6 +20,15 @@ const MAX_EDGES: usize = 4;
 /// How many parameters of a block are recognised.
 const MAX_PARAMS: usize = 64;
 
+/// The order of the atoms of one block.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Iteration,
+    Param,
+    Instruction,
+    Compound,
+}
+
 struct Search {
     budget: u32,
     at: Point,
@@ -74,8 +83,17 @@ impl Scev<'_> {
             return false;
         }
         search.budget -= 1;
-        let alone = goal.terms().filter_map(|term| term.as_atom());
-        let Some(atom) = alone.max_by_key(|&atom| self.lateness(atom)) else { return false };
+        let mut alone: Vec<_> =
+            goal.terms().filter_map(|term| Some((self.lateness(term.as_atom()?), term.as_atom()?))).collect();
+        alone.sort_unstable_by(|a, b| b.cmp(a));
+        // The parameters of a block are in no order, so any of them may go first.
+        let is_latest = |&(index, (lateness, _)): &(usize, &(_, _))| {
+            index == 0 || *lateness == alone[0].0 && alone[0].0.1 == Kind::Param
+        };
+        alone.iter().enumerate().take_while(is_latest).any(|(_, &(_, atom))| self.replace(goal, atom, search))
+    }
+
+    fn replace(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
         search.replaced.push(atom);
         let holds = self.by_facts(goal, atom, search)
             || self.by_definition(goal, atom, search)
@@ -88,13 +106,14 @@ impl Scev<'_> {
     }
 
     /// An atom is defined in terms of those that are less late.
-    fn lateness(&self, atom: Atom) -> impl Ord + use<> {
+    fn lateness(&self, atom: Atom) -> (u32, Kind) {
         let kind = match atom {
-            Atom::Iteration(..) => 0,
-            Atom::Value(value, _) => 1 + u8::from(self.function[value].op != Opcode::Param),
-            Atom::Compound(_) => 3,
+            Atom::Iteration(..) => Kind::Iteration,
+            Atom::Value(value, _) if self.function[value].op == Opcode::Param => Kind::Param,
+            Atom::Value(..) => Kind::Instruction,
+            Atom::Compound(_) => Kind::Compound,
         };
-        (self.flow.rank(self.home(atom)), kind, atom)
+        (self.flow.rank(self.home(atom)), kind)
     }
 
     /// Goes on with what is left of a goal, once a sum that isn't negative has cancelled an atom in it.
@@ -175,9 +194,11 @@ impl Scev<'_> {
 
     /// A number in range is no greater than another with the same low bits, unless that is below the range.
     fn by_congruence(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
-        let range = match (atom, self.as_compound(atom)) {
-            (Atom::Value(value, sign), _) => sign.range(self.function.ty(value).bits()),
-            (_, Some(&Compound::Wrapped(_, bits, sign))) => sign.range(bits),
+        let range = match (atom, self.as_compound(atom).cloned()) {
+            (Atom::Value(value, sign), _) if self.is_mentioned(value, sign.other(), goal, search) => {
+                sign.range(self.function.ty(value).bits())
+            }
+            (_, Some(Compound::Wrapped(_, bits, sign))) => sign.range(bits),
             _ => return false,
         };
         self.congruent(atom).iter().any(|form| {
@@ -186,6 +207,16 @@ impl Scev<'_> {
                 && self.using_equal(form, goal, atom, search)
                 && self.search(&margin, search)
         })
+    }
+
+    /// Whether reading a value with some sign could lead anywhere.
+    fn is_mentioned(&mut self, value: Value, sign: Sign, goal: &Sum, search: &Search) -> bool {
+        let facts = search.facts.iter().flatten().map(|&index| &self.known.conditions.facts[index]);
+        facts.chain([goal]).any(|sum| sum.coefficient(Atom::Value(value, sign)) != 0)
+            || match self.nest.shape_with_param(self.function, self.flow, value) {
+                Some(shape) => self.recurrence(value, shape, Some(sign)).is_some(),
+                None => !self.bounds(Atom::Value(value, sign)).is_empty(),
+            }
     }
 
     fn by_range(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
