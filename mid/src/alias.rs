@@ -103,6 +103,11 @@ impl Escapes {
         Aliases { program, escapes: self }
     }
 
+    /// The same, unless that has been done since all were assumed to.
+    pub(crate) fn compute_once<'a>(&'a mut self, program: Program<'a>, function: &Function) -> Aliases<'a> {
+        if self.0.is_empty() { self.compute(program, function) } else { Aliases { program, escapes: self } }
+    }
+
     /// Takes every pointer to escape, which costs nothing to find.
     pub(crate) fn assume_all<'a>(&'a mut self, program: Program<'a>) -> Aliases<'a> {
         self.0.clear();

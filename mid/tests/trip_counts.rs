@@ -85,7 +85,7 @@ fn loops() -> impl Iterator<Item = Loop> {
 
 #[test]
 fn exact_counts_hold_for_every_start_and_bound() {
-    let closed = loops().map(|this| (this, this.after("exit-values")));
+    let closed = loops().map(|this| (this, this.after("exit-values,simplify-cfg")));
     let closed: Vec<_> = closed.filter(|(_, module)| !module.to_string().contains("br ")).collect();
     assert!(closed.len() >= 40, "only {} loops have a count", closed.len());
     closed.iter().for_each(|(this, module)| this.check(module, 0..=u16::MAX));

@@ -98,6 +98,8 @@ fn always_passes(survey: &mut Survey<'_>, shape: &Shape, guard: &Check, count: &
 }
 
 impl Transform for Predicate {
+    const RESHAPES: bool = false;
+
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         let Scev { function, flow, .. } = survey.scev;
         let guards = || shape.insts(function, flow).filter(|&(_, inst)| function[inst].op == Opcode::Guard);

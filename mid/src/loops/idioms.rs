@@ -111,7 +111,7 @@ impl Planner<'_, '_> {
 }
 
 impl Transform for Idioms {
-    const READS_MEMORY: bool = true;
+    const RESHAPES: bool = false;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         let Scev { function, flow, nest, .. } = survey.scev;

@@ -51,6 +51,7 @@ fn ends(survey: &mut Survey<'_>, shape: &Shape) -> bool {
 }
 
 impl Transform for ExitValues {
+    const RESHAPES: bool = false;
     const ROUNDS: usize = 4;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {

@@ -76,8 +76,8 @@ fn require(holds: bool, otherwise: impl Into<Miss>) -> Result<(), Miss> {
 pub(crate) trait Transform: Sized + fmt::Display {
     /// How many rounds there are at most. They stop when one changes nothing.
     const ROUNDS: usize = 1;
-    /// Whether planning asks about aliases, and so is worth a scan for the addresses that escape.
-    const READS_MEMORY: bool = false;
+    /// Whether it leaves blocks to merge or parameters to drop, which later plans would stumble over.
+    const RESHAPES: bool = true;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss>;
 
@@ -152,6 +152,7 @@ impl LoopOptimiser {
                 self.nest.clear();
             }
             self.evolutions.clear();
+            self.escapes.assume_all(job.program);
             job.flow.is_in_form = true;
         }
         self.nest.shapes().next().is_some()
@@ -185,11 +186,7 @@ impl LoopOptimiser {
         let (function, flow, program) = (&*job.function, &*job.flow, job.program);
         let survey = &mut Survey {
             scev: Scev::new(function, flow, &self.nest, &mut self.evolutions),
-            aliases: if T::READS_MEMORY {
-                self.escapes.compute(program, function)
-            } else {
-                self.escapes.assume_all(program)
-            },
+            aliases: self.escapes.compute_once(program, function),
             costs: job.around.costs,
             name: job.around.symbol.map(|symbol| &*program.module[symbol].name),
             room,
@@ -225,8 +222,9 @@ impl LoopOptimiser {
         if job.function.slots.len() > slots {
             self.slots.run(job);
         }
-        self.simplify_cfg.run(job.function, job.flow);
-        job.flow.invalidate();
+        if T::RESHAPES && self.simplify_cfg.run(job.function, job.flow) != Preserved::All {
+            job.flow.invalidate();
+        }
         job.is_untidy = true;
     }
 
@@ -235,10 +233,13 @@ impl LoopOptimiser {
         if !self.prepare(job) {
             return 0;
         }
-        let aliases = self.escapes.compute(job.program, job.function);
+        let aliases = self.escapes.compute_once(job.program, job.function);
         let moved = hoist::run(job, aliases, &mut self.nest);
         if moved > 0 {
-            (job.flow.is_in_form, job.is_untidy) = (false, true);
+            let loops: Vec<_> = self.nest.shapes().map(|shape| shape.this).collect();
+            self.nest.find_shapes(job.program, job.function, job.flow, &loops);
+            self.evolutions.clear();
+            job.is_untidy = true;
         }
         moved
     }

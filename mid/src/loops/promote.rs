@@ -223,7 +223,6 @@ impl Place {
 
 impl Transform for Promote {
     const ROUNDS: usize = 2;
-    const READS_MEMORY: bool = true;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         let mut planner = Planner::new(survey, shape)?;
@@ -245,8 +244,6 @@ impl Transform for Promote {
 }
 
 impl Transform for Version {
-    const READS_MEMORY: bool = true;
-
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         require(shape.is_innermost && !shape.has_calls, NOTHING)?;
         let may_check =

@@ -60,6 +60,8 @@ fn handover(survey: &mut Survey<'_>, shape: &Shape, effects: &Effects, load: &Ac
 }
 
 impl Transform for Relay {
+    const RESHAPES: bool = false;
+
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         let Scev { function, flow, nest, .. } = survey.scev;
         require(shape.is_innermost && !shape.has_calls && !shape.is_brief(function), NOTHING)?;

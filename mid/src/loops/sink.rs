@@ -26,6 +26,8 @@ fn note(users: &mut Users, values: &[Value], user: Option<usize>) {
 }
 
 impl Transform for Sink {
+    const RESHAPES: bool = false;
+
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         let Scev { function, flow, nest, .. } = survey.scev;
         let is_computed = |&arg: &Value| {

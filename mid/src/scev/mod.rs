@@ -73,6 +73,8 @@ pub(crate) struct Findings {
     /// With a sign, the exact sum.
     sums: FxHashMap<(Value, Option<Sign>), Sum>,
     recurrences: FxHashMap<(Value, Option<Sign>), Option<Sum>>,
+    /// What compounds come to in a loop, with nothing assumed.
+    unwrapped: FxHashMap<(Atom, Loop), Option<Sum>>,
     counts: FxHashMap<Loop, count::Counts>,
     /// Loads that are supposed not to change, each with the first of its place, and their loop's preheader.
     supposed: Option<(Vec<(Value, Value)>, Block)>,

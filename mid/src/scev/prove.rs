@@ -12,8 +12,10 @@ use windlass_ir::{Block, IntCond, Opcode, Value};
 
 use super::{Atom, Compound, MAX_DEPTH, Point, Range, Scev, Sign, Sum, evolves};
 
-/// How many goals one proof may try, and how many atoms it may replace in a row.
-const BUDGET: u32 = 96;
+/// How many goals a proof may try: of a check, and of anything else.
+const THOROUGH: u32 = 96;
+const QUICK: u32 = 20;
+/// How many atoms it may replace in a row.
 const MAX_STEPS: usize = 8;
 /// The most edges into a block whose parameter is taken apart.
 const MAX_EDGES: usize = 4;
@@ -42,8 +44,11 @@ struct Search {
 
 impl Scev<'_> {
     pub(crate) fn proves(&mut self, goal: &Sum, at: Point) -> bool {
-        let search =
-            &mut Search { budget: BUDGET, at, facts: None, replaced: Vec::new(), hypotheses: Vec::new() };
+        self.proves_in(QUICK, goal, at)
+    }
+
+    fn proves_in(&mut self, budget: u32, goal: &Sum, at: Point) -> bool {
+        let search = &mut Search { budget, at, facts: None, replaced: Vec::new(), hypotheses: Vec::new() };
         self.depth += 1;
         let holds = self.depth < MAX_DEPTH && self.search(goal, search);
         self.depth -= 1;
@@ -62,7 +67,7 @@ impl Scev<'_> {
         }
         let mut holds = |cond: IntCond, sign| {
             let goals = self.inequalities(inst.arg(0), cond, inst.arg(1), sign);
-            goals.iter().flatten().all(|goal| self.proves(goal, at))
+            goals.iter().flatten().all(|goal| self.proves_in(THOROUGH, goal, at))
         };
         match if truth { inst.imm() } else { inst.imm::<IntCond>().inverse() } {
             IntCond::Ne => {
@@ -77,7 +82,7 @@ impl Scev<'_> {
         if range.is_some_and(|range| range.least >= 0) {
             return true;
         } else if range.is_some_and(|range| range.greatest < 0)
-            || search.budget == 0
+            || search.budget <= 1
             || search.replaced.len() >= MAX_STEPS
         {
             return false;
@@ -95,12 +100,15 @@ impl Scev<'_> {
 
     fn replace(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
         search.replaced.push(atom);
-        let holds = self.by_facts(goal, atom, search)
-            || self.by_definition(goal, atom, search)
-            || self.by_congruence(goal, atom, search)
-            || self.by_range(goal, atom, search)
-            || self.by_cases(goal, atom, search)
-            || self.by_arguments(goal, atom, search);
+        let ways = [
+            Self::by_facts,
+            Self::by_definition,
+            Self::by_congruence,
+            Self::by_range,
+            Self::by_cases,
+            Self::by_arguments,
+        ];
+        let holds = ways.into_iter().any(|way| search.budget > 0 && way(self, goal, atom, search));
         search.replaced.pop();
         holds
     }

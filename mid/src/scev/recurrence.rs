@@ -111,8 +111,16 @@ impl Scev<'_> {
                     .or_else(|| self.unwrap(&chain, (width, sign), shape, Some(assumed?)))
             }
             (_, Some(Compound::Wrapped(inner, width, sign))) => {
-                let chain = self.over(&inner, shape, Some(width), None)?;
-                self.unwrap(&chain.wrapped(width), (width, sign), shape, assumed)
+                let known = self.known.found.unwrapped.get(&(atom, shape.this));
+                if let Some(known) = known.filter(|known| known.is_some() || assumed.is_none()) {
+                    return known.clone();
+                }
+                let is_final = assumed.is_none() && !self.is_counting(shape);
+                let chain = self.over(&inner, shape, Some(width), None);
+                let chain =
+                    chain.and_then(|chain| self.unwrap(&chain.wrapped(width), (width, sign), shape, assumed));
+                self.known.found.unwrapped.extend(is_final.then(|| ((atom, shape.this), chain.clone())));
+                chain
             }
             _ => None,
         }
@@ -127,6 +135,7 @@ impl Scev<'_> {
         assumed: Assumptions<'_>,
     ) -> Option<Sum> {
         let (Affine { start, step }, entry) = (Affine::of(chain, shape.this)?, self.entry(shape));
+        let limits = Some(self.limits(shape)).filter(|limits| !limits.is_empty())?;
         let affine = Affine {
             start: self.read(&start, bits, sign, entry),
             step: self.wrap(&step, bits, Sign::Signed),
@@ -142,7 +151,7 @@ impl Scev<'_> {
                     .collect::<Vec<_>>(),
             )
         };
-        let mut ways: Vec<_> = self.limits(shape).iter().filter_map(margins).collect();
+        let mut ways: Vec<_> = limits.iter().filter_map(margins).collect();
         if !ways.iter().any(|margins| margins.iter().all(|margin| self.proves(margin, entry))) {
             assumed?.extend(ways.pop()?);
         }

@@ -67,8 +67,8 @@ impl Range {
     }
 
     fn times(self, other: Self) -> Option<Self> {
-        let [a, b] = [self.least, self.greatest].map(|end| end.checked_mul(other.least));
-        let [c, d] = [self.least, self.greatest].map(|end| end.checked_mul(other.greatest));
+        let [a, b] = [self.least, self.greatest].map(|end| checked_product(end, other.least));
+        let [c, d] = [self.least, self.greatest].map(|end| checked_product(end, other.greatest));
         let (a, b, c, d) = (a?, b?, c?, d?);
         Some(Self { least: a.min(b).min(c).min(d), greatest: a.max(b).max(c).max(d) })
     }
@@ -85,35 +85,69 @@ pub(crate) enum Atom {
     Iteration(Loop, u8),
 }
 
-/// The factors of a term, in order. Those that are missing come first.
-type Factors = [Option<Atom>; 3];
+/// An atom in one word, so that terms are small and quick to compare. The default is no atom.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Factor(u32);
+
+impl Factor {
+    const NONE: Self = Self(0);
+
+    /// The low three bits tell the kinds apart, and give the sign or the degree.
+    fn of(atom: Atom) -> Self {
+        Self(match atom {
+            Atom::Iteration(this, degree) => this.as_u32() << 3 | u32::from(degree),
+            Atom::Value(value, sign) => value.as_u32() << 3 | (4 + sign as u32),
+            Atom::Compound(index) => index << 3 | 6,
+        })
+    }
+
+    fn atom(self) -> Option<Atom> {
+        Some(match (self.0 >> 3, self.0 & 7) {
+            (_, 0) => return None,
+            (index, degree @ 1..4) => Atom::Iteration(Loop::from_u32(index), degree as u8),
+            (index, 4) => Atom::Value(Value::from_u32(index), Sign::Signed),
+            (index, 5) => Atom::Value(Value::from_u32(index), Sign::Unsigned),
+            (index, _) => Atom::Compound(index),
+        })
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
-    factors: Factors,
+    /// In order, so those that are missing come first.
+    factors: [Factor; 3],
     pub(crate) coefficient: i128,
 }
 
 impl Term {
+    fn of(atom: Atom) -> Self {
+        Self { factors: [Factor::NONE, Factor::NONE, Factor::of(atom)], coefficient: 1 }
+    }
+
     pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> + use<> {
-        self.factors.into_iter().flatten()
+        self.factors.into_iter().filter_map(Factor::atom)
     }
 
     /// Its only factor.
     pub(crate) fn as_atom(&self) -> Option<Atom> {
-        self.factors[2].filter(|_| self.factors[1].is_none())
+        self.factors[2].atom().filter(|_| self.factors[1] == Factor::NONE)
+    }
+
+    /// What orders the terms of a sum.
+    fn key(&self) -> u128 {
+        self.factors.iter().fold(0, |key, factor| key << 32 | u128::from(factor.0))
     }
 
     fn with_factor(mut self, index: usize, factor: Option<Atom>) -> Self {
-        self.factors[index] = factor;
+        self.factors[index] = factor.map_or_default(Factor::of);
         self.factors.sort_unstable();
         self
     }
 
     /// The index and the degree of the factor that counts a loop's iterations.
     fn iteration(&self, of: Loop) -> Option<(usize, u8)> {
-        self.factors.iter().enumerate().find_map(|(index, factor)| match *factor {
-            Some(Atom::Iteration(this, degree)) if this == of => Some((index, degree)),
+        self.factors.iter().enumerate().find_map(|(index, factor)| match factor.atom()? {
+            Atom::Iteration(this, degree) if this == of => Some((index, degree)),
             _ => None,
         })
     }
@@ -132,44 +166,56 @@ impl Term {
     }
 
     fn append(self, atom: Atom, product: &mut Terms) -> Option<()> {
-        self.factors[0].is_none().then(|| product.push(self.with_factor(0, Some(atom))))
+        (self.factors[0] == Factor::NONE).then(|| product.push(self.with_factor(0, Some(atom))))
     }
 }
 
-type Terms = SmallVec<Term, 2>;
+type Terms = SmallVec<Term, 4>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sum(Terms);
 
 impl From<i128> for Sum {
     fn from(coefficient: i128) -> Self {
-        Self(
-            Some(Term { factors: [None; 3], coefficient }).into_iter().filter(|_| coefficient != 0).collect(),
-        )
+        Self::default().plus([Term { factors: Default::default(), coefficient }])
+    }
+}
+
+impl From<&Sum> for Sum {
+    fn from(sum: &Sum) -> Self {
+        sum.clone()
     }
 }
 
 impl From<Atom> for Sum {
     fn from(atom: Atom) -> Self {
-        Self([Term { factors: [None, None, Some(atom)], coefficient: 1 }].into_iter().collect())
+        Self::default().plus([Term::of(atom)])
     }
 }
 
 impl FromIterator<Term> for Sum {
     fn from_iter<I: IntoIterator<Item = Term>>(terms: I) -> Self {
-        let mut joined = Terms::new();
-        for term in terms {
-            match joined.binary_search_by_key(&term.factors, |other| other.factors) {
-                Ok(index) => joined[index].coefficient += term.coefficient,
-                Err(index) => joined.insert(index, term),
-            }
-        }
-        joined.retain(|term| term.coefficient != 0);
-        Self(joined)
+        Self::default().plus(terms)
     }
 }
 
 impl Sum {
+    #[inline]
+    fn plus(mut self, terms: impl IntoIterator<Item = Term>) -> Self {
+        terms.into_iter().for_each(|term| self.add_term(term));
+        self
+    }
+
+    fn add_term(&mut self, term: Term) {
+        let index = self.0.iter().rposition(|other| other.key() < term.key()).map_or(0, |before| before + 1);
+        match self.0.get_mut(index).filter(|like| like.factors == term.factors) {
+            Some(like) if like.coefficient == -term.coefficient => _ = self.0.remove(index),
+            Some(like) => like.coefficient += term.coefficient,
+            None if term.coefficient == 0 => {}
+            None => self.0.insert(index, term),
+        }
+    }
+
     pub(crate) fn terms(&self) -> impl Iterator<Item = Term> + Clone {
         self.0.iter().copied()
     }
@@ -188,7 +234,7 @@ impl Sum {
 
     /// The term that has no factors.
     pub(crate) fn offset(&self) -> i128 {
-        self.0.first().filter(|term| term.factors[2].is_none()).map_or(0, |term| term.coefficient)
+        self.0.first().filter(|term| term.key() == 0).map_or(0, |term| term.coefficient)
     }
 
     pub(crate) fn without_offset(&self) -> Self {
@@ -205,12 +251,16 @@ impl Sum {
 
     /// The coefficient of the term that has this atom alone.
     pub(crate) fn coefficient(&self, atom: Atom) -> i128 {
-        self.0.iter().find(|term| term.as_atom() == Some(atom)).map_or(0, |term| term.coefficient)
+        let wanted = Term::of(atom).factors;
+        self.0.iter().find(|term| term.factors == wanted).map_or(0, |term| term.coefficient)
     }
 
     pub(crate) fn scaled(&self, factor: i128) -> Option<Self> {
-        let scale = |term: Term| Some(Term { coefficient: product(term.coefficient, factor)?, ..term });
-        self.terms().map(scale).collect()
+        let mut scaled = if factor == 0 { Self::default() } else { self.clone() };
+        for term in scaled.0.iter_mut().filter(|_| factor != 1) {
+            term.coefficient = product(term.coefficient, factor)?;
+        }
+        Some(scaled)
     }
 
     /// This over a number that divides each coefficient.
@@ -263,7 +313,7 @@ impl Sum {
 
     pub(crate) fn rename(&self, rename: impl Fn(Atom) -> Atom) -> Self {
         let renamed = |mut term: Term| {
-            term.factors = term.factors.map(|factor| factor.map(&rename));
+            term.factors = term.factors.map(|factor| factor.atom().map(&rename).map_or_default(Factor::of));
             term.factors.sort_unstable();
             term
         };
@@ -308,7 +358,13 @@ impl Sum {
 }
 
 fn product(a: i128, b: i128) -> Option<i128> {
-    a.checked_mul(b).filter(|product| product.unsigned_abs() <= MAX_COEFFICIENT)
+    checked_product(a, b).filter(|product| product.unsigned_abs() <= MAX_COEFFICIENT)
+}
+
+/// Most factors are small, and checking a wide product is slow.
+fn checked_product(a: i128, b: i128) -> Option<i128> {
+    let is_small = a.unsigned_abs().leading_zeros() + b.unsigned_abs().leading_zeros() > 128;
+    if is_small { Some(a * b) } else { a.checked_mul(b) }
 }
 
 fn quotient(dividend: i128, divisor: i128) -> Option<i128> {
@@ -338,7 +394,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn add(self, other: &Sum) -> Sum {
-                self.terms().chain(other.terms()).collect()
+                Sum::from(self).plus( other.terms())
             }
         }
 
@@ -346,7 +402,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn sub(self, other: &Sum) -> Sum {
-                self.terms().chain(other.terms().map(Term::neg)).collect()
+                Sum::from(self).plus( other.terms().map(Term::neg))
             }
         }
 

@@ -128,6 +128,8 @@ fn end_of(
 }
 
 impl Transform for Reduce {
+    const RESHAPES: bool = false;
+
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         require(
             shape.is_innermost && shape.size <= MAX_SIZE && !shape.is_brief(survey.scev.function),
