@@ -84,7 +84,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("relay", on_loops::<loops::Relay>),
     pass("unroll", unroll),
     pass("reduce-strength", on_loops::<loops::Reduce>),
-    pass("tidy", tidy),
+    pass("tidy", tidy).with(&["escapes"]),
     pass("compact", compact),
     pass("print<ir>", |memory, job, _| memory.print("ir", job, printers::ir)),
     pass("print<stats>", |memory, job, _| memory.print("stats", job, printers::stats)),
