@@ -31,7 +31,7 @@ pub(super) enum Sharing {
 
 #[derive(Clone, Copy)]
 pub(super) struct Array {
-    start: Value,
+    pub start: Value,
     bytes: i128,
     class: AliasClass,
     kind: Kind,
@@ -134,6 +134,16 @@ impl Generator<'_, '_> {
         self.choices.pick(&self.arrays.iter().copied().filter(suits).collect::<Vec<_>>())
     }
 
+    /// An array less so many bytes at each end.
+    pub(super) fn without_ends(&mut self, array: Array, margin: i128) -> Array {
+        let offset = self.constant(Type::I64, margin).value;
+        Array {
+            start: self.binary(Opcode::Ptradd, array.start, offset),
+            bytes: array.bytes - 2 * margin,
+            ..array
+        }
+    }
+
     /// A type of which most arrays hold more than this many.
     pub(super) fn element_type(&mut self, count: usize) -> Type {
         let fits = |ty: &Type| ty.bytes() as usize * (count + 3) <= (ARRAY_BYTES - MOST_OFFSET) as usize;
@@ -172,7 +182,7 @@ impl Generator<'_, '_> {
         self.binary(Opcode::Ashr, bytes, shift)
     }
 
-    fn access(&mut self, array: Array) -> Mem {
+    pub(super) fn access(&mut self, array: Array) -> Mem {
         if self.choices.one_in(60) { Mem::PLAIN.volatile() } else { Mem::PLAIN.in_class(array.class) }
     }
 
@@ -255,7 +265,7 @@ impl Generator<'_, '_> {
     }
 
     /// Brings a subscript into the array by adding to it, before or after it is extended, or failing that by a mask.
-    fn subscripted(&mut self, array: Array, element: Type, subscript: &Known) -> (Value, Mem) {
+    pub(super) fn subscripted(&mut self, array: Array, element: Type, subscript: &Known) -> (Value, Mem) {
         let count = array.count(element);
         let narrow = if self.choices.one_in(4) { subscript.clone() } else { self.shifted(subscript, count) };
         let mut wide = self.resize(&narrow, Type::I64);

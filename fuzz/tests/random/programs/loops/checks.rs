@@ -70,7 +70,7 @@ impl Generator<'_, '_> {
     }
 
     /// Stops the program unless a comparison holds.
-    fn require(&mut self, cond: IntCond, index: Value, length: Value) {
+    pub(super) fn require(&mut self, cond: IntCond, index: Value, length: Value) {
         let other = self.choices.pick(&Check::ALL[..3]);
         match self.style.check.filter(|_| !self.choices.one_in(8)).unwrap_or(other) {
             Check::TrapIf => {

@@ -8,6 +8,8 @@ mod accesses;
 mod checks;
 mod counters;
 mod known;
+mod neighbours;
+mod reloads;
 mod shapes;
 mod statements;
 
@@ -158,6 +160,9 @@ impl Generator<'_, '_> {
         self.part(Self::counted_loop);
         for _ in 0..self.choices.pick(&[0, 0, 0, 1, 1, 2]) {
             self.part(Self::counted_loop);
+        }
+        if self.choices.one_in(10) {
+            self.part(Self::reloading_loop);
         }
         self.b.jump(self.end, &[]);
         self.b.switch_to(self.end);

@@ -74,7 +74,7 @@ enum Change {
 impl Generator<'_, '_> {
     pub(super) fn counted_loop(&mut self) {
         let nests = self.loops.len() < 2 && self.choices.one_in(4);
-        let is_idiom = !nests && self.choices.one_in(6);
+        let is_idiom = !nests && self.choices.one_in(4);
         let (counter, pointee) = self.draw_counter(nests, is_idiom);
         let [start, step, bound] =
             [&counter.start, &counter.step, &counter.bound].map(|source| self.provide(counter.ty, source));

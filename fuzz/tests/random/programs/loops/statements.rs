@@ -10,7 +10,9 @@ use super::known::{PerRun, member};
 impl Generator<'_, '_> {
     pub(super) fn body(&mut self, nests: bool, is_idiom: bool) {
         if is_idiom {
-            self.part(Self::fill_or_copy);
+            let idioms = [Self::fill_or_copy, Self::fill_or_copy, Self::slide, Self::recurrence];
+            let idiom = self.choices.pick(&idioms);
+            self.part(idiom);
         }
         let counts = if nests || is_idiom { [0, 0, 0, 0, 0, 1, 1, 2] } else { [0, 1, 1, 1, 2, 2, 3, 5] };
         let count = self.choices.pick(&counts);
@@ -24,6 +26,7 @@ impl Generator<'_, '_> {
 
     pub(super) fn statement(&mut self, depth: u32) {
         self.part(|this| match this.choices.below(if depth == 0 { 17 } else { 26 }) {
+            3 if this.choices.one_in(2) => this.recurrence(),
             4..=7 => this.store(),
             8 | 9 => this.update_total(),
             10 => this.store_to_fixed(),
