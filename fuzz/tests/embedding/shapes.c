@@ -16,7 +16,7 @@ struct shape {
 int calls = 100;
 
 static inline int scaled(int length, int factor) {
-    int product = length * factor;
+    int product = length * (factor & 255); /* No progression, so the loop keeps its variables. */
     printf("%d ", product); // in scaled
     return product + length + factor;
 }
@@ -27,7 +27,7 @@ __attribute__((noinline)) int measure(struct shape *shape, int rounds) {
     for (int round = 0; round < rounds; round++) {
         total += scaled(size.x, round + 2); // in the loop
         size.y += total;
-        calls++;
+        calls += 1 + (round >> 8);
     }
     return total + size.y + shape->sides;
 }
