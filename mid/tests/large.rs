@@ -133,3 +133,31 @@ fn inlining_what_is_free_stays_in_bounds() {
         .unwrap();
     assert!(function.inst_count() < 1000);
 }
+
+/// Each level uses both values of the one before, so writing the last one out would take exponential time.
+#[test]
+fn a_bound_that_wraps_at_every_level() {
+    let count = result_of(|b, x, counter| {
+        let narrow = b.trunc(Type::int(9).unwrap(), x);
+        let (bound, _) = (10..50).filter_map(Type::int).fold((narrow, narrow), |(left, right), ty| {
+            let factor = b.iconst(b.type_of(left), 5);
+            let [sum, difference] =
+                [b.add(left, right), b.sub(left, right)].map(|value| b.mul(value, factor));
+            (b.sext(ty, sum), b.sext(ty, difference))
+        });
+        let (body, done, bound) = (b.block(), b.block(), b.sext(Type::I64, bound));
+        b.jump(body, &[]);
+        b.switch_to(body);
+        let count = increment(b, counter);
+        let more = b.icmp(count, bound, IntCond::Ne);
+        b.br(more, body, &[], done, &[]);
+        b.switch_to(done);
+    });
+    let level = |(left, right): (i128, i128), bits| {
+        let wrap = |number: i128| {
+            Type::int(bits).unwrap().signed(5u128.wrapping_mul(number as u128) & ((1 << bits) - 1))
+        };
+        (wrap(left + right), wrap(left - right))
+    };
+    assert_eq!(count, u128::from((9..49).fold((1000, 1000), level).0 as u64));
+}

@@ -36,6 +36,8 @@ pub(crate) struct Measures {
     pub(crate) needs_own_frame: bool,
     /// Whether it reads a `va_list`, whose layout is that of its own convention.
     pub(crate) reads_lists: bool,
+    /// Whether an edge goes to an earlier block, as one of every cycle does.
+    pub(crate) may_loop: bool,
     /// The routine that its `catch`es name.
     pub(crate) personality: Option<Symbol>,
 }
@@ -44,8 +46,17 @@ impl Measures {
     pub(crate) fn of(module: &Module, function: &Function, depth: u32) -> Self {
         let frame =
             function.slots.iter().fold(0u32, |sum, slot| sum.saturating_add(slot.size.max(slot.align)));
-        let mut measures =
-            Self { size: 0, frame, depth, needs_own_frame: false, reads_lists: false, personality: None };
+        let may_loop =
+            function.blocks().any(|block| function.edges(block).iter().any(|edge| edge.target <= block));
+        let mut measures = Self {
+            size: 0,
+            frame,
+            depth,
+            may_loop,
+            needs_own_frame: false,
+            reads_lists: false,
+            personality: None,
+        };
         for &value in function.blocks().flat_map(|block| function.insts(block)) {
             use Opcode::*;
             let (inst, operands) = (&function[value], function.operands(value));

@@ -125,12 +125,18 @@ fn site<'m>(
     let callee = callees[found?].1;
     let is_strict = |id: SigId| module[id].attrs.contains(FunctionAttrs::STRICTFP);
     let is_quiet = |id: SigId| module[id].attrs.contains(FunctionAttrs::QUIET_NANS);
+    let progresses =
+        |id: SigId| module[id].attrs.intersects(FunctionAttrs::MUSTPROGRESS | FunctionAttrs::WILLRETURN);
+    let would_promise = module[function.signature].attrs.contains(FunctionAttrs::MUSTPROGRESS)
+        && !progresses(callee.body.signature);
     if callee.measures.needs_own_frame {
         return Err("it needs a frame of its own");
     } else if is_strict(function.signature) != is_strict(callee.body.signature) {
         return Err("only one of the two is `strictfp`");
     } else if is_quiet(callee.body.signature) && !is_quiet(function.signature) {
         return Err("only the callee is `quiet_nans`");
+    } else if would_promise && callee.measures.may_loop {
+        return Err("it may loop, and only the caller is `mustprogress`");
     } else if callee.measures.reads_lists
         && module[function.signature].conv != module[callee.body.signature].conv
     {

@@ -18,7 +18,7 @@ pub(crate) struct Editor<'a> {
     /// The instructions that have yet to be placed.
     pending: Vec<Value>,
     /// What stands for each value that has been [steadied](Self::steady), and the instructions that make those.
-    steadied: FxHashMap<Value, Value>,
+    pub(super) steadied: FxHashMap<Value, Value>,
     freezes: Vec<Value>,
     substitution: Substitution,
     pub(super) regions: Vec<Region>,

@@ -138,15 +138,21 @@ impl Editor<'_> {
                 let [a, b] = [a, b].map(|sum| self.integer(sum, Type::I64));
                 (self.binary(if sign == Sign::Signed { Opcode::Smax } else { Opcode::Umax }, a, b), sign)
             }
-            Compound::Early(load, ref address, sign) => {
-                let mut inst = self.function[load];
-                inst.args_mut()[0] =
-                    self.pointer(address, base_of(self.function, address).expect("a place has one"));
-                let early = self.emit(inst);
-                (self.freeze(early), sign)
-            }
+            Compound::Early(load, ref address, sign) => (self.load_early(load, address), sign),
             Compound::Choose(ref sum, k) => (self.choose(sum, k), Sign::Unsigned),
         }
+    }
+
+    fn load_early(&mut self, load: Value, address: &Sum) -> Value {
+        if !self.steadied.contains_key(&load) {
+            let mut inst = self.function[load];
+            inst.args_mut()[0] =
+                self.pointer(address, base_of(self.function, address).expect("a place has one"));
+            let early = self.emit(inst);
+            let frozen = self.freeze(early);
+            self.steadied.insert(load, frozen);
+        }
+        self.steadied[&load]
     }
 
     /// `C(n, 2)` halves whichever of `n` and `n - 1` is even, and `C(n, 3)` divides by 3 exactly, so no bit is lost.

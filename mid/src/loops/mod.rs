@@ -143,6 +143,7 @@ impl LoopOptimiser {
     /// Brings the loops into form, unless they are in it. Says whether there are any to work on.
     fn prepare(&mut self, job: &mut Job<'_, '_>) -> bool {
         if job.function.block_count() == 1 || job.has_strict_floats() {
+            self.nest.clear();
             return false;
         } else if !job.flow.is_in_form {
             job.flow.need_cfg(job.function);

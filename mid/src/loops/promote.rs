@@ -123,7 +123,8 @@ impl Planner<'_, '_> {
         let count = if step == 0 { Sum::default() } else { scev.limits(shape).pop()? };
         // A longer loop takes the copy, so that the comparison fits 64 bits.
         let is_short = -&count + Sign::Unsigned.range(COUNT_BITS).greatest;
-        let travel = scev.wrap(&count, COUNT_BITS, Sign::Unsigned).scaled(step.abs())?;
+        let count = scev.wrap(&count, COUNT_BITS, Sign::Unsigned);
+        let travel = count.scaled(step.abs())?;
         let lowest = chain.link(shape.this, 0) + &count.scaled(step.min(0))?;
         // The place's last byte is past the others, counting round the address space from the lowest of them.
         let overhang = i128::from(place.ty.bytes()) - 1;

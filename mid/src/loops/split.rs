@@ -79,7 +79,7 @@ impl Transform for Split {
         require(shape.is_innermost, NOTHING)?;
         let checks = shape.insts(function, flow).filter_map(|(block, inst)| Check::at(function, block, inst));
         let checks: Vec<_> = checks.filter(|check| check.inst != function.terminator(shape.latch)).collect();
-        let why = |reason| Miss(Some(reason).filter(|_| !checks.is_empty()));
+        let why = |reason| Miss((!checks.is_empty()).then_some(reason));
         let may_widen = shape.size <= MAX_WIDENED_SIZE && !shape.has_calls;
         require(may_widen || !checks.is_empty(), NOTHING)?;
         require(shape.size <= MAX_SIZE, why("checks stay in the loop, which is too large to copy"))?;

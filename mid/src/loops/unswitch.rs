@@ -32,6 +32,8 @@ fn is_invariant(scev: &Scev<'_>, shape: &Shape, value: Value, depth: u32) -> boo
         || depth > 0
             && inst.is_pure()
             && !inst.op.is_pooled()
+            // A second `freeze` may choose otherwise than the first.
+            && inst.op != Opcode::Freeze
             && inst.args().iter().all(|&operand| is_invariant(scev, shape, operand, depth - 1))
 }
 

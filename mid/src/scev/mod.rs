@@ -29,8 +29,8 @@ use crate::loops::{Nest, Shape};
 
 /// How many operands deep a value is followed.
 const MAX_DEPTH: u32 = 40;
-/// A value whose sum would have more terms is an atom itself.
-const MAX_TERMS: usize = 10;
+/// A value whose sum would take more atoms to write out is an atom itself.
+const MAX_WEIGHT: usize = 16;
 
 /// A number that is no polynomial of its parts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +65,7 @@ struct Interned {
     /// The last of the blocks that define its parts.
     home: Block,
     range: Range,
+    weight: usize,
 }
 
 /// What has been worked out of values and loops.
@@ -85,7 +86,7 @@ pub(crate) struct Findings {
 pub(crate) struct Evolutions {
     found: Findings,
     compounds: Vec<Interned>,
-    numbers: FxHashMap<Compound, u32>,
+    numbers: FxHashMap<(Compound, Range), u32>,
     conditions: conditions::Conditions,
 }
 
@@ -183,7 +184,7 @@ impl<'a> Scev<'a> {
             }),
         };
         self.depth -= 1;
-        let sum = sum.filter(|sum| sum.len() <= MAX_TERMS);
+        let sum = sum.filter(|sum| self.weight(sum) <= MAX_WEIGHT);
         let sum = sum.unwrap_or_else(|| self.atom(value, sign.unwrap_or(Sign::Signed)).into());
         self.known.found.sums.insert((value, sign), sum.clone());
         sum
@@ -306,12 +307,22 @@ impl<'a> Scev<'a> {
             .chain(supposed.map(|supposed| supposed.1))
             .max_by_key(|&block| self.flow.rank(block))
             .unwrap_or(Block::ENTRY);
+        let weight = 1 + compound.parts().map(|part| self.weight(part)).sum::<usize>();
         let Evolutions { compounds, numbers, .. } = self.known;
-        let index = numbers.entry(compound).or_insert_with_key(|compound| {
-            compounds.push(Interned { compound: compound.clone(), home, range });
+        let index = numbers.entry((compound, range)).or_insert_with_key(|(compound, _)| {
+            compounds.push(Interned { compound: compound.clone(), home, range, weight });
             compounds.len() as u32 - 1
         });
         Atom::Compound(*index).into()
+    }
+
+    /// How many atoms it takes to write a sum out.
+    fn weight(&self, sum: &Sum) -> usize {
+        sum.atoms()
+            .map(|atom| {
+                if let Atom::Compound(index) = atom { self.known.compounds[index as usize].weight } else { 1 }
+            })
+            .sum()
     }
 
     fn as_compound(&self, atom: Atom) -> Option<&Compound> {

@@ -8,7 +8,7 @@
 //! What defines an atom is used only once the atom is in the goal. By then it can't be poison unless the question is,
 //! so a promise that is broken elsewhere proves nothing.
 
-use windlass_ir::{Block, IntCond, Opcode, Value};
+use windlass_ir::{IntCond, Opcode, Value};
 
 use super::{Atom, Compound, MAX_DEPTH, Point, Range, Scev, Sign, Sum, evolves};
 
@@ -38,8 +38,8 @@ struct Search {
     facts: Option<Vec<usize>>,
     /// The atoms that have been replaced on the way to the goal in hand, which mustn't come back.
     replaced: Vec<Atom>,
-    /// Goals that are being proved by induction, each with its loop's header.
-    hypotheses: Vec<(Block, Sum)>,
+    /// Goals that are being proved by induction, each with the one parameter that it is about.
+    hypotheses: Vec<(Atom, Sum)>,
 }
 
 impl Scev<'_> {
@@ -144,7 +144,12 @@ impl Scev<'_> {
     fn by_facts(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
         let known = search.facts.get_or_insert_with(|| self.facts_at(search.at));
         let known = known.iter().map(|&index| &self.known.conditions.facts[index]);
-        let facts = search.hypotheses.iter().map(|hypothesis| &hypothesis.1).chain(known);
+        let facts = search
+            .hypotheses
+            .iter()
+            .filter(|hypothesis| hypothesis.0 == atom)
+            .map(|hypothesis| &hypothesis.1)
+            .chain(known);
         let wanted = goal.coefficient(atom).signum();
         let facts: Vec<_> = facts.filter(|fact| fact.coefficient(atom).signum() == wanted).cloned().collect();
         facts.iter().any(|fact| self.using(fact, goal, atom, search))
@@ -158,7 +163,10 @@ impl Scev<'_> {
                 .recurrence(param, shape, Some(sign))
                 .is_some_and(|chain| self.using_equal(&chain, goal, atom, search));
         }
+        // In the first iteration no test may have been made yet, and so a count may be of poison.
         self.bounds(atom).iter().any(|fact| self.using(fact, goal, atom, search))
+            && (!matches!(atom, Atom::Iteration(..))
+                || goal.with(atom, &Sum::default()).is_some_and(|first| self.search(&first, search)))
     }
 
     /// Sums of an atom that its definition keeps from being negative.
@@ -266,18 +274,18 @@ impl Scev<'_> {
         let is_fit = function[param].op == Opcode::Param
             && (1..=MAX_EDGES).contains(&preds.len())
             && goal.atoms().all(is_earlier)
-            && search.hypotheses.iter().all(|hypothesis| hypothesis.0 != block);
+            && search.hypotheses.iter().all(|hypothesis| self.home(hypothesis.0) != block);
         let index = || function.params(block).iter().take(MAX_PARAMS).position(|&other| other == param);
         let Some(index) = is_fit.then(index).flatten() else { return false };
         preds.iter().all(|pred| {
             let arg = self.exact(function.list(function.edge(pred.edge).args)[index], sign);
             let mut hypotheses = search.hypotheses.clone();
-            hypotheses.push((block, goal.clone()));
-            hypotheses.retain(|hypothesis| dominators.dominates(hypothesis.0, pred.block));
+            hypotheses.push((atom, goal.clone()));
+            hypotheses.retain(|hypothesis| dominators.dominates(self.home(hypothesis.0), pred.block));
             let at = self.along(pred.block, pred.edge);
             let inner =
                 &mut Search { budget: search.budget, at, facts: None, replaced: Vec::new(), hypotheses };
-            let case = goal.substitute(|other| Some(if other == atom { arg.clone() } else { other.into() }));
+            let case = goal.with(atom, &arg);
             let holds = case.is_some_and(|case| self.search(&case, inner));
             search.budget = inner.budget;
             holds

@@ -248,7 +248,7 @@ impl Scev<'_> {
 
     fn ratio(&mut self, param: Value, again: Value, shape: &Shape) -> Option<Sum> {
         let (own, next) = (self.atom(param, Sign::Signed), self.modular(again));
-        let ratio = next.substitute(|atom| Some(if atom == own { 1.into() } else { atom.into() }))?;
+        let ratio = next.with(own, &1.into())?;
         (self.is_invariant(&ratio, shape.this) && ratio.times(&own.into())? == next).then_some(ratio)
     }
 

@@ -46,7 +46,7 @@ impl Sign {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Range {
     pub(crate) least: i128,
     pub(crate) greatest: i128,
@@ -224,7 +224,7 @@ impl Sum {
         self.0.iter().flat_map(Term::atoms)
     }
 
-    pub(crate) fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.0.len()
     }
 
@@ -309,6 +309,11 @@ impl Sum {
             total.extend(part.0);
         }
         Some(total.into_iter().collect())
+    }
+
+    /// The same, for one atom.
+    pub(crate) fn with(&self, atom: Atom, value: &Self) -> Option<Self> {
+        self.substitute(|other| Some(if other == atom { value.clone() } else { other.into() }))
     }
 
     pub(crate) fn rename(&self, rename: impl Fn(Atom) -> Atom) -> Self {

@@ -168,7 +168,8 @@ impl Tally<'_, '_, '_> {
         let (Model { scev, shape, .. }, inst) = (self.model, &self.model.scev.function[value]);
         if inst.op == Opcode::Const || !self.seen.insert(value) {
             return;
-        } else if !self.is_inside(value) {
+        }
+        if !self.is_inside(value) {
             self.cost.registers += 1;
         } else if inst.op == Opcode::Param && scev.nest.home(value) == shape.header {
             self.cost.registers += 1;
