@@ -51,7 +51,7 @@ impl Editor<'_> {
         let go = self.binary(Opcode::And, allowed, is_worthwhile);
         self.place_last(shape.preheader);
         let replicas: Vec<_> = (0..factor).map(|_| self.copy(shape)).collect();
-        let leaves_if = exit.condition(self.function).is_some_and(|condition| condition.1);
+        let leaves_if = exit.is_taken_if(self.function);
         for [replica, next] in replicas.array_windows() {
             self.continue_at(shape, Some(replica), next.block(shape.header));
             self.decide_branch(replica.block(shape.latch), !leaves_if);

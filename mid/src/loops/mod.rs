@@ -1,6 +1,6 @@
 //! The loop optimiser.
 //!
-//! Every pass starts from loops in one [form](form), in which a change to a loop touches nothing outside it. Most
+//! Every pass starts from loops in one [form], in which a change to a loop touches nothing outside it. Most
 //! are a [`Transform`]: each loop is planned for while the function is as the analyses describe it, and then the plans
 //! are carried out together. A loop around one that has a plan waits for the next round. So a round costs one
 //! analysis of the function, however many loops it changes.
@@ -17,6 +17,7 @@ mod induction;
 mod lead;
 mod nest;
 mod peel;
+mod plan;
 mod promote;
 mod reduce;
 mod relay;
@@ -25,15 +26,12 @@ mod split;
 mod unroll;
 mod unswitch;
 
-use std::fmt;
-
-use windlass_ir::{FunctionAttrs, TargetCosts};
-
 pub(crate) use checks::Predicate;
 pub(crate) use idioms::Idioms;
 pub(crate) use induction::ExitValues;
 pub(crate) use nest::{Exit, Nest, Shape, is_failure};
 pub(crate) use peel::Peel;
+pub(crate) use plan::Transform;
 pub(crate) use promote::{Promote, Version};
 pub(crate) use reduce::Reduce;
 pub(crate) use relay::Relay;
@@ -42,92 +40,18 @@ pub(crate) use split::Split;
 pub(crate) use unroll::{Flatten, Unroll};
 pub(crate) use unswitch::Unswitch;
 
-use crate::alias::{Aliases, Escapes};
+use crate::alias::Escapes;
 use crate::pipeline::Job;
-use crate::scev::{Count, Evolutions, Scev, Sum};
+use crate::scev::{Evolutions, Scev};
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
 use crate::{Outcome, Preserved};
 use editor::Editor;
 use form::Former;
+use plan::{Miss, NOTHING, Survey, require};
 
 /// How many instructions one pass may add to any function. It may add the function's own size besides.
 const GROWTH: u32 = 600;
-/// A loop is cold if it goes round less often than this for each call of its function.
-const COLD: f32 = 0.1;
-
-/// Why a loop is left alone, unless there was simply nothing to do.
-pub(crate) struct Miss(Option<&'static str>);
-
-const NOTHING: Miss = Miss(None);
-
-impl From<&'static str> for Miss {
-    fn from(reason: &'static str) -> Self {
-        Self(Some(reason))
-    }
-}
-
-/// Goes on only if something holds.
-fn require(holds: bool, otherwise: impl Into<Miss>) -> Result<(), Miss> {
-    if holds { Ok(()) } else { Err(otherwise.into()) }
-}
-
-/// A plan for one loop. It displays as the remark that says what was done.
-pub(crate) trait Transform: Sized + fmt::Display {
-    /// How many rounds there are at most. They stop when one changes nothing.
-    const ROUNDS: usize = 1;
-    /// Whether it leaves blocks to merge or parameters to drop, which later plans would stumble over.
-    const RESHAPES: bool = true;
-
-    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss>;
-
-    /// Changes only the loop's blocks, its preheader and its exits, and adds blocks among them.
-    fn apply(self, editor: &mut Editor<'_>, shape: &Shape);
-}
-
-/// What a plan is made from.
-pub(crate) struct Survey<'a> {
-    scev: Scev<'a>,
-    aliases: Aliases<'a>,
-    costs: TargetCosts,
-    /// The name of the function, if it has one.
-    name: Option<&'a str>,
-    /// How many more instructions the pass may add.
-    room: &'a mut u32,
-}
-
-impl Survey<'_> {
-    /// Whether a loop is run often enough, and for long enough, to be worth more code.
-    fn require_hot(&self, shape: &Shape) -> Result<(), Miss> {
-        let Scev { function, flow, .. } = self.scev;
-        require(!shape.is_brief(function), NOTHING)?;
-        let is_cold = self.aliases.program.module[function.signature].attrs.contains(FunctionAttrs::COLD);
-        require(!is_cold && flow.frequencies.block(shape.header) >= COLD, "the loop is cold")
-    }
-
-    /// Adds a sum to those that will be checked not to be negative before a loop, unless that is sure. This fails
-    /// if it is sure to be negative, or too large to compute.
-    fn assume(&mut self, sum: Sum, shape: &Shape, checks: &mut Vec<Sum>) -> Option<()> {
-        let entry = self.scev.entry(shape);
-        if !checks.contains(&sum) && !self.scev.proves(&sum, entry) {
-            self.scev.range(&sum).filter(|_| !self.scev.proves(&(-&sum - 1), entry))?;
-            checks.push(sum);
-        }
-        Some(())
-    }
-
-    /// The latch's exit, and a number of times that its test is sure to pass.
-    fn counted<'s>(&mut self, shape: &'s Shape) -> Option<(&'s Exit, Count)> {
-        let exit = shape.last_exit(self.scev.function)?;
-        Some((exit, self.scev.count(shape, exit)?))
-    }
-
-    /// Takes room for more instructions.
-    fn grow(&mut self, size: u32) -> Result<(), Miss> {
-        *self.room = self.room.checked_sub(size).ok_or("the function has grown enough")?;
-        Ok(())
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct LoopOptimiser {

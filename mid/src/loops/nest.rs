@@ -26,7 +26,12 @@ impl Exit {
     /// The condition of its branch, and what that is when the loop is left.
     pub(crate) fn condition(&self, function: &Function) -> Option<(Value, bool)> {
         let branch = &function[function.terminator(self.from)];
-        (branch.op == Opcode::Br).then(|| (branch.arg(0), self.edge == function.edge_span(self.from).start))
+        (branch.op == Opcode::Br).then(|| (branch.arg(0), self.is_taken_if(function)))
+    }
+
+    /// The same truth, of an exit that is known to have a condition.
+    pub(super) fn is_taken_if(&self, function: &Function) -> bool {
+        self.edge == function.edge_span(self.from).start
     }
 
     pub(super) fn arguments<'f>(&self, function: &'f Function) -> &'f [Value] {

@@ -66,7 +66,7 @@ impl Transform for Flatten {
     }
 
     fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
-        let leaves_if = self.exit.condition(editor.function).is_some_and(|condition| condition.1);
+        let leaves_if = self.exit.is_taken_if(editor.function);
         let replicas: Vec<_> = (1..self.trips).map(|_| editor.copy(shape)).collect();
         let headers = replicas.iter().map(|replica| replica.block(shape.header)).chain([shape.header]);
         for (from, header) in [None].into_iter().chain(replicas.iter().map(Some)).zip(headers) {
@@ -88,6 +88,21 @@ pub(crate) struct Unroll {
     trips: Sum,
 }
 
+/// How many iterations make a round, which is a power of two.
+fn factor(scev: &mut Scev<'_>, shape: &Shape, trips: &Sum) -> Result<u32, Miss> {
+    let insts = shape.insts(scev.function, scev.flow);
+    let work =
+        insts.filter(|inst| scev.affine(inst.1, shape).is_none()).take(MAX_BODY as usize).count() as u32;
+    require(2 * work <= MAX_BODY, "the loop isn't unrolled, as it is large enough")?;
+    // Most iterations should be in rounds, and not in the remainder.
+    let most = match (trips.as_constant(), scev.range(trips)) {
+        (Some(known), _) => (known / 4).min(MAX_FACTOR.into()),
+        (_, range) => range.map_or(i128::MAX, |range| range.greatest / 8).min(MAX_BLIND_FACTOR.into()),
+    };
+    require(most >= 2, "the loop isn't unrolled, as it is short")?;
+    Ok(1 << (MAX_BODY / work).min(most as u32).ilog2())
+}
+
 impl Transform for Unroll {
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
         require(shape.is_innermost, "the loop isn't unrolled, as it has loops in it")?;
@@ -99,19 +114,8 @@ impl Transform for Unroll {
         )?;
         let (&exit, count) =
             survey.counted(shape).ok_or("the loop isn't unrolled, as its count is unknown")?;
-        let Scev { function, flow, .. } = survey.scev;
-        let is_work = |&(_, value): &(_, _)| survey.scev.affine(value, shape).is_none();
-        let (work, trips) = (
-            shape.insts(function, flow).filter(is_work).take(MAX_BODY as usize).count() as u32,
-            count.passes + 1,
-        );
-        require(2 * work <= MAX_BODY, "the loop isn't unrolled, as it is large enough")?;
-        let most = match (trips.as_constant(), survey.scev.range(&trips)) {
-            (Some(known), _) => (known / 4).min(MAX_FACTOR.into()),
-            (_, range) => range.map_or(i128::MAX, |range| range.greatest / 8).min(MAX_BLIND_FACTOR.into()),
-        };
-        require(most >= 2, "the loop isn't unrolled, as it is short")?;
-        let factor = 1 << (MAX_BODY / work).min(most as u32).ilog2();
+        let trips = count.passes + 1;
+        let factor = factor(&mut survey.scev, shape, &trips)?;
         survey.grow(shape.size * factor)?;
         Ok(Self { lead: Lead::new(&mut survey.scev, shape, exit, factor, ODDS), trips })
     }

@@ -1,7 +1,7 @@
 //! Strength reduction: chooses the counters that an innermost loop keeps, and computes all its affine values from them.
 //!
-//! The values that the loop [uses](uses) fall into families. Each family suggests counters: its own value, or an index
-//! that an access can scale. A family then has a [cost](cost) under each counter that can serve it, by the target's
+//! The values that the loop [uses] fall into families. Each family suggests counters: its own value, or an index
+//! that an access can scale. A family then has a [cost] under each counter that can serve it, by the target's
 //! addressing modes, and a [local search](choice) finds a cheap set. Counters are 64 bits wide, so narrow ones are widened on the
 //! way. If the loop's count is known, its test becomes one for equality on a counter that is there anyway. The old
 //! counters are then dead, and the e-graph drops them.
@@ -10,12 +10,12 @@
 
 mod choice;
 mod cost;
+mod rewrite;
 mod uses;
 
 use std::fmt;
 
-use rustc_hash::FxHashSet;
-use windlass_ir::{IntCond, Opcode, Type, Value};
+use windlass_ir::Value;
 
 use super::editor::Editor;
 use super::induction::ClosedForm;
@@ -175,86 +175,7 @@ impl Transform for Reduce {
     }
 
     fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
-        let counters: Vec<_> =
-            self.counters.iter().map(|counter| add_counter(editor, shape, counter)).collect();
-        if let Some((exit, index, end)) = self.test {
-            let end = editor.expand(&end, Type::I64, self.counters[index].base);
-            editor.place_last(shape.preheader);
-            let leaves_if = exit.condition(editor.function).is_some_and(|condition| condition.1);
-            let test =
-                editor.compare(if leaves_if { IntCond::Eq } else { IntCond::Ne }, counters[index].next, end);
-            editor.place_last(shape.latch);
-            let branch = editor.function.terminator(shape.latch);
-            editor.function[branch].args_mut()[0] = test;
-        }
-        for (family, index, formula) in &self.families {
-            rewrite(editor, shape, family, (&self.counters[*index], counters[*index]), formula);
-        }
-        self.closed.iter().for_each(|(exit, index, _, form)| form.install(editor, exit, *index));
-    }
-}
-
-/// A counter in an iteration, and after its step.
-#[derive(Clone, Copy)]
-struct Running {
-    now: Value,
-    next: Value,
-}
-
-fn add_counter(editor: &mut Editor<'_>, shape: &Shape, counter: &Counter) -> Running {
-    let (start, step) = (
-        editor.expand(&counter.affine.start, Type::I64, counter.base),
-        editor.integer(&counter.affine.step, Type::I64),
-    );
-    editor.place_last(shape.preheader);
-    let now = editor.add_param(shape.header, editor.function.ty(start));
-    let next = editor.binary(if counter.base.is_some() { Opcode::Ptradd } else { Opcode::Add }, now, step);
-    editor.place_last(shape.latch);
-    editor.function.extend_args(shape.entry, [start]);
-    editor.function.extend_args(shape.back, [next]);
-    Running { now, next }
-}
-
-fn rewrite(
-    editor: &mut Editor<'_>,
-    shape: &Shape,
-    family: &Family,
-    (counter, running): (&Counter, Running),
-    formula: &Formula,
-) {
-    // An integer counter is added to a pointer, and a pointer has an integer added to it.
-    let (base, int) = (family.base.filter(|_| counter.base.is_none()), family.ty.as_int());
-    let [ratio, rest] = [(&formula.ratio, None), (&formula.rest.without_offset(), base)]
-        .map(|(sum, base)| editor.expand(sum, int, base));
-    editor.place_last(shape.preheader);
-    let add = if family.base.is_some() { Opcode::Ptradd } else { Opcode::Add };
-    let compute = |editor: &mut Editor<'_>, from: Value, offset: i128| {
-        let sum = if counter.base.is_some() {
-            editor.binary(add, from, rest)
-        } else {
-            let narrow = editor.resize(from, int, Sign::Signed);
-            let scaled = editor.binary(Opcode::Mul, narrow, ratio);
-            editor.binary(add, rest, scaled)
-        };
-        editor.with_number(add, sum, offset + formula.rest.offset())
-    };
-    let mut done = FxHashSet::default();
-    for &Use { value, role, offset, .. } in &family.uses {
-        if let Role::Leaves(exit, index) = role {
-            // Only the stepped counter need be live at the latch's end.
-            let step = family.affine.step.as_constant().filter(|_| exit.from == shape.latch);
-            let new = compute(
-                editor,
-                if step.is_some() { running.next } else { running.now },
-                offset - step.unwrap_or(0),
-            );
-            editor.replace_at_exit(&exit, index, new);
-            editor.place(exit.to, 0);
-        } else if done.insert(value) {
-            let new = compute(editor, running.now, offset);
-            editor.place_at(editor.nest.home(value), value);
-            editor.replace(value, new);
-        }
+        rewrite::run(editor, shape, &self);
     }
 }
 

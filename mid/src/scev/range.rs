@@ -1,0 +1,67 @@
+//! Intervals of integers, and those that bits can be read as.
+
+use windlass_ir::IntCond;
+
+/// How bits are read as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Sign {
+    Signed,
+    Unsigned,
+}
+
+impl Sign {
+    pub(crate) const BOTH: [Self; 2] = [Self::Signed, Self::Unsigned];
+
+    pub(crate) fn of(cond: IntCond) -> Self {
+        if cond.is_signed() { Self::Signed } else { Self::Unsigned }
+    }
+
+    pub(crate) fn other(self) -> Self {
+        if self == Self::Signed { Self::Unsigned } else { Self::Signed }
+    }
+
+    pub(crate) fn range(self, bits: u32) -> Range {
+        let least = if self == Self::Signed { -1 << (bits - 1) } else { 0 };
+        Range { least, greatest: least + (1 << bits) - 1 }
+    }
+
+    /// The number in range that has the same low bits.
+    pub(crate) fn wrap(self, number: i128, bits: u32) -> i128 {
+        let least = self.range(bits).least;
+        least + (number.wrapping_sub(least) & ((1 << bits) - 1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Range {
+    pub(crate) least: i128,
+    pub(crate) greatest: i128,
+}
+
+impl Range {
+    pub(crate) fn only(number: i128) -> Self {
+        Self { least: number, greatest: number }
+    }
+
+    pub(crate) fn is_within(self, outer: Self) -> bool {
+        outer.least <= self.least && self.greatest <= outer.greatest
+    }
+
+    pub(super) fn plus(self, other: Self) -> Option<Self> {
+        let greatest = self.greatest.checked_add(other.greatest)?;
+        Some(Self { least: self.least.checked_add(other.least)?, greatest })
+    }
+
+    pub(super) fn times(self, other: Self) -> Option<Self> {
+        let [a, b] = [self.least, self.greatest].map(|end| checked_product(end, other.least));
+        let [c, d] = [self.least, self.greatest].map(|end| checked_product(end, other.greatest));
+        let (a, b, c, d) = (a?, b?, c?, d?);
+        Some(Self { least: a.min(b).min(c).min(d), greatest: a.max(b).max(c).max(d) })
+    }
+}
+
+/// Most factors are small, and checking a wide product is slow.
+pub(super) fn checked_product(a: i128, b: i128) -> Option<i128> {
+    let is_small = a.unsigned_abs().leading_zeros() + b.unsigned_abs().leading_zeros() > 128;
+    if is_small { Some(a * b) } else { a.checked_mul(b) }
+}
