@@ -90,6 +90,10 @@ impl LoopOptimiser {
 
     /// The analyses are current afterwards, or marked as stale, so the pipeline has nothing to drop.
     pub(crate) fn run<T: Transform>(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        // The size is taken in form, so that it doesn't depend on whether anything has asked for that yet.
+        if !self.prepare(job) {
+            return Preserved::All;
+        }
         let mut room = GROWTH + job.function.inst_count() as u32;
         for round in 0..T::ROUNDS {
             let plans =
