@@ -22,7 +22,7 @@ impl Preserved {
 }
 
 /// Each analysis needs those before it.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
     #[default]
     Nothing,
@@ -47,6 +47,11 @@ pub(crate) struct Flow {
 impl Flow {
     pub(crate) fn invalidate(&mut self) {
         (self.valid, self.is_in_form) = (Level::Nothing, false);
+    }
+
+    /// Frequencies depend on instructions too. If they stayed, who had asked first would change the code.
+    pub(crate) fn keep_only_the_graph(&mut self) {
+        (self.valid, self.is_in_form) = (self.valid.min(Level::Loops), false);
     }
 
     /// Says whether the analysis at a level has yet to be computed, which the caller then does.

@@ -98,7 +98,7 @@ impl Optimiser {
             })?;
             match preserved {
                 Preserved::Nothing => job.flow.invalidate(),
-                Preserved::ControlFlow => job.flow.is_in_form = false,
+                Preserved::ControlFlow => job.flow.keep_only_the_graph(),
                 Preserved::All => {}
             }
             if let Some(observer) = &mut job.watch.0 {
