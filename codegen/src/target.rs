@@ -125,7 +125,16 @@ impl Target {
     }
 
     pub(crate) fn costs(&self) -> TargetCosts {
-        if self.is_x64() { TargetCosts::X64 } else { TargetCosts::AARCH64 }
+        match &self.machine {
+            #[cfg(feature = "x64")]
+            Machine::X64(isa) if isa.features().contains(windlass_x64::Features::AVX2) => {
+                TargetCosts::X64_AVX2
+            }
+            #[cfg(feature = "x64")]
+            Machine::X64(_) => TargetCosts::X64,
+            #[cfg(feature = "aarch64")]
+            Machine::Aarch64(_) => TargetCosts::AARCH64,
+        }
     }
 
     pub(crate) fn is_msvc(&self) -> bool {

@@ -1,5 +1,24 @@
 //! What the mid-end may know of a target.
 
+/// The instructions that a target has for vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VectorUnit {
+    /// SSE4.2, which every `x86-64-v2` has.
+    Sse,
+    /// AVX2, with FMA.
+    Avx2,
+    /// NEON.
+    Neon,
+}
+
+impl VectorUnit {
+    /// The size of its widest register.
+    pub fn bytes(self) -> u32 {
+        if self == Self::Avx2 { 32 } else { 16 }
+    }
+}
+
 /// The facts about a target that make one form of a loop cheaper than another. They never change what is correct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -13,15 +32,29 @@ pub struct TargetCosts {
     /// Whether an address may have both an index and a constant offset. Such a target scales an index by 2, 4 or 8,
     /// and another only by the size of the access.
     pub has_indexed_offsets: bool,
+    /// What vectorised code is priced for.
+    pub vectors: VectorUnit,
 }
 
 impl TargetCosts {
-    /// Those of x86-64, which are also used where no target is named.
-    pub const X64: Self =
-        Self { registers: 15, preserved_registers: 6, vector_registers: 16, has_indexed_offsets: true };
+    /// Those of `x86-64-v2`, which are also used where no target is named.
+    pub const X64: Self = Self {
+        registers: 15,
+        preserved_registers: 6,
+        vector_registers: 16,
+        has_indexed_offsets: true,
+        vectors: VectorUnit::Sse,
+    };
+    /// Those of `x86-64-v3`.
+    pub const X64_AVX2: Self = Self { vectors: VectorUnit::Avx2, ..Self::X64 };
     /// Those of AArch64.
-    pub const AARCH64: Self =
-        Self { registers: 26, preserved_registers: 10, vector_registers: 32, has_indexed_offsets: false };
+    pub const AARCH64: Self = Self {
+        registers: 26,
+        preserved_registers: 10,
+        vector_registers: 32,
+        has_indexed_offsets: false,
+        vectors: VectorUnit::Neon,
+    };
 
     /// Whether an access of so many bytes can multiply its index by `scale`.
     pub fn scales_index(&self, scale: u32, bytes: u32) -> bool {

@@ -28,7 +28,7 @@ mod types;
 mod verify;
 
 pub use builder::{Catches, FunctionBuilder, LoopTargets};
-pub use costs::TargetCosts;
+pub use costs::{TargetCosts, VectorUnit};
 pub use error::{Error, ErrorKind, Result};
 pub use function::history::{
     Assignment, Binding, Content, Fragment, History, InlinedCall, Origin, SourceLoc, Tracked,

@@ -26,6 +26,7 @@ mod loops;
 mod nans;
 mod observer;
 mod pipeline;
+mod prices;
 mod printers;
 mod program;
 mod reassociate;
