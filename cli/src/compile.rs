@@ -84,7 +84,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
             Some((compiled.report().clone(), started)),
         )
     } else {
-        let (_, report) = windlass::optimise_with(&mut input.module, &options).map_err(describe)?;
+        let (_, report) = windlass::optimise_for(&mut input.module, &target, &options).map_err(describe)?;
         eprint!("{}", remarks(&input.module, &report));
         let text = if arguments.emit == Emit::Dot {
             dot::graph(&input.module, &shown)

@@ -58,6 +58,12 @@ enum Command {
         /// Say on standard error what the passes did, or why they didn't
         #[arg(long)]
         remarks: bool,
+        /// The target that loops and vectors are shaped for [default: that of the input, else x86_64-linux-gnu]
+        #[arg(long, value_name = "TRIPLE")]
+        target: Option<String>,
+        /// Its CPU
+        #[arg(long, value_name = "NAME", default_value = "baseline")]
+        cpu: String,
     },
     /// Check the `; run:` lines of files, in the interpreter and as native code
     Test {
@@ -148,11 +154,17 @@ impl Settings {
     }
 }
 
-fn opt(path: &Path, passes: Option<Pipeline>, wants_remarks: bool) -> Result<(), Failure> {
-    let mut input = Input::read(path, None)?;
+fn opt(
+    path: &Path,
+    passes: Option<Pipeline>,
+    wants_remarks: bool,
+    (triple, cpu): (Option<&str>, &str),
+) -> Result<(), Failure> {
+    let mut input = Input::read(path, triple)?;
+    let target = Target::new(triple.or(input.triple.as_deref()).unwrap_or("x86_64-linux-gnu"), cpu)?;
     let mut options = input.adjust(Options::default());
     (options.passes, options.remarks) = (passes, wants_remarks);
-    let (said, report) = windlass::optimise_with(&mut input.module, &options)
+    let (said, report) = windlass::optimise_for(&mut input.module, &target, &options)
         .map_err(|error| files::describe(path, &error))?;
     eprint!("{}", remarks(&input.module, &report));
     files::print(format!("{}{said}", input.module).as_bytes())
@@ -185,7 +197,9 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Compile(arguments) => compile::compile(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Run { input, settings, interpret, args } => run::run(&input, &settings, interpret, args),
-        Command::Opt { input, passes, remarks } => opt(&input, passes, remarks).map(|()| ExitCode::SUCCESS),
+        Command::Opt { input, passes, remarks, target, cpu } => {
+            opt(&input, passes, remarks, (target.as_deref(), &cpu)).map(|()| ExitCode::SUCCESS)
+        }
         Command::Test { paths, settings, target } => test::test(&paths, &settings, target.as_deref()),
         Command::Reduce(arguments) => reduce::reduce(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Bisect(arguments) => bisect::bisect(&arguments).map(|()| ExitCode::SUCCESS),

@@ -1,6 +1,6 @@
 //! Compiling a whole module.
 
-use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table};
+use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table, TargetCosts};
 use windlass_machine::{MachineCode, RelocTarget};
 use windlass_mid::{Locals, ModuleOptimiser, Optimiser, Pipeline};
 
@@ -149,9 +149,19 @@ pub fn optimise(module: &mut Module, pipeline: &Pipeline) -> Result<String> {
 /// The same, with the passes and the [fuel](Options::fuel) that a compilation with these options would
 /// have. The report has only the rewrites and the remarks that they ask for.
 pub fn optimise_with(module: &mut Module, options: &Options) -> Result<(String, Report)> {
+    optimise_at(module, TargetCosts::default(), options)
+}
+
+/// The same, with loops and vectors shaped as they would be for a target. Otherwise that is `x86-64-v2`.
+pub fn optimise_for(module: &mut Module, target: &Target, options: &Options) -> Result<(String, Report)> {
+    optimise_at(module, target.costs(), options)
+}
+
+fn optimise_at(module: &mut Module, costs: TargetCosts, options: &Options) -> Result<(String, Report)> {
     let (mut optimiser, mut bodies, mut report) = (Optimiser::default(), Vec::new(), Report::default());
     let mut inspector = Inspector::new(module, options, None);
-    let mid_end = ModuleOptimiser::new(module, options.pipeline().unwrap_or_default(), Locals::Private);
+    let mid_end = ModuleOptimiser::new(module, options.pipeline().unwrap_or_default(), Locals::Private)
+        .with_costs(costs);
     let mut order = mid_end.order();
     // A compilation gets to a function that isn't emitted only by inlining it.
     order.sort_by_key(|&symbol| options.fuel.is_some() && !module.is_emitted(symbol));

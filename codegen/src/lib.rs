@@ -43,7 +43,7 @@ mod threads;
 mod unwind;
 
 pub use cache::{Cache, CacheKey};
-pub use compile::{Compiled, compile, compile_only, optimise, optimise_with, trace};
+pub use compile::{Compiled, compile, compile_only, optimise, optimise_for, optimise_with, trace};
 pub use compiler::{CompiledFunction, Compiler, Context};
 pub use inspect::{Refusal, Remark, Rewrites, Snapshot, bisect};
 #[cfg(unix)]

@@ -76,7 +76,7 @@ impl Prices {
     pub(crate) fn lanewise(self, op: Opcode, ty: Type, from: Type, is_uniform: bool) -> u32 {
         let widest = if from.lane_bits() > ty.lane_bits() { from } else { ty };
         let each = match op {
-            Opcode::Zext..=Opcode::FptouiSat => return self.conversion(op, ty, from),
+            _ if (Opcode::Zext..=Opcode::FptouiSat).contains(&op) => return self.conversion(op, ty, from),
             _ => self.instructions(op, widest.lane().bytes(), is_uniform),
         };
         each.map_or_else(|| self.lane_by_lane(op, widest), |each| each * LANES * self.registers(widest))
@@ -132,7 +132,9 @@ impl Prices {
         match op {
             Zext | Sext | Trunc | Fpext | Fptrunc => self.resize(ty, from),
             Sitofp | Uitofp if from.lane_bits() > ty.lane_bits() => self.lane_by_lane(op, widest),
-            Fptosi..=FptouiSat if ty.lane_bits() == 64 && !self.is_neon() => self.lane_by_lane(op, widest),
+            Fptosi | Fptoui | FptosiSat | FptouiSat if ty.lane_bits() == 64 && !self.is_neon() => {
+                self.lane_by_lane(op, widest)
+            }
             _ => {
                 let is_direct = has_instruction && (self.is_neon() || from.lane() != Type::I64);
                 self.registers(widest) * LANES * if is_direct { 2 } else { 8 }
@@ -185,6 +187,20 @@ impl Prices {
             _ => sources.max(2) - 1,
         };
         self.registers(ty) * (steps + u32::from(crosses_halves && sources > 1)) * SHUFFLE
+    }
+
+    /// Picking a field out of so many that were loaded together, or its share of interleaving them for a store.
+    pub(crate) fn field(self, ty: Type, fields: u32) -> u32 {
+        match fields {
+            ..=4 if self.is_neon() => self.registers(ty) * LANES,
+            _ => self.shuffle(ty, fields.min(ty.lanes())),
+        }
+    }
+
+    /// How long an instruction that accumulates takes to give its result.
+    pub(crate) fn latency(self, op: Opcode, ty: Type) -> u32 {
+        let is_slow = op == Opcode::Mul || ty.is_float() || ty.lane_bits() == 64 && op >= Opcode::Smin;
+        8 * if is_slow { 4 } else { 1 }
     }
 
     pub(crate) fn splat(self, ty: Type) -> u32 {

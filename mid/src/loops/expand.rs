@@ -106,13 +106,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn resize(&mut self, value: Value, ty: Type, sign: Sign) -> Value {
-        let op = match self.function.ty(value).bits().cmp(&ty.bits()) {
-            std::cmp::Ordering::Equal => return value,
-            std::cmp::Ordering::Greater => Opcode::Trunc,
-            _ if sign == Sign::Signed => Opcode::Sext,
-            _ => Opcode::Zext,
-        };
-        self.emit(Inst::new(op, ty, &[value]))
+        sign.cast(self.function.ty(value), ty).map_or(value, |op| self.emit(Inst::new(op, ty, &[value])))
     }
 
     fn compound(&mut self, compound: &Compound) -> (Value, Sign) {

@@ -10,6 +10,7 @@ mod copy;
 mod editor;
 mod effects;
 mod expand;
+mod extent;
 mod form;
 mod hoist;
 mod idioms;
@@ -25,6 +26,7 @@ mod sink;
 mod split;
 mod unroll;
 mod unswitch;
+mod vectorise;
 
 pub(crate) use checks::Predicate;
 pub(crate) use idioms::Idioms;
@@ -39,12 +41,18 @@ pub(crate) use sink::Sink;
 pub(crate) use split::Split;
 pub(crate) use unroll::{Flatten, Unroll};
 pub(crate) use unswitch::Unswitch;
+pub(crate) use vectorise::Vectorise;
+
+use windlass_ir::Function;
 
 use crate::alias::Escapes;
+use crate::flow::Flow;
 use crate::pipeline::Job;
+use crate::program::Program;
 use crate::scev::{Evolutions, Scev};
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
+use crate::whole::Surroundings;
 use crate::{Outcome, Preserved};
 use editor::Editor;
 use form::Former;
@@ -106,22 +114,32 @@ impl LoopOptimiser {
         Preserved::All
     }
 
+    fn survey<'a>(
+        &'a mut self,
+        (program, around): (Program<'a>, &Surroundings<'_>),
+        function: &'a Function,
+        flow: &'a Flow,
+        room: &'a mut u32,
+    ) -> Survey<'a> {
+        Survey {
+            scev: Scev::new(function, flow, &self.nest, &mut self.evolutions),
+            aliases: self.escapes.compute_once(program, function),
+            costs: around.costs,
+            name: around.symbol.map(|symbol| &*program.module[symbol].name),
+            room,
+        }
+    }
+
     fn plan<T: Transform>(
         &mut self,
         job: &mut Job<'_, '_>,
         room: &mut u32,
         tells_misses: bool,
     ) -> Vec<(Shape, T)> {
-        let (function, flow, program) = (&*job.function, &*job.flow, job.program);
-        let survey = &mut Survey {
-            scev: Scev::new(function, flow, &self.nest, &mut self.evolutions),
-            aliases: self.escapes.compute_once(program, function),
-            costs: job.around.costs,
-            name: job.around.symbol.map(|symbol| &*program.module[symbol].name),
-            room,
-        };
+        let (function, flow) = (&*job.function, &*job.flow);
+        let survey = &mut self.survey((job.program, &job.around), function, flow, room);
         let (mut plans, mut waiting) = (Vec::new(), rustc_hash::FxHashSet::default());
-        for shape in self.nest.shapes() {
+        for shape in survey.scev.nest.shapes() {
             let waits = waiting.contains(&shape.this);
             match if waits { Err(NOTHING) } else { T::plan(survey, shape) } {
                 Ok(plan) => {
@@ -129,7 +147,11 @@ impl LoopOptimiser {
                     plans.push((shape.clone(), plan));
                 }
                 Err(Miss(Some(reason))) if tells_misses => {
-                    job.watch.remark(Outcome::Missed, shape.loc(function), format_args!("{reason}"));
+                    job.watch.remark(
+                        Outcome::Missed,
+                        shape.loc(function),
+                        format_args!("{}{reason}", T::MISSED),
+                    );
                     continue;
                 }
                 Err(_) if !waits => continue,
@@ -196,6 +218,24 @@ impl LoopOptimiser {
         }
         let scev = &mut Scev::new(job.function, job.flow, &self.nest, &mut self.evolutions);
         self.nest.shapes().flat_map(|shape| scev.describe(job.program.module, shape)).collect()
+    }
+
+    /// What the vectoriser would do with each innermost loop.
+    pub(crate) fn describe_vectors(&mut self, job: &mut Job<'_, '_>) -> Vec<String> {
+        if !self.prepare(job) {
+            return Vec::new();
+        }
+        let (text, room) = (job.function.display(job.program.module), &mut { u32::MAX });
+        let survey = &mut self.survey((job.program, &job.around), job.function, job.flow, room);
+        let nest = survey.scev.nest;
+        let describe = |shape: &Shape| {
+            let lines = Vectorise::plan(survey, shape).map_or_else(
+                |Miss(reason)| vec![format!("  {}{}", Vectorise::MISSED, reason.unwrap_or("it is brief"))],
+                |plan| plan.describe(),
+            );
+            [vec![format!("loop at {}", text.label(shape.header))], lines].concat()
+        };
+        nest.shapes().filter(|shape| shape.is_innermost).flat_map(describe).collect()
     }
 
     /// Says of each loop that no pass works on why that is.

@@ -128,8 +128,13 @@ impl Shape {
     }
 
     pub(super) fn is_brief(&self, function: &Function) -> bool {
+        self.goes_round_at_most(function, BRIEF)
+    }
+
+    /// Whether its weights say so, of each time that it leaves.
+    pub(super) fn goes_round_at_most(&self, function: &Function, times: u32) -> bool {
         let leaves = self.last_exit(function).map_or(0, |exit| function.edge(exit.edge).weight);
-        leaves > 0 && function.edge(self.back).weight <= leaves.saturating_mul(BRIEF)
+        leaves > 0 && function.edge(self.back).weight <= leaves.saturating_mul(times)
     }
 
     pub(super) fn loc(&self, function: &Function) -> SourceLoc {

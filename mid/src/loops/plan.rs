@@ -34,6 +34,8 @@ pub(crate) trait Transform: Sized + fmt::Display {
     const ROUNDS: usize = 1;
     /// Whether it leaves blocks to merge or parameters to drop, which later plans would stumble over.
     const RESHAPES: bool = true;
+    /// What the remark about a loop that is left alone starts with.
+    const MISSED: &str = "";
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss>;
 

@@ -15,16 +15,15 @@ use windlass_ir::{AliasClass, Block, Inst, Mem, Opcode, StackSlot, Type, Value};
 use super::copy::LIKELY;
 use super::editor::Editor;
 use super::effects::{Access, Effects, sure_insts};
+use super::extent::{Extent, short_count};
 use super::{Miss, NOTHING, Shape, Survey, Transform, require};
-use crate::scev::{Scev, Sign, Sum, evolves};
+use crate::scev::{Scev, Sum, evolves};
 
 /// The most places that one loop holds.
 const MAX_PLACES: usize = 8;
 /// The largest loop that is versioned, and the most checks for it.
 const MAX_VERSIONED: u32 = 100;
 const MAX_CHECKS: usize = 10;
-/// How wide the count of a versioned loop is.
-const COUNT_BITS: u32 = 32;
 
 const ALIASED: &str =
     "memory isn't kept in a register, as another access may alias it; `noalias` or alias classes would tell";
@@ -121,15 +120,12 @@ impl Planner<'_, '_> {
         let chain = scev.chain(rival.address(scev.function)?, shape, None)?;
         let step = chain.link(shape.this, 1).as_constant().filter(|_| chain.degree(shape.this) < 2)?;
         let count = if step == 0 { Sum::default() } else { scev.limits(shape).pop()? };
-        // A longer loop takes the copy, so that the comparison fits 64 bits.
-        let is_short = -&count + Sign::Unsigned.range(COUNT_BITS).greatest;
-        let count = scev.wrap(&count, COUNT_BITS, Sign::Unsigned);
-        let travel = count.scaled(step.abs())?;
-        let lowest = chain.link(shape.this, 0) + &count.scaled(step.min(0))?;
-        // The place's last byte is past the others, counting round the address space from the lowest of them.
-        let overhang = i128::from(place.ty.bytes()) - 1;
-        let distance = scev.wrap(&(&place.address - &lowest + overhang), 64, Sign::Unsigned);
-        Some([is_short, distance - &travel - (i128::from(rival.location.size?) + overhang)])
+        let (count, is_short) = short_count(scev, &count);
+        let theirs = Extent::of(&chain.link(shape.this, 0), step, rival.location.size?.into(), &count)?;
+        Some([
+            is_short,
+            theirs.misses(scev, &Extent::of(&place.address, 0, place.ty.bytes().into(), &count)?),
+        ])
     }
 
     fn new<'a, 's>(survey: &'a mut Survey<'s>, shape: &'a Shape) -> Result<Planner<'a, 's>, Miss> {

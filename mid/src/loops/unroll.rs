@@ -18,6 +18,8 @@ const MAX_BODY: u32 = 48;
 const MAX_FACTOR: u32 = 8;
 /// The factor is lower unless the count is known, as the remainder may be all that runs.
 const MAX_BLIND_FACTOR: u32 = 4;
+/// A loop whose weights say that it goes round no more often than this would spend too long in its remainder.
+pub(super) const FEW_ROUNDS: u32 = 14;
 /// How much likelier it is that a loop has one unrolled round than none.
 const ODDS: u32 = 7;
 
@@ -115,6 +117,7 @@ impl Transform for Unroll {
         let (&exit, count) =
             survey.counted(shape).ok_or("the loop isn't unrolled, as its count is unknown")?;
         let trips = count.passes + 1;
+        require(!shape.goes_round_at_most(survey.scev.function, FEW_ROUNDS), NOTHING)?;
         let factor = factor(&mut survey.scev, shape, &trips)?;
         survey.grow(shape.size * factor)?;
         Ok(Self { lead: Lead::new(&mut survey.scev, shape, exit, factor, ODDS), trips })

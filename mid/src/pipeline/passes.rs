@@ -81,6 +81,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("peel", on_loops::<loops::Peel>),
     pass("split-loops", on_loops::<loops::Split>),
     pass("version", on_loops::<loops::Version>),
+    pass("vectorise", on_loops::<loops::Vectorise>),
     pass("relay", on_loops::<loops::Relay>),
     pass("unroll", unroll),
     pass("reduce-strength", on_loops::<loops::Reduce>),
@@ -91,6 +92,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("print<domtree>", |memory, job, _| memory.print("domtree", job, printers::dominator_tree)),
     pass("print<loops>", |memory, job, _| memory.print("loops", job, printers::loops)),
     pass("print<scev>", print_evolutions),
+    pass("print<vplan>", print_vector_plans),
     pass("print<branch-prob>", |memory, job, _| memory.print("branch-prob", job, printers::probabilities)),
     pass("print<ranks>", |memory, job, _| memory.print("ranks", job, printers::ranks)),
 ];
@@ -146,6 +148,11 @@ fn tidy(memory: &mut Memory, job: &mut Job<'_, '_>, settings: &Settings) -> Pres
 fn print_evolutions(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
     let lines = memory.loops.describe(job);
     memory.print("scev", job, |_| lines)
+}
+
+fn print_vector_plans(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    let lines = memory.loops.describe_vectors(job);
+    memory.print("vplan", job, |_| lines)
 }
 
 fn compact(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {

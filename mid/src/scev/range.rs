@@ -1,6 +1,8 @@
 //! Intervals of integers, and those that bits can be read as.
 
-use windlass_ir::IntCond;
+use std::cmp::Ordering;
+
+use windlass_ir::{IntCond, Opcode, Type};
 
 /// How bits are read as a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +27,15 @@ impl Sign {
         Range { least, greatest: least + (1 << bits) - 1 }
     }
 
+    /// What makes integers of one type those of another, unless they are as wide.
+    pub(crate) fn cast(self, from: Type, to: Type) -> Option<Opcode> {
+        match from.lane_bits().cmp(&to.lane_bits()) {
+            Ordering::Equal => None,
+            Ordering::Greater => Some(Opcode::Trunc),
+            Ordering::Less => Some(if self == Self::Signed { Opcode::Sext } else { Opcode::Zext }),
+        }
+    }
+
     /// The number in range that has the same low bits.
     pub(crate) fn wrap(self, number: i128, bits: u32) -> i128 {
         let least = self.range(bits).least;
@@ -47,12 +58,17 @@ impl Range {
         outer.least <= self.least && self.greatest <= outer.greatest
     }
 
-    pub(super) fn plus(self, other: Self) -> Option<Self> {
+    /// The least range that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        Self { least: self.least.min(other.least), greatest: self.greatest.max(other.greatest) }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Option<Self> {
         let greatest = self.greatest.checked_add(other.greatest)?;
         Some(Self { least: self.least.checked_add(other.least)?, greatest })
     }
 
-    pub(super) fn times(self, other: Self) -> Option<Self> {
+    pub(crate) fn times(self, other: Self) -> Option<Self> {
         let [a, b] = [self.least, self.greatest].map(|end| checked_product(end, other.least));
         let [c, d] = [self.least, self.greatest].map(|end| checked_product(end, other.greatest));
         let (a, b, c, d) = (a?, b?, c?, d?);

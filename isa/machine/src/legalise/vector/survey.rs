@@ -27,15 +27,20 @@ impl Legaliser<'_> {
             return;
         }
         // What each sum and each block parameter is made from.
-        let (mut inputs, mut wanted) = (FxHashMap::<Value, Values>::default(), Vec::new());
+        let (mut inputs, mut wanted, mut summed) =
+            (FxHashMap::<Value, Values>::default(), Vec::new(), Vec::new());
         for &block in cfg.order() {
             for index in 0..self.function.insts(block).len() {
                 let value = self.function.insts(block)[index];
                 self.note_uses(value);
                 let (inst, operands) = (&self.function[value], self.function.operands(value));
                 match inst.op {
+                    Opcode::Add if let Some(whole) = self.folded(value) => {
+                        _ = inputs.insert(value, [whole].into())
+                    }
+                    Opcode::Shuffle if self.half_picked(value).is_some() => {}
                     Opcode::Add if inst.ty.is_vector() => _ = inputs.insert(value, operands.into()),
-                    Opcode::Reduce if inst.imm::<Reduction>() == Reduction::Add => {}
+                    Opcode::Reduce if inst.imm::<Reduction>() == Reduction::Add => summed.push(inst.arg(0)),
                     _ => wanted
                         .extend(operands.iter().filter(|&&operand| self.function.ty(operand).is_vector())),
                 }
@@ -47,10 +52,29 @@ impl Legaliser<'_> {
                 }
             }
         }
+        // Half of a vector is wanted for itself, unless it is only added to the other half.
+        wanted.extend(
+            inputs.values().flatten().chain(&summed).filter(|&&input| self.half_picked(input).is_some()),
+        );
         while let Some(value) = wanted.pop() {
-            self.state.vectors.lanes_matter.insert(value);
+            let is_new = self.state.vectors.lanes_matter.insert(value);
+            wanted.extend(self.half_picked(value).filter(|_| is_new).map(|half| half.0));
             wanted.extend(inputs.remove(&value).into_iter().flatten());
         }
+    }
+
+    /// The vector that a shuffle picks one half of, and whether that is the upper one.
+    fn half_picked(&self, value: Value) -> Option<(Value, bool)> {
+        let whole = (self.function[value].op == Opcode::Shuffle).then(|| self.function.operands(value)[0])?;
+        let half = Some(self.function.ty(value).lanes())
+            .filter(|half| 2 * half == self.function.ty(whole).lanes())?;
+        [0, half].into_iter().find(|&first| self.has_stride(value, first, 1)).map(|first| (whole, first > 0))
+    }
+
+    /// The vector whose two halves a sum adds.
+    fn folded(&self, sum: Value) -> Option<Value> {
+        let [a, b] = [0, 1].map(|index| self.half_picked(self.function[sum].arg(index)));
+        a.zip(b).filter(|(a, b)| a.0 == b.0 && a.1 != b.1).map(|(a, _)| a.0)
     }
 
     fn note_uses(&mut self, value: Value) {

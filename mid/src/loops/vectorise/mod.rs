@@ -1,0 +1,223 @@
+//! The loop vectoriser.
+//!
+//! An innermost loop's accesses are sorted into [streams], and its blocks are [lifted](lift) into one [graph], in which
+//! [carried] values are reductions or recurrences. [Hazards](hazards) say how many iterations may run at once. The graph is
+//! [narrowed](narrow) and [costed](cost) at each such width. Only then does the function change: one or two vector loops
+//! go [in front](frame) of the scalar one, which runs what they leave, or all of it if a check fails.
+//!
+//! **Each lane computes what its iteration did, and no byte is touched beyond those that the scalar loop spans.**
+
+mod body;
+mod carried;
+mod cost;
+mod emit;
+mod fields;
+mod frame;
+mod graph;
+mod hazards;
+mod idioms;
+mod kernel;
+mod lift;
+mod narrow;
+mod print;
+mod ranges;
+mod streams;
+
+use std::fmt;
+
+use windlass_ir::{Type, Value, VectorUnit};
+
+use super::editor::Editor;
+use super::extent::short_count;
+use super::{Miss, NOTHING, Shape, Survey, Transform, require};
+use crate::prices::Prices;
+use crate::scev::{Affine, Range, Scev, Sign, Sum};
+use body::Body;
+use carried::Finish;
+use cost::{Choice, Estimate, Stage};
+use hazards::Hazards;
+use kernel::Kernel;
+use streams::Way;
+
+/// The most fields that are interleaved for a store, where that gains little over packing each iteration's.
+const FEW_FIELDS: u32 = 4;
+
+/// What an argument of the loop's exit is, if the vector loops have run every iteration.
+enum Leaving {
+    Same(Value),
+    /// With its type, and what it points into.
+    Counted(Affine, Type, Option<Value>),
+    Carried(usize),
+}
+
+pub(crate) struct Vectorise {
+    kernel: Kernel,
+    /// The header's parameters that are counters, with their steps.
+    steps: Vec<(Value, Sum)>,
+    /// For each exit, the number of an iteration before which it isn't taken.
+    lasts: Vec<Sum>,
+    /// Without this, the scalar loop runs at least the last iteration.
+    leaving: Option<Vec<Leaving>>,
+    known_count: Option<u32>,
+    /// Sums that mustn't be negative, and how many overlaps they rule out.
+    checks: Vec<Sum>,
+    overlaps: usize,
+    unit: VectorUnit,
+    stages: Vec<Stage>,
+    scalar: f32,
+    estimates: Vec<Estimate>,
+}
+
+fn leaving(scev: &mut Scev<'_>, shape: &Shape, kernel: &Kernel) -> Option<Vec<Leaving>> {
+    let ([exit], function) = (shape.exits.as_array()?, scev.function);
+    scev.exact_count(shape, exit).filter(|_| kernel.live_streams().all(|stream| !stream.overhangs))?;
+    let argument = |&value: &Value| {
+        if !scev.flow.loops.contains(shape.this, scev.nest.home(value)) {
+            return Some(Leaving::Same(value));
+        } else if let Some(index) =
+            kernel.carried.iter().position(|own| shape.arguments(function, own.param).1 == value)
+        {
+            return Some(Leaving::Carried(index));
+        }
+        let (affine, ty) = (scev.affine(value, shape)?, function.ty(value));
+        let base = if ty.is_ptr() { Some(scev.base(&affine.start)?) } else { None };
+        Some(Leaving::Counted(affine, ty, base))
+    };
+    exit.arguments(function).iter().map(argument).collect()
+}
+
+/// What stands in the way, where no width is quicker than the scalar loop.
+fn dearness(kernel: &Kernel, counts: Range) -> &'static str {
+    let has = |wanted: fn(&streams::Stream) -> bool| kernel.live_streams().any(wanted);
+    if has(|stream| stream.is_masked) {
+        "vectors wouldn't gain, as an access needs a mask; making it in every iteration would spare that"
+    } else if has(|stream| stream.way == Way::Scattered) {
+        "vectors wouldn't gain, as an access isn't consecutive; if it should be, `nsw` on its subscript may tell"
+    } else if counts.greatest < 8 {
+        "vectors wouldn't gain, as it is short"
+    } else {
+        "vectors wouldn't gain, as the target has no quick form of what it computes"
+    }
+}
+
+impl Vectorise {
+    /// Plans for those of a loop's instructions and parameters that are `wanted`, which must include all that they need.
+    fn of_part(
+        survey: &mut Survey<'_>,
+        body: &Body<'_>,
+        wanted: &dyn Fn(Value) -> bool,
+    ) -> Result<Self, Miss> {
+        let (shape, function) = (body.shape, body.function);
+        let counts = shape.exits.iter().map(|exit| Some(survey.scev.count(shape, exit)?.passes));
+        let lasts = counts.collect::<Option<Vec<_>>>().filter(|_| shape.last_exit(function).is_some());
+        let lasts = lasts
+            .ok_or("it leaves by a test that isn't of a counter against a bound, so its count is unknown")?;
+        let (last, params) = (&lasts[lasts.len() - 1], function.params(shape.header));
+        let steps: Vec<_> = params
+            .iter()
+            .filter_map(|&param| Some((param, survey.scev.affine(param, shape)?.step)))
+            .collect();
+        let is_carried = |param: &Value| wanted(*param) && steps.iter().all(|step| step.0 != *param);
+        let (carried, mut cells): (Vec<_>, _) =
+            (params.iter().copied().filter(is_carried).collect(), streams::cells(survey, body, wanted)?);
+        let mut kernel = Kernel::of(&mut survey.scev, body, &mut cells, &carried, last)?;
+        let hazards = Hazards::of(survey, body, &kernel, &cells)?;
+        kernel.narrow();
+
+        let (prices, leaving) = (Prices::from(survey.costs), leaving(&mut survey.scev, shape, &kernel));
+        let count = last + i128::from(leaving.is_some());
+        let choice = Choice {
+            estimates: &[],
+            scalar: cost::scalar(&mut survey.scev, body, prices, wanted),
+            counts: survey.scev.range(&count).unwrap_or(Sign::Unsigned.range(64)),
+            checks: hazards.conditions(),
+            may_overlap: leaving.is_some()
+                && hazards.is_repeatable
+                && kernel.carried.iter().all(|own| own.is_repeatable()),
+        };
+        let (kernel, estimates, stages) = Self::cheapest(kernel, &choice, prices, &hazards.widths)?;
+        let mut checks = Vec::new();
+        if kernel.totals().any(|total| matches!(total.finish, Finish::Last(_) | Finish::Best { .. })) {
+            let is_short = short_count(&mut survey.scev, &(last + 1)).1;
+            survey
+                .assume(is_short, shape, &mut checks)
+                .ok_or("it is too long for lanes to number its iterations")?;
+        }
+        hazards.check(survey, body, (stages[0].lanes, last), &mut checks).ok_or(hazards::DEPENDENT)?;
+        let known_count =
+            count.as_constant().filter(|_| lasts.len() == 1).and_then(|count| count.try_into().ok());
+        let (overlaps, unit, scalar) = (choice.checks.min(checks.len()), prices.unit, choice.scalar);
+        Ok(Self {
+            kernel,
+            steps,
+            lasts,
+            leaving,
+            known_count,
+            checks,
+            overlaps,
+            unit,
+            stages,
+            scalar,
+            estimates,
+        })
+    }
+
+    /// The better of a kernel and its [packed](fields) form, with its costs and its loops.
+    fn cheapest(
+        kernel: Kernel,
+        choice: &Choice<'_>,
+        prices: Prices,
+        widths: &[u32],
+    ) -> Result<(Kernel, Vec<Estimate>, Vec<Stage>), Miss> {
+        let reason = dearness(&kernel, choice.counts);
+        // The scalar loop's like stores would be packed anyway, which is what vectors must then beat.
+        let is_wide = kernel.live_streams().any(|stream| stream.writes && stream.fields() > FEW_FIELDS);
+        let (packed, scalar) = (kernel.packed(), choice.scalar / if is_wide { 2.0 } else { 1.0 });
+        let planned = [kernel].into_iter().chain(packed).filter_map(|kernel| {
+            let estimates: Vec<_> =
+                widths.iter().filter_map(|&lanes| kernel.estimate(prices, lanes)).collect();
+            let (stages, merit) = Choice { estimates: &estimates, scalar, ..*choice }.best()?;
+            Some((merit, (kernel, estimates, stages)))
+        });
+        Ok(planned.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(reason)?.1)
+    }
+}
+
+impl Transform for Vectorise {
+    const MISSED: &str = "the loop isn't vectorised: ";
+
+    fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
+        require(shape.is_innermost, NOTHING)?;
+        survey.require_hot(shape)?;
+        let body = Body::of(&survey.scev, shape)?;
+        body.require_lanes()?;
+        let plan = Self::of_part(survey, &body, &|_| true)?;
+        survey.grow(2 * shape.size)?;
+        Ok(plan)
+    }
+
+    fn apply(self, editor: &mut Editor<'_>, shape: &Shape) {
+        frame::Frame::build(&self, editor, shape);
+    }
+}
+
+impl fmt::Display for Vectorise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (main, tail) = (self.stages[0], self.stages[self.stages.len() - 1]);
+        write!(f, "the loop is vectorised; lanes: {}, vectors in a round: {}", main.lanes, main.parts)?;
+        if tail != main {
+            write!(f, ", lanes for the rest: {}", tail.lanes)?;
+        }
+        if tail.overlaps {
+            f.write_str("; its last vector overlaps the one before")?;
+        }
+        if self.overlaps > 0 {
+            write!(
+                f,
+                "; checks for overlap, which `noalias` or alias classes would spare: {}",
+                self.overlaps
+            )?;
+        }
+        Ok(())
+    }
+}
