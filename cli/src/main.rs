@@ -161,7 +161,8 @@ fn opt(
     (triple, cpu): (Option<&str>, &str),
 ) -> Result<(), Failure> {
     let mut input = Input::read(path, triple)?;
-    let target = Target::new(triple.or(input.triple.as_deref()).unwrap_or("x86_64-linux-gnu"), cpu)?;
+    let target = Target::new(triple.or(input.triple.as_deref()).unwrap_or("x86_64-linux-gnu"), cpu)
+        .map_err(|error| error.to_string())?;
     let mut options = input.adjust(Options::default());
     (options.passes, options.remarks) = (passes, wants_remarks);
     let (said, report) = windlass::optimise_for(&mut input.module, &target, &options)
