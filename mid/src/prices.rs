@@ -153,10 +153,15 @@ impl Prices {
             _ if to_bits == from_bits => 0,
             VectorUnit::Neon if to_bits > from_bits => 2 * registers * LANES,
             VectorUnit::Neon => registers * LANES,
-            _ if to_bits > from_bits => self.registers(ty) * SHUFFLE,
+            _ if to_bits > from_bits => (2 * self.registers(ty) - self.registers(from)) * SHUFFLE,
             VectorUnit::Sse => registers * (SHUFFLE + LANES),
             _ => registers * (2 * SHUFFLE + LANES),
         }
+    }
+
+    /// What it adds to a load to extend its lanes.
+    pub(crate) fn extend_load(self, ty: Type, from: Type) -> u32 {
+        if self.is_neon() { self.resize(ty, from) } else { self.registers(ty) * SHUFFLE }
     }
 
     /// A `load` or a `store` of a whole vector.

@@ -364,7 +364,7 @@ impl Printer<'_> {
             self.descriptors(symbol, contents)?;
         }
         self.section(symbol, usual)?;
-        writeln!(self.out, "\t.balign {}", data.align)?;
+        writeln!(self.out, "\t.balign {}", crate::sections::data_align(self.compiled.module, symbol, data))?;
         match contents {
             Some(contents) => writeln!(self.out, "{contents}:")?,
             None => self.bind(symbol)?,

@@ -118,7 +118,13 @@ impl<'a> Plan<'a> {
                 (false, false) => (Section::Constants, data.size as usize),
                 (false, true) => (Section::Variables, data.size as usize),
             };
-            plan.add(symbol, Content::Data(data), section, size, data.align);
+            plan.add(
+                symbol,
+                Content::Data(data),
+                section,
+                size,
+                crate::sections::data_align(module, symbol, data),
+            );
         }
         if plan.needs.iter().map(|need| need.size).sum::<usize>() >= LIMIT {
             return Err(Error::new(ErrorKind::Limit, "the module's code and data take more than 2 GiB"));

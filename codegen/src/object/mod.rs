@@ -159,11 +159,11 @@ impl<'a> Writer<'a> {
     fn add_data(&mut self, symbol: Symbol, data: &Data) {
         let section = self.section_for(symbol, self.compiled.usual_section(symbol, data));
         // Distinct objects have distinct addresses, even empty ones.
-        let size = data.size.max(1);
+        let (size, align) = (data.size.max(1), crate::sections::data_align(self.module, symbol, data).into());
         let offset = if self.object.section(section).is_bss() {
-            self.object.append_section_bss(section, size, data.align.into())
+            self.object.append_section_bss(section, size, align)
         } else {
-            let offset = self.object.append_section_data(section, &data.bytes, data.align.into());
+            let offset = self.object.append_section_data(section, &data.bytes, align);
             self.object.append_section_data(section, &vec![0; size as usize - data.bytes.len()], 1);
             offset
         };

@@ -4,7 +4,7 @@ mod names;
 mod placement;
 
 use object::write::StandardSection;
-use windlass_ir::{Data, Definition, Error, ErrorKind, Linkage, Result, Symbol};
+use windlass_ir::{Data, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol};
 use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{FixupKind, Reloc, RelocTarget};
 
@@ -14,6 +14,9 @@ use crate::Compiled;
 
 /// Data is smaller than this, because the file is made in memory and code reaches data by 32 bits.
 const DATA_LIMIT: u64 = 1 << 31;
+const CACHE_LINE: u32 = 64;
+/// Aligning data of this size to a cache line wastes little.
+const LARGE_DATA: u64 = 16 * CACHE_LINE as u64;
 /// The priority of a constructor that has none.
 const DEFAULT_PRIORITY: u16 = u16::MAX;
 
@@ -22,6 +25,12 @@ pub(crate) struct ListEntry {
     pub section: String,
     pub is_constructor: bool,
     pub function: Symbol,
+}
+
+/// The alignment that an object is given. A large one starts a cache line, so that its vectors straddle fewer of those.
+pub(crate) fn data_align(module: &Module, symbol: Symbol, data: &Data) -> u32 {
+    let is_free = module[symbol].section.is_none() && !module[symbol].thread_local;
+    if is_free && data.size >= LARGE_DATA { data.align.max(CACHE_LINE) } else { data.align }
 }
 
 fn is_zero(data: &Data) -> bool {

@@ -173,6 +173,9 @@ impl generated::Context for Rules<'_, '_> {
 
         is_aligned(&mut self, mem: Mem) -> Option<()> = (mem.align() >= 16).then_some(());
         within_halves(&mut self, picks: Picks) -> Option<Picks> = vectors::within_halves(picks);
+        from_other_halves(&mut self, picks: Picks) -> Option<Picks> = vectors::after_exchanging(picks);
+        within_half(&mut self, offset: u8) -> Option<u8> = (offset < vectors::HALF).then_some(offset);
+        past_half(&mut self, offset: u8) -> u8 = offset - vectors::HALF;
         across_halves(&mut self, picks: Picks) -> Option<Picks> = vectors::before_reordering(picks);
         from_half(&mut self, picks: Picks, other: u8) -> Bytes = vectors::from_half(picks, other).bytes();
         stays_in_halves(&mut self, picks: Picks) -> Option<()> = vectors::stays_in_halves(picks).then_some(());

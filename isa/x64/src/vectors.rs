@@ -8,7 +8,7 @@ use windlass_machine::{Bytes, Picks};
 
 use crate::Features;
 
-const HALF: u8 = 16;
+pub(crate) const HALF: u8 = 16;
 
 pub(crate) fn supports(features: Features, inst: &Inst, operand: Type) -> bool {
     use Opcode::*;
@@ -60,6 +60,12 @@ pub(crate) fn before_reordering(picks: Picks) -> Option<Picks> {
     let exchanged = |byte: u8| [0, 2, 1, 3][usize::from(byte / 8)] * 8 + byte % 8;
     within_halves(Picks::new(picks.size(), picks.is_unary(), |byte| picks.get(exchanged(byte))))
         .filter(|_| picks.size() > HALF)
+}
+
+/// What is left to do once the halves of one operand have been exchanged, if each byte is then in its own.
+pub(crate) fn after_exchanging(picks: Picks) -> Option<Picks> {
+    Some(Picks::new(picks.size(), true, |byte| Some(picks.get(byte)? ^ HALF)))
+        .filter(|&rest| stays_in_halves(rest))
 }
 
 /// The bytes of one operand that come from the result's own half (0), or from the other (1).

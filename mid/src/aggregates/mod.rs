@@ -8,6 +8,7 @@
 //! A piece is poison as a whole, where memory is by the byte. That makes no difference to a load,
 //! which covers whole pieces. A piece that is copied in and may be copied out again is read `frozen`.
 
+mod params;
 mod pieces;
 mod rewrite;
 
@@ -16,6 +17,7 @@ use windlass_ir::{Block, Function, FunctionAttrs, Mem, Module, Opcode, Slot, Sou
 use crate::pipeline::Job;
 use crate::slots::{MAX_FIELDS, place_of};
 use crate::{Outcome, Preserved};
+pub(crate) use params::split_params;
 use pieces::Pieces;
 
 /// The most bytes in a slot that is split, and the most lanes in a vector that is accessed there.

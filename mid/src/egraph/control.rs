@@ -73,7 +73,7 @@ impl Walk<'_> {
         let (block, later) = (self.block, self.later_edges());
         self.here = BlockState { is_live: true, ..BlockState::default() };
         let mut arrivals = self.graph.arrivals(block);
-        let firsts = (arrivals.next(), arrivals.next(), arrivals.next());
+        let firsts = (arrivals.next(), arrivals.next(), arrivals.next(), arrivals.next());
         drop(arrivals);
         match (later, firsts) {
             (Later::Anything, _) => {
@@ -85,8 +85,11 @@ impl Walk<'_> {
             }
             (_, (None, ..)) if block != Block::ENTRY => return false,
             (_, (None, ..)) => {}
-            (_, (Some(only), None, _)) => self.follow(only),
-            (Later::Nothing, (Some(a), Some(b), None)) if self.close_diamond([a, b]) => return true,
+            (_, (Some(only), None, ..)) => self.follow(only),
+            (Later::Nothing, (Some(a), Some(b), None, _)) if self.close_diamond([a, b]) => return true,
+            (Later::Nothing, (Some(a), Some(b), Some(c), None)) if self.close_nested([a, b, c]) => {
+                return true;
+            }
             _ => self.join(),
         }
         if later == Later::BackEdges {

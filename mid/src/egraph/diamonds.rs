@@ -1,7 +1,8 @@
 //! Turns a branch whose arms only compute a little and then meet again into `select`.
 //!
 //! This happens as the walk enters the block where they meet. Loads in the arms have been forwarded
-//! by then, and the rules can still make a minimum or an absolute value of the result.
+//! by then, and the rules can still make a minimum or an absolute value of the result. One arm may
+//! branch again, as that of a clamp does.
 
 use windlass_ir::{Block, Edge, Inst, Opcode, Span, Value};
 
@@ -22,6 +23,13 @@ pub(super) struct Arm {
     when: bool,
 }
 
+/// How one goes on to the block where they meet: by one edge, or by the arms of the branch that ends a block.
+#[derive(Clone, Copy)]
+enum Way {
+    Straight(Arrival),
+    Forked(Block, [Arrival; 2]),
+}
+
 impl Walk<'_> {
     /// The arm that an edge starts or continues.
     pub(super) fn arm_of(&self, Arrival { source, edge, .. }: Arrival) -> Option<Arm> {
@@ -32,69 +40,123 @@ impl Walk<'_> {
         }
     }
 
-    /// Enters the current block straight from the branch whose arms these edges end, if that pays.
-    pub(super) fn close_diamond(&mut self, mut arrivals: [Arrival; 2]) -> bool {
-        let [Some(first), Some(second)] = arrivals.map(|arrival| self.arm_of(arrival)) else { return false };
-        let (head, block) = (first.head, self.block);
-        if second.head != head || !self.is_worth_selecting(head, arrivals) {
-            return false;
-        }
-        if !first.when {
-            arrivals.reverse();
-        }
-        self.here = self.graph.blocks[head];
-        self.start_on(self.function.terminator(head));
-        let cond = self.function[self.source].arg(0);
-        for index in 0..self.function.params(block).len() {
-            let param = self.function.params(block)[index];
-            let [a, b] = arrivals.map(|arrival| self.argument(arrival, index));
-            self.raise(a, head);
-            self.raise(b, head);
-            self.start_on(self.source);
-            let chosen = if a == b {
-                a
-            } else {
-                self.build(Inst::new(Opcode::Select, self.function.ty(a), &[cond, a, b]))
-            };
-            self.graph.nodes[param].replacement = chosen;
-        }
-        self.remove_arms(head);
-        true
+    /// The branch that has these two ways out.
+    fn fork(&self, [(first, a), (second, b)]: [(Option<Arm>, Way); 2]) -> Option<(Block, [Way; 2])> {
+        let (first, second) = (first?, second?);
+        (first.head == second.head).then_some((first.head, if first.when { [a, b] } else { [b, a] }))
     }
 
-    fn remove_arms(&mut self, head: Block) {
-        let block = self.block;
-        for edge in self.function.edges(head) {
-            let mut inner = edge.target;
-            while inner != block {
-                self.graph.blocks[inner].is_live = false;
-                inner = self.function.edges(inner)[0].target;
-            }
+    fn straight(&self, arrival: Arrival) -> (Option<Arm>, Way) {
+        (self.arm_of(arrival), Way::Straight(arrival))
+    }
+
+    /// Enters the current block straight from the branch whose arms these edges end, if that pays.
+    pub(super) fn close_diamond(&mut self, arrivals: [Arrival; 2]) -> bool {
+        self.fork(arrivals.map(|arrival| self.straight(arrival))).is_some_and(|fork| self.close(fork))
+    }
+
+    /// The same, where two of the edges end the arms of a branch in an arm of another.
+    pub(super) fn close_nested(&mut self, [a, b, c]: [Arrival; 3]) -> bool {
+        let nested = |[a, b, other]: [Arrival; 3]| {
+            let (inner, [Way::Straight(a), Way::Straight(b)]) =
+                self.fork([self.straight(a), self.straight(b)])?
+            else {
+                return None;
+            };
+            self.fork([(self.graph.blocks[inner].arm, Way::Forked(inner, [a, b])), self.straight(other)])
+        };
+        [[a, b, c], [b, c, a], [a, c, b]].into_iter().find_map(nested).is_some_and(|fork| self.close(fork))
+    }
+
+    fn close(&mut self, (head, ways): (Block, [Way; 2])) -> bool {
+        let (block, mut budget) = (self.block, BUDGET);
+        let count = self.function.params(block).len();
+        if count > MAX_PARAMS
+            || !(0..count).all(|index| self.is_affordable(head, (head, ways), index, &mut budget))
+        {
+            return false;
         }
+        self.here = self.graph.blocks[head];
+        for index in 0..count {
+            let param = self.function.params(block)[index];
+            self.graph.nodes[param].replacement = self.choose(head, (head, ways), index);
+        }
+        self.remove_arms(head);
         self.function.set_params(block, &[]);
         self.function.set_jump(head, Edge { target: block, args: Span::default(), weight: 0 });
         self.graph.blocks[block].arrival = 0;
         self.graph.add_arrival(head, self.function.edge_span(head).start, block);
+        true
     }
 
-    fn is_worth_selecting(&self, head: Block, arrivals: [Arrival; 2]) -> bool {
-        let params = self.function.params(self.block);
-        let weights = [0, 1].map(|index| self.function.edges(head)[index].weight);
+    /// What a branch gives a parameter, as a value that is known at the end of `top`.
+    fn choose(&mut self, top: Block, (head, ways): (Block, [Way; 2]), index: usize) -> Value {
+        let [a, b] = ways.map(|way| match way {
+            Way::Straight(arrival) => {
+                let argument = self.argument(arrival, index);
+                self.raise(argument, top);
+                argument
+            }
+            Way::Forked(inner, arrivals) => self.choose(top, (inner, arrivals.map(Way::Straight)), index),
+        });
+        self.start_on(self.function.terminator(head));
+        if a == b {
+            return a;
+        }
+        let cond = self.function[self.source].arg(0);
+        self.raise(cond, top);
+        self.start_on(self.source);
+        self.build(Inst::new(Opcode::Select, self.function.ty(a), &[cond, a, b]))
+    }
+
+    fn remove_arms(&mut self, head: Block) {
+        for index in 0..2 {
+            let mut inner = self.function.edges(head)[index].target;
+            while inner != self.block {
+                self.graph.blocks[inner].is_live = false;
+                inner = match self.function.edges(inner) {
+                    [only] => only.target,
+                    _ => {
+                        self.remove_arms(inner);
+                        self.block
+                    }
+                };
+            }
+        }
+    }
+
+    /// Pays for a branch's choice of a parameter to be made at the end of `top`.
+    fn is_affordable(
+        &self,
+        top: Block,
+        (head, ways): (Block, [Way; 2]),
+        index: usize,
+        budget: &mut u32,
+    ) -> bool {
+        let given = |way: Way| match way {
+            Way::Straight(arrival) => [arrival; 2],
+            Way::Forked(_, arrivals) => arrivals,
+        };
+        let mut arguments = ways.into_iter().flat_map(given).map(|arrival| self.argument(arrival, index));
+        let first = arguments.next().unwrap_or(Value::NONE);
+        if arguments.all(|other| other == first) {
+            return self.speculate(top, first, budget);
+        }
+        let (ty, weights) =
+            (self.function.ty(first), [0, 1].map(|index| self.function.edges(head)[index].weight));
         let is_predictable =
             weights[0].min(weights[1]).saturating_mul(PREDICTABLE) < weights[0].max(weights[1]);
-        let mut budget = BUDGET;
-        let is_affordable = |index| {
-            let [a, b] = arrivals.map(|arrival| self.argument(arrival, index));
-            let ty = self.function.ty(a);
-            let fits_register = !ty.is_float() && !ty.is_vector() && ty.bits() <= 64;
-            a == b
-                || fits_register
-                    && !is_predictable
-                    && spend(&mut budget, 1)
-                    && self.speculate(head, a, &mut budget)
-                    && self.speculate(head, b, &mut budget)
-        };
-        params.len() <= MAX_PARAMS && (0..params.len()).all(is_affordable)
+        let fits_register = !ty.is_float() && !ty.is_vector() && ty.bits() <= 64;
+        fits_register
+            && !is_predictable
+            && spend(budget, 1)
+            && self.speculate(top, self.function[self.function.terminator(head)].arg(0), budget)
+            && ways.into_iter().all(|way| match way {
+                Way::Straight(arrival) => self.speculate(top, self.argument(arrival, index), budget),
+                Way::Forked(inner, arrivals) => {
+                    self.is_affordable(top, (inner, arrivals.map(Way::Straight)), index, budget)
+                }
+            })
     }
 
     /// Pays for what `value` needs that isn't computed by the end of `head`. The budget bounds the depth.

@@ -41,7 +41,7 @@ pub(crate) use sink::Sink;
 pub(crate) use split::Split;
 pub(crate) use unroll::{Flatten, Unroll};
 pub(crate) use unswitch::Unswitch;
-pub(crate) use vectorise::Vectorise;
+pub(crate) use vectorise::{Distribute, Vectorise};
 
 use windlass_ir::Function;
 

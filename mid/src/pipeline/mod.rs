@@ -16,7 +16,7 @@ use passes::{Builtin, PASSES, Settings};
 
 const O1: &str = "slots-to-ssa,simplify-cfg,egraph,simplify-cfg,compact";
 const O2: &str = "infer,\
-    split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,simplify-cfg,compact,\
+    split-slots,slots-to-ssa,simplify-cfg,split-params,egraph<escapes>,simplify-cfg,compact,\
     tail-recursion,inline,\
     split-slots,slots-to-ssa,simplify-cfg,sccp,egraph<escapes>,simplify-cfg,\
     merge-branches,rotate,simplify-cfg,\
@@ -24,7 +24,7 @@ const O2: &str = "infer,\
     simplify-cfg,carry-loads,reassociate,\
     split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,compact,\
     offer-inlining,\
-    version,split-loops,version,vectorise,relay,licm,unroll,tidy<escapes>,reduce-strength,tidy";
+    version,split-loops,version,distribute,vectorise,relay,licm,unroll,tidy<escapes>,reduce-strength,tidy";
 
 /// The names that stand for several passes.
 const LISTS: [(&str, &str); 4] =

@@ -3,7 +3,7 @@
 use windlass_ir::{Error, Function, Result, Table, Value};
 
 use super::Job;
-use crate::aggregates::SplitSlots;
+use crate::aggregates::{SplitSlots, split_params};
 use crate::branches::MergeBranches;
 use crate::carry::CarryLoads;
 use crate::dead_stores::DeadStores;
@@ -57,6 +57,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("canonical-nans", |_, job, _| nans::run(job.function)),
     pass("infer", |_, job, _| infer::run(job)),
     pass("split-slots", |memory, job, _| memory.split_slots.run(job)),
+    pass("split-params", |_, job, _| split_params(job.function)),
     pass("slots-to-ssa", |memory, job, _| memory.slots.run(job)),
     pass("simplify-cfg", |memory, job, _| memory.simplify_cfg.run(job.function, job.flow)),
     pass("merge-branches", |memory, job, _| memory.merge_branches.run(job)),
@@ -81,6 +82,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("peel", on_loops::<loops::Peel>),
     pass("split-loops", on_loops::<loops::Split>),
     pass("version", on_loops::<loops::Version>),
+    pass("distribute", distribute),
     pass("vectorise", on_loops::<loops::Vectorise>),
     pass("relay", on_loops::<loops::Relay>),
     pass("unroll", unroll),
@@ -123,6 +125,12 @@ fn on_loops<T: Transform>(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settin
 fn licm(memory: &mut Memory, job: &mut Job<'_, '_>, &[stats, _]: &Settings) -> Preserved {
     let moved = memory.loops.hoist(job);
     stats.map_or(Preserved::All, |_| memory.print("licm", job, |_| vec![format!("moved: {moved}")]))
+}
+
+fn distribute(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    let before = job.function.value_count();
+    memory.loops.run::<loops::Distribute>(job);
+    if job.function.value_count() > before { tidy(memory, job, &[Some(0), None]) } else { Preserved::All }
 }
 
 /// This pass has a remark for every loop.

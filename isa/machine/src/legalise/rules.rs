@@ -104,6 +104,11 @@ impl generated::Context for Legaliser<'_> {
             let lanes = self.function.ty(shuffle).lanes();
             (self.has_stride(shuffle, first, 2) && lanes <= Type::MAX_LANES / 2).then_some(())
         };
+        field(&mut self, shuffle: Value) -> Option<(u128, u128)> = {
+            let (_, count, index) = self.picks_field(shuffle).filter(|field| field.1.is_power_of_two())?;
+            let bits = u128::from(self.function.ty(shuffle).lane_bits());
+            Some((bits * u128::from(count), bits * u128::from(index)))
+        };
         first_lanes(&mut self, ty: Type, a: Value, b: Value) -> Value = self.first_lanes_of(2 * ty.lanes(), a, b);
         has_groups_of(&mut self, ty: Type, lanes: u32) -> Option<()> = ty.lanes().is_multiple_of(lanes).then_some(());
         only_summed(&mut self, value: Value) -> Option<Value> = self.is_only_summed(value).then_some(value);

@@ -21,8 +21,12 @@ const CHECK: u32 = 10;
 /// The most vectors that one round works on, and what it may then cost.
 const MAX_PARTS: u32 = 4;
 const MAX_ROUND: u32 = 160;
+/// The most lanes that are loaded or stored one by one, which takes integer registers.
+const MAX_SCATTERED: u32 = 8;
 /// The counts that a loop is planned for, where its own isn't known.
-const TYPICAL: [u32; 8] = [11, 30, 77, 150, 412, 1101, 3000, 9007];
+const TYPICAL: [u32; 10] = [11, 16, 30, 48, 77, 256, 412, 1101, 3000, 9007];
+/// A further loop must make up for its code by saving this share of the time.
+const CODE: f32 = 0.05;
 /// The share of the scalar loop's time that a plan may take, since prices are rough.
 const MARGIN: f32 = 0.9;
 
@@ -91,6 +95,8 @@ impl Kernel {
         let varying = self.order.iter().filter(|&&id| !self.graph.is_invariant(id));
         let narrowest = varying.map(|&id| self.graph.bits(id) * self.graph[id].fields).min()?;
         let is_too_long = self.order.iter().any(|&id| self.graph[id].fields * lanes > Type::MAX_LANES);
+        let is_scattered = |stream: &Stream| stream.way == Way::Scattered && lanes > MAX_SCATTERED;
+        let is_too_long = is_too_long || self.live_streams().any(is_scattered);
         let fills = |lanes| narrowest * lanes >= 8 * prices.unit.bytes();
         let has_odd_fields = self.order.iter().any(|&id| !self.graph[id].fields.is_power_of_two());
         (!is_too_long && (lanes == 2 || !fills(lanes / 2) || has_odd_fields && !fills(lanes / 8)))
@@ -175,11 +181,17 @@ impl Pricer<'_> {
             Recipe::Carried(_) => prices.shuffle(ty, 2),
             Recipe::Reverse => prices.shuffle(ty, 1) * (1 + u32::from(ty.lane_bits() < 32)),
             &Recipe::Lanewise(op, ..) => self.instruction(op, node, ty),
-            &Recipe::Access(stream) => self.access(&self.kernel.streams[stream], ty),
+            &Recipe::Access(stream) => self.access(id, &self.kernel.streams[stream], ty),
             Recipe::Pick(_) => {
                 let from = graph[node.args[0]].fields;
                 let is_load = matches!(graph[node.args[0]].recipe, Recipe::Access(_)) && node.fields == 1;
-                if is_load { prices.field(ty, from) } else { prices.shuffle(ty, from.div_ceil(node.fields)) }
+                if self.is_unpacked_in_place(id) {
+                    0
+                } else if is_load {
+                    prices.field(ty, from)
+                } else {
+                    prices.shuffle(ty, from.div_ceil(node.fields))
+                }
             }
             Recipe::Interleave => prices.field(self.vector(node.args[0]), node.fields) * node.fields,
         }
@@ -194,6 +206,15 @@ impl Pricer<'_> {
         masks.map(|&mask| prices.resize(ty, self.vector(mask))).sum::<u32>()
             + match op {
                 Opcode::Zext | Opcode::Sext if graph[last].ty == Type::I1 => price(Opcode::And),
+                Opcode::Zext | Opcode::Sext if self.unpacks_in_place(node) => {
+                    2 * prices.lanewise(Opcode::And, ty, ty, true)
+                }
+                Opcode::Zext | Opcode::Sext if matches!(graph[last].recipe, Recipe::Access(_)) => {
+                    prices.extend_load(ty, from)
+                }
+                Opcode::Trunc if !matches!(node.recipe, Recipe::Lanewise(_, flags, _) if flags.is_empty()) => {
+                    price(op) * 3 / 4
+                }
                 Opcode::Udiv if graph.constant_bits(last).is_some() => {
                     price(Opcode::Umulh) + 2 * price(Opcode::Lshr)
                 }
@@ -207,7 +228,30 @@ impl Pricer<'_> {
             }
     }
 
-    fn access(&self, stream: &Stream, ty: Type) -> u32 {
+    /// Whether a node extends a field to at least the size of its structure, which takes only shifts and masks.
+    fn unpacks_in_place(&self, node: &Node) -> bool {
+        let (graph, Some(Opcode::Zext | Opcode::Sext)) = (&self.kernel.graph, node.opcode()) else {
+            return false;
+        };
+        let field = &graph[node.args[0]];
+        let size = || graph[field.args[0]].fields * field.ty.bits();
+        matches!(&field.recipe, Recipe::Pick(picks) if picks.len() == 1)
+            && size().is_power_of_two()
+            && size() <= node.ty.bits().min(32)
+            && self.prices.unit != VectorUnit::Neon
+    }
+
+    fn is_unpacked_in_place(&self, field: Id) -> bool {
+        let users = self
+            .kernel
+            .order
+            .iter()
+            .map(|&id| &self.kernel.graph[id])
+            .filter(|user| user.args.contains(&field));
+        users.map(|user| self.unpacks_in_place(user)).reduce(|a, b| a && b) == Some(true)
+    }
+
+    fn access(&self, id: Id, stream: &Stream, ty: Type) -> u32 {
         use Opcode::*;
         let (prices, op) = (self.prices, if stream.writes { Store } else { Load });
         let by_itself = prices.scalar(op, ty.lane()) + prices.lane_move(ty);
@@ -221,7 +265,14 @@ impl Pricer<'_> {
                 prices.masked(if stream.writes { Scatter } else { Gather }, ty) + 2 * ty.lanes()
             }
             (Way::Scattered, false) if stream.address.index.is_some() => {
-                ty.lanes() * (by_itself + prices.lane_move(Type::I32))
+                let is_loaded = self.kernel.loaded_index(id).is_some();
+                ty.lanes()
+                    * (by_itself
+                        + if is_loaded {
+                            prices.scalar(Load, Type::I32)
+                        } else {
+                            prices.lane_move(Type::I32)
+                        })
             }
             (Way::Scattered, false) => ty.lanes() * by_itself,
         }
@@ -258,9 +309,10 @@ impl Choice<'_> {
         let within = |count: u32| i128::from(count).max(self.counts.least).min(self.counts.greatest).max(1);
         let counts = TYPICAL.map(|count| within(count).try_into().unwrap_or(u32::MAX));
         let merit = |stages: &[Stage]| -> f32 {
+            let margin = MARGIN - CODE * (stages.len() - 1) as f32;
             counts
                 .iter()
-                .map(|&count| self.time(stages, count) / (count as f32 * self.scalar * MARGIN))
+                .map(|&count| self.time(stages, count) / (count as f32 * self.scalar * margin))
                 .product()
         };
         let timed = self.candidates().into_iter().map(|stages| (merit(&stages), stages));
@@ -276,20 +328,31 @@ impl Choice<'_> {
         for &Estimate { lanes, most_parts, .. } in self.estimates {
             for main in (0..=most_parts.ilog2()).map(|log| Stage { lanes, parts: 1 << log, overlaps: false })
             {
-                let tails = self.estimates.iter().map(|tail| Stage {
-                    lanes: tail.lanes,
-                    parts: 1,
-                    overlaps: self.may_overlap,
-                });
-                let tails =
-                    tails.filter(|tail| tail.lanes <= lanes && (tail.overlaps || tail.lanes < main.step()));
-                candidates.push(vec![main]);
+                candidates.extend(self.finishing(&[main]));
+                let middles =
+                    self.estimates.iter().map(|middle| Stage { lanes: middle.lanes, parts: 1, ..main });
                 candidates.extend(
-                    tails.map(|tail| if tail.step() == main.step() { vec![tail] } else { vec![main, tail] }),
+                    middles
+                        .filter(|middle| middle.lanes <= lanes && middle.lanes < main.step())
+                        .flat_map(|middle| self.finishing(&[main, middle])),
                 );
             }
         }
         candidates
+    }
+
+    /// Some loops alone, and with each last one that could follow them.
+    fn finishing(&self, stages: &[Stage]) -> Vec<Vec<Stage>> {
+        let (earlier, last) = (&stages[..stages.len() - 1], stages[stages.len() - 1]);
+        let tails = self.estimates.iter().map(|tail| Stage {
+            lanes: tail.lanes,
+            parts: 1,
+            overlaps: self.may_overlap,
+        });
+        let followed = tails
+            .filter(|tail| tail.lanes <= last.lanes)
+            .map(|tail| [if tail.step() == last.step() { earlier } else { stages }, &[tail]].concat());
+        [stages.to_vec()].into_iter().chain(followed).collect()
     }
 
     fn time(&self, stages: &[Stage], count: u32) -> f32 {

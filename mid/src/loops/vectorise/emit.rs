@@ -158,7 +158,7 @@ impl Writer<'_, '_> {
                 })
             }
             Recipe::Average => self.average(args[0], args[1]),
-            Recipe::Access(stream) => self.access(stream, ty, &args, first),
+            Recipe::Access(stream) => self.access((id, stream), &args, first),
             Recipe::Pick(ref picks) => {
                 let from = graph[node.args[0]].fields;
                 self.shuffle(args[0], None, ty.lanes(), |lane| {
@@ -244,19 +244,14 @@ impl Writer<'_, '_> {
     /// The operands are what is stored, the index and the mask, of those that the stream has.
     fn access(
         &mut self,
-        index: usize,
-        ty: Type,
+        (id, index): (Id, usize),
         operands: &[Value],
         (number, offset): (Value, u32),
     ) -> Value {
-        let (stream, address) = (&self.kernel.streams[index], self.addresses[index]);
+        let (stream, address, ty) = (&self.kernel.streams[index], self.addresses[index], self.ty(id));
         let (stored, rest) = operands.split_at(stream.writes.into());
         let (subscript, mask) = rest.split_at(stream.address.index.is_some().into());
-        let first = self.editor.progress(address, number);
-        let at = |this: &mut Self, later: u32| {
-            let later = this.editor.constant(Type::I64, (offset + later).into());
-            this.editor.progress(Progression { start: first, ..address }, later)
-        };
+        let at = |this: &mut Self, later: u32| this.address(index, (number, offset + later));
         match stream.way {
             Way::Consecutive { descends, .. } => {
                 let lowest = at(self, if descends { self.lanes - 1 } else { 0 });
@@ -295,7 +290,10 @@ impl Writer<'_, '_> {
                 for later in 0..self.lanes {
                     let (lane, mut address) = (self.lane_of(later), at(self, later));
                     if let &[subscript] = subscript {
-                        let subscript = self.extract(subscript, lane);
+                        let subscript = match self.kernel.loaded_index(id) {
+                            Some(source) => self.load_one(source, (number, offset + later)),
+                            None => self.extract(subscript, lane),
+                        };
                         address = self.subscripted(stream, address, subscript);
                     }
                     let operands: Vec<_> =
@@ -306,6 +304,18 @@ impl Writer<'_, '_> {
                 if stream.writes { Value::NONE } else { self.list(Opcode::Vector, ty, &scalars) }
             }
         }
+    }
+
+    /// Where a stream is, in the iteration with a number plus an offset.
+    fn address(&mut self, stream: usize, (number, offset): (Value, u32)) -> Value {
+        let (address, offset) = (self.addresses[stream], self.editor.constant(Type::I64, offset.into()));
+        let start = self.editor.progress(address, number);
+        self.editor.progress(Progression { start, ..address }, offset)
+    }
+
+    fn load_one(&mut self, index: usize, iteration: (Value, u32)) -> Value {
+        let (stream, address) = (&self.kernel.streams[index], self.address(index, iteration));
+        self.touch(stream, [Opcode::Load, Opcode::Store], stream.ty, &[address])
     }
 
     /// The address of an element, as a scalar or in each lane.

@@ -88,12 +88,11 @@ impl<'f, 'a> Frame<'f, 'a> {
             State { number: zero, carried: plan.kernel.carried.iter().map(|own| first(own.param)).collect() };
         let mut block = frame.enter(&start);
         frame.prepare();
-        let mut left = plan.known_count;
+        let mut most = plan.known_count.unwrap_or(u32::MAX);
         for &stage in &plan.stages {
-            let is_once =
-                left.is_some_and(|left| left < 2 * stage.step() && !stage.overlaps || left <= stage.step());
+            let is_once = most < 2 * stage.step() && !stage.overlaps || most <= stage.step();
             (block, state) = frame.stage(stage, is_once, block, &state);
-            left = left.map(|left| left % stage.step());
+            most = plan.known_count.unwrap_or(u32::MAX) % stage.step();
         }
         frame.leave(block, &state, &start);
         frame.editor.mark_brief(shape.latch, shape.header);
@@ -104,8 +103,8 @@ impl<'f, 'a> Frame<'f, 'a> {
         let (editor, shape) = (&mut *self.editor, self.shape);
         let least = editor
             .constant(Type::I64, self.plan.stages.iter().map(|stage| stage.step()).min().unwrap_or(0).into());
-        let (is_enough, [checking, allowed]) =
-            (editor.compare(IntCond::Uge, self.count, least), [(); 2].map(|()| editor.function.add_block()));
+        let (is_enough, mut checking) =
+            (editor.compare(IntCond::Uge, self.count, least), editor.function.add_block());
         let edges = [editor.edge(checking, &[], 2 * ODDS + 1), editor.edge(shape.header, start, 1)];
         editor.branch(shape.preheader, is_enough, edges);
         // A whole iteration is now sure to run, and would be undefined if one of these were poison.
@@ -114,10 +113,12 @@ impl<'f, 'a> Frame<'f, 'a> {
             .live_streams()
             .filter(|stream| !stream.is_masked)
             .for_each(|stream| editor.trust(&stream.address.start));
-        let holds = editor.all_hold(&self.plan.checks);
-        let edges = [editor.edge(allowed, &[], LIKELY), editor.edge(shape.header, start, 1)];
-        editor.fill(checking, Some(holds), &edges, self.origin);
-        allowed
+        for check in self.plan.checks.chunks(1) {
+            let (holds, next) = (editor.all_hold(check), editor.function.add_block());
+            let edges = [editor.edge(next, &[], LIKELY), editor.edge(shape.header, start, 1)];
+            editor.fill(std::mem::replace(&mut checking, next), Some(holds), &edges, self.origin);
+        }
+        checking
     }
 
     /// Works out the progressions. Those that nothing needs are left for the e-graph to drop.

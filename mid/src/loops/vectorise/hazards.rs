@@ -35,6 +35,15 @@ struct Pair {
 }
 
 impl Pair {
+    fn of(body: &Body<'_>, first: &Cell, second: &Cell) -> Option<Self> {
+        let stride = first.address.stride().filter(|&stride| Some(stride) == second.address.stride())?;
+        Some(Self {
+            stride,
+            sizes: [first.size(), second.size()],
+            is_swapped: second.may_precede(first, body),
+        })
+    }
+
     /// Whether the second, when it is this far ahead and so many iterations on, touches the first.
     fn meets(self, lead: i128, later: i128) -> bool {
         (1 - self.sizes[1]..self.sizes[0]).contains(&(lead + self.stride * later))
@@ -92,61 +101,91 @@ fn is_interleaved(a: &Cell, b: &Cell) -> Option<bool> {
     Some((a.size()..=period - b.size()).contains(&lead.checked_rem_euclid(period)?))
 }
 
+/// Whether the order of two cells' accesses may matter.
+fn may_conflict(survey: &Survey<'_>, a: &Cell, b: &Cell) -> bool {
+    let (function, theirs) = (survey.scev.function, || b.references.iter().map(|at| &at.access));
+    (a.writes || b.writes)
+        && a.references
+            .iter()
+            .any(|own| theirs().any(|other| own.access.may_share_object(survey.aliases, function, other)))
+        && is_interleaved(a, b) != Some(true)
+}
+
 impl Hazards {
+    fn new() -> Self {
+        let widths = (1..=MAX_LANES.ilog2()).map(|log| 1 << log).collect();
+        Self { widths, is_repeatable: true, gaps: Vec::new(), groups: Vec::new(), apart: Vec::new() }
+    }
+
+    fn within_budget(self) -> Result<Self, Miss> {
+        require(self.conditions() <= MAX_CHECKS, "too many of its pointers may alias; `noalias` would tell")
+            .map(|()| self)
+    }
+
     pub(super) fn of(
         survey: &Survey<'_>,
         body: &Body<'_>,
         kernel: &Kernel,
         cells: &[Cell],
     ) -> Result<Self, Miss> {
-        let widths = (1..=MAX_LANES.ilog2()).map(|log| 1 << log).collect();
-        let mut hazards =
-            Self { widths, is_repeatable: true, gaps: Vec::new(), groups: Vec::new(), apart: Vec::new() };
         let of_node = |&id: &Id| {
             let is_own = move |cell: &&Cell| kernel.graph[id].recipe == Recipe::Access(cell.stream);
-            cells.iter().filter(is_own).map(move |cell| (cell, id))
-        };
-        let ordered: Vec<_> = kernel.order.iter().flat_map(of_node).collect();
-        for (index, &(second, node)) in ordered.iter().enumerate() {
-            for &(first, earlier) in ordered[..index].iter().filter(|first| first.1 != node) {
-                let accesses = |cell: &Cell| cell.references.iter().map(|at| at.access).collect::<Vec<_>>();
-                let may_alias = || {
-                    let theirs = accesses(second);
-                    accesses(first)
-                        .iter()
-                        .any(|a| theirs.iter().any(|b| a.may_share_object(survey.aliases, body.function, b)))
+            let index =
+                move |cell: &Cell| {
+                    Some(kernel.graph.read(
+                        *kernel.graph[id].args.get(usize::from(cell.writes))?,
+                        cell.address.index?.sign,
+                    ))
                 };
-                if (first.writes || second.writes)
-                    && may_alias()
-                    && is_interleaved(first, second) != Some(true)
-                {
-                    hazards.add(body, kernel, [(first, earlier), (second, node)])?;
+            cells.iter().filter(is_own).map(move |cell| (cell, index(cell)))
+        };
+        let (ordered, mut hazards): (Vec<_>, _) =
+            (kernel.order.iter().flat_map(of_node).collect(), Self::new());
+        for (index, &second) in ordered.iter().enumerate() {
+            let earlier = ordered[..index].iter().filter(|first| first.0.stream != second.0.stream);
+            for &first in earlier.filter(|first| may_conflict(survey, first.0, second.0)) {
+                match Pair::of(body, first.0, second.0) {
+                    Some(pair) => hazards.space(pair, first.0, second.0)?,
+                    None => hazards.separate([first, second])?,
                 }
             }
         }
-        require(
-            hazards.conditions() <= MAX_CHECKS,
-            "too many of its pointers may alias; `noalias` would tell",
-        )?;
-        Ok(hazards)
+        hazards.within_budget()
     }
 
-    fn add(&mut self, body: &Body<'_>, kernel: &Kernel, both: [(&Cell, Id); 2]) -> Result<(), Miss> {
-        let [(first, _), (second, _)] = both;
-        let Some(stride) = first.address.stride().filter(|&stride| Some(stride) == second.address.stride())
-        else {
-            require(first.address.lead_of(&second.address).is_none(), DEPENDENT)?;
-            let [a, b] = both.map(|(cell, node)| self.group(kernel, cell, node));
-            let mut groups = [a.ok_or(UNBOUNDED)?, b.ok_or(UNBOUNDED)?];
-            groups.sort_unstable();
-            self.apart.extend(Some(groups).filter(|groups| !self.apart.contains(groups)));
-            return Ok(());
-        };
-        let pair = Pair {
-            stride,
-            sizes: [first.size(), second.size()],
-            is_swapped: second.may_precede(first, body),
-        };
+    /// Those of making all of some cells' accesses before any of some others'.
+    pub(super) fn between(
+        survey: &Survey<'_>,
+        body: &Body<'_>,
+        firsts: &[Cell],
+        seconds: &[Cell],
+    ) -> Result<Self, Miss> {
+        let mut hazards = Self::new();
+        for first in firsts {
+            for second in seconds.iter().filter(|second| may_conflict(survey, first, second)) {
+                match Pair::of(body, first, second).zip(first.address.lead_of(&second.address)) {
+                    Some((pair, lead)) => {
+                        require(!Range::only(lead).is_within(pair.forbidden(u32::MAX)), DEPENDENT)?
+                    }
+                    None => hazards.separate([(first, None), (second, None)])?,
+                }
+            }
+        }
+        hazards.within_budget()
+    }
+
+    /// Has two cells' ranges be checked. Each comes with that of its index.
+    fn separate(&mut self, both: [(&Cell, Option<Range>); 2]) -> Result<(), Miss> {
+        require(both[0].0.address.lead_of(&both[1].0.address).is_none(), DEPENDENT)?;
+        let [a, b] = both.map(|(cell, index)| self.group(cell, index));
+        let mut groups = [a.ok_or(UNBOUNDED)?, b.ok_or(UNBOUNDED)?];
+        groups.sort_unstable();
+        self.apart.extend(Some(groups).filter(|groups| !self.apart.contains(groups)));
+        Ok(())
+    }
+
+    /// Heeds the distance between two cells.
+    fn space(&mut self, pair: Pair, first: &Cell, second: &Cell) -> Result<(), Miss> {
         let lead = (&second.address.start - &first.address.start).wrapped(64);
         self.is_repeatable &= first.writes == second.writes;
         match lead.as_constant() {
@@ -181,11 +220,10 @@ impl Hazards {
     }
 
     /// Adds a cell to its group, if it has a range.
-    fn group(&mut self, kernel: &Kernel, cell: &Cell, node: Id) -> Option<usize> {
+    fn group(&mut self, cell: &Cell, subscripts: Option<Range>) -> Option<usize> {
         let (address, mut offsets) = (&cell.address, Range::only(0));
         if let Some(index) = address.index {
-            let id = kernel.graph[node].args[usize::from(cell.writes)];
-            offsets = kernel.graph.read(id, index.sign).times(Range::only(index.scale))?;
+            offsets = subscripts?.times(Range::only(index.scale))?;
             offsets.is_within(Range { least: -FAR, greatest: FAR }).then_some(())?;
         }
         let stride = address.step.as_constant().filter(|step| step.abs() < FAR && address.base.is_some())?;

@@ -7,6 +7,15 @@ use super::graph::{Graph, Id, Node, Recipe};
 use super::ranges::{self, extremum, extremum_opcode, int_of, least_width, sign_within};
 use crate::scev::{Range, Sign};
 
+/// What a comparison says if it holds.
+#[derive(Clone, Copy)]
+struct Order {
+    lesser: Id,
+    greater: Id,
+    sign: Sign,
+    is_strict: bool,
+}
+
 impl Graph {
     /// Adds an instruction, or something better that equals it.
     pub(super) fn compute(&mut self, node: Node) -> Id {
@@ -77,12 +86,16 @@ impl Graph {
             _ if a == b => Some(a),
             [Some(1), Some(0)] => Some(cond),
             [Some(0), Some(1)] => Some(self.with_number(Opcode::Xor, cond, 1)),
-            _ => self.choice_by_order(cond, a, b),
+            _ => {
+                let order = self.order_of(cond).filter(|_| self[a].ty.is_int())?;
+                self.extremum(order, a, b)
+                    .or_else(|| self.clamp(order, a, b))
+                    .or_else(|| self.difference(order, a, b))
+            }
         }
     }
 
-    /// A choice between what was compared, or between their two differences.
-    fn choice_by_order(&mut self, cond: Id, a: Id, b: Id) -> Option<Id> {
+    fn order_of(&self, cond: Id) -> Option<Order> {
         let Recipe::Lanewise(Opcode::Icmp, _, imm) = self[cond].recipe else { return None };
         let (test, compared) = (IntCond::from_word(imm), [self[cond].args[0], self[cond].args[1]]);
         let is_less = match test.unsigned() {
@@ -90,22 +103,67 @@ impl Graph {
             IntCond::Ugt | IntCond::Uge => false,
             _ => return None,
         };
-        let (sign, [lesser, greater]) =
-            (Sign::of(test), if is_less { compared } else { [compared[1], compared[0]] });
-        let ty = Some(self[a].ty).filter(|ty| ty.is_int())?;
-        let stands_for = |id: Id, narrow: Id| id == narrow || self.extended(id) == Some((narrow, sign));
-        let extremes = |graph: &mut Self, pair: &[Id]| {
-            [false, true].map(|is_least| graph.plain(extremum_opcode(sign, is_least), ty, pair))
+        let [lesser, greater] = if is_less { compared } else { [compared[1], compared[0]] };
+        let is_strict = matches!(test.unsigned(), IntCond::Ult | IntCond::Ugt);
+        Some(Order { lesser, greater, sign: Sign::of(test), is_strict }).filter(|_| self[lesser].ty.is_int())
+    }
+
+    fn limit(&mut self, sign: Sign, is_least: bool, pair: [Id; 2]) -> Id {
+        self.compute(Node::new(
+            Recipe::Lanewise(extremum_opcode(sign, is_least), Flags::empty(), 0),
+            self[pair[0]].ty,
+            &pair,
+        ))
+    }
+
+    /// A choice between what was compared.
+    fn extremum(&mut self, Order { lesser, greater, sign, .. }: Order, a: Id, b: Id) -> Option<Id> {
+        ([a, b] == [lesser, greater] || [b, a] == [lesser, greater])
+            .then(|| self.limit(sign, a == lesser, [a, b]))
+    }
+
+    /// A choice of a constant where a number is past it. The number may be limited on its other side, and narrowed.
+    fn clamp(&mut self, order: Order, a: Id, b: Id) -> Option<Id> {
+        let Order { lesser, greater, sign, is_strict } = match self.constant_bits(a) {
+            Some(_) => order,
+            None => {
+                Order { lesser: order.greater, greater: order.lesser, is_strict: !order.is_strict, ..order }
+            }
         };
-        if [a, b] == [lesser, greater] || [b, a] == [lesser, greater] {
-            let op = extremum_opcode(sign, a == lesser);
-            return Some(self.compute(Node::new(Recipe::Lanewise(op, Flags::empty(), 0), ty, &[a, b])));
-        }
+        let (picked, kept) = self.constant_bits(a).map_or((b, a), |_| (a, b));
+        let (is_least, ty) = (self.constant_bits(lesser).is_some(), self[lesser].ty);
+        let (bound, number) = if is_least { (lesser, greater) } else { (greater, lesser) };
+        let bound = sign.wrap(self.constant_bits(bound)? as i128, ty.bits());
+        let other = bound + if is_least == is_strict { 1 } else { -1 };
+        let is_picked =
+            |&limit: &i128| Some(limit as u128 & self[picked].ty.mask()) == self.constant_bits(picked);
+        let limit = [bound, other]
+            .into_iter()
+            .find(is_picked)
+            .filter(|&limit| sign.wrap(limit, ty.bits()) == limit)?;
+        let wide =
+            self.operands(kept, Opcode::Trunc).filter(|_| self[kept].ty != ty).map_or(kept, |[wide]| wide);
+        let is_opposite =
+            self.operands(wide, extremum_opcode(sign, !is_least)).is_some_and(|[inner, own]| {
+                let own = self.constant_bits(own).map(|bits| sign.wrap(bits as i128, ty.bits()));
+                inner == number && own.is_some_and(|own| if is_least { own < limit } else { own > limit })
+            });
+        (wide == number || is_opposite).then(|| {
+            let limit = self.constant(ty, limit);
+            let clamped = self.limit(sign, is_least, [wide, limit]);
+            self.resize(clamped, self[kept].ty, sign)
+        })
+    }
+
+    /// A choice of whichever difference isn't negative.
+    fn difference(&mut self, Order { lesser, greater, sign, .. }: Order, a: Id, b: Id) -> Option<Id> {
+        let stands_for = |id: Id, narrow: Id| id == narrow || self.extended(id) == Some((narrow, sign));
         let [x, y] = self.operands(a, Opcode::Sub)?;
         (self.operands(b, Opcode::Sub)? == [y, x] && stands_for(x, greater) && stands_for(y, lesser)).then(
             || {
-                let extremes = extremes(self, &[x, y]);
-                self.plain(Opcode::Sub, ty, &extremes)
+                let extremes = [false, true]
+                    .map(|is_least| self.plain(extremum_opcode(sign, is_least), self[a].ty, &[x, y]));
+                self.plain(Opcode::Sub, self[a].ty, &extremes)
             },
         )
     }

@@ -81,6 +81,22 @@ impl Kernel {
         self.order = self.graph.order(self.roots()).expect("each node was made after its operands");
     }
 
+    /// The stream that an access's index is loaded from, if each lane of that could as well be loaded where it is used.
+    pub(super) fn loaded_index(&self, access: Id) -> Option<usize> {
+        let stream_of =
+            |id: Id| if let Recipe::Access(stream) = self.graph[id].recipe { Some(stream) } else { None };
+        let own = Some(&self.streams[stream_of(access)?])
+            .filter(|own| own.address.index.is_some() && !own.writes)?;
+        let (index, mut earlier) =
+            (self.graph[access].args[0], self.order.iter().take_while(|&&id| id != access));
+        earlier.find(|&&id| id == index)?;
+        let source =
+            stream_of(index).filter(|_| !own.is_masked && earlier.all(|id| !self.stores.contains(id)))?;
+        Some(source).filter(|_| {
+            matches!(self.streams[source], Stream { way: Way::Consecutive { .. }, is_masked: false, .. })
+        })
+    }
+
     /// The streams that are needed.
     pub(super) fn live_streams(&self) -> impl Iterator<Item = &Stream> {
         self.order.iter().filter_map(|&id| match self.graph[id].recipe {

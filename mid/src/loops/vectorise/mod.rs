@@ -2,7 +2,7 @@
 //!
 //! An innermost loop's accesses are sorted into [streams], and its blocks are [lifted](lift) into one [graph], in which
 //! [carried] values are reductions or recurrences. [Hazards](hazards) say how many iterations may run at once. The graph is
-//! [narrowed](narrow) and [costed](cost) at each such width. Only then does the function change: one or two vector loops
+//! [narrowed](narrow) and [costed](cost) at each such width. Only then does the function change: up to three vector loops
 //! go [in front](frame) of the scalar one, which runs what they leave, or all of it if a check fails.
 //!
 //! **Each lane computes what its iteration did, and no byte is touched beyond those that the scalar loop spans.**
@@ -10,6 +10,7 @@
 mod body;
 mod carried;
 mod cost;
+mod distribute;
 mod emit;
 mod fields;
 mod frame;
@@ -35,6 +36,7 @@ use crate::scev::{Affine, Range, Scev, Sign, Sum};
 use body::Body;
 use carried::Finish;
 use cost::{Choice, Estimate, Stage};
+pub(crate) use distribute::Distribute;
 use hazards::Hazards;
 use kernel::Kernel;
 use streams::Way;
@@ -48,6 +50,14 @@ enum Leaving {
     /// With its type, and what it points into.
     Counted(Affine, Type, Option<Value>),
     Carried(usize),
+}
+
+/// A loop that could be vectorised, with its counters and its exits' counts as [`Vectorise`] has them.
+struct Legal {
+    kernel: Kernel,
+    hazards: Hazards,
+    steps: Vec<(Value, Sum)>,
+    lasts: Vec<Sum>,
 }
 
 pub(crate) struct Vectorise {
@@ -100,30 +110,34 @@ fn dearness(kernel: &Kernel, counts: Range) -> &'static str {
     }
 }
 
-impl Vectorise {
-    /// Plans for those of a loop's instructions and parameters that are `wanted`, which must include all that they need.
-    fn of_part(
-        survey: &mut Survey<'_>,
-        body: &Body<'_>,
-        wanted: &dyn Fn(Value) -> bool,
-    ) -> Result<Self, Miss> {
+impl Legal {
+    /// Of those of a loop's instructions and parameters that are `wanted`, which must include all that they need.
+    fn of(survey: &mut Survey<'_>, body: &Body<'_>, wanted: &dyn Fn(Value) -> bool) -> Result<Self, Miss> {
         let (shape, function) = (body.shape, body.function);
         let counts = shape.exits.iter().map(|exit| Some(survey.scev.count(shape, exit)?.passes));
         let lasts = counts.collect::<Option<Vec<_>>>().filter(|_| shape.last_exit(function).is_some());
         let lasts = lasts
             .ok_or("it leaves by a test that isn't of a counter against a bound, so its count is unknown")?;
-        let (last, params) = (&lasts[lasts.len() - 1], function.params(shape.header));
+        let params = function.params(shape.header).iter().copied();
         let steps: Vec<_> = params
-            .iter()
-            .filter_map(|&param| Some((param, survey.scev.affine(param, shape)?.step)))
+            .clone()
+            .filter_map(|param| Some((param, survey.scev.affine(param, shape)?.step)))
             .collect();
-        let is_carried = |param: &Value| wanted(*param) && steps.iter().all(|step| step.0 != *param);
-        let (carried, mut cells): (Vec<_>, _) =
-            (params.iter().copied().filter(is_carried).collect(), streams::cells(survey, body, wanted)?);
-        let mut kernel = Kernel::of(&mut survey.scev, body, &mut cells, &carried, last)?;
-        let hazards = Hazards::of(survey, body, &kernel, &cells)?;
-        kernel.narrow();
+        let carried: Vec<_> =
+            params.filter(|&param| wanted(param) && steps.iter().all(|step| step.0 != param)).collect();
+        let mut cells = streams::cells(survey, body, wanted)?;
+        let kernel = Kernel::of(&mut survey.scev, body, &mut cells, &carried, &lasts[lasts.len() - 1])?;
+        Ok(Self { hazards: Hazards::of(survey, body, &kernel, &cells)?, kernel, steps, lasts })
+    }
 
+    fn plan(
+        self,
+        survey: &mut Survey<'_>,
+        body: &Body<'_>,
+        wanted: &dyn Fn(Value) -> bool,
+    ) -> Result<Vectorise, Miss> {
+        let (Self { kernel, hazards, steps, lasts }, shape) = (self, body.shape);
+        let last = &lasts[lasts.len() - 1];
         let (prices, leaving) = (Prices::from(survey.costs), leaving(&mut survey.scev, shape, &kernel));
         let count = last + i128::from(leaving.is_some());
         let choice = Choice {
@@ -147,7 +161,7 @@ impl Vectorise {
         let known_count =
             count.as_constant().filter(|_| lasts.len() == 1).and_then(|count| count.try_into().ok());
         let (overlaps, unit, scalar) = (choice.checks.min(checks.len()), prices.unit, choice.scalar);
-        Ok(Self {
+        Ok(Vectorise {
             kernel,
             steps,
             lasts,
@@ -162,7 +176,7 @@ impl Vectorise {
         })
     }
 
-    /// The better of a kernel and its [packed](fields) form, with its costs and its loops.
+    /// The best of a kernel's [narrowed](narrow) and [packed](fields) forms, with its costs and its loops.
     fn cheapest(
         kernel: Kernel,
         choice: &Choice<'_>,
@@ -172,8 +186,9 @@ impl Vectorise {
         let reason = dearness(&kernel, choice.counts);
         // The scalar loop's like stores would be packed anyway, which is what vectors must then beat.
         let is_wide = kernel.live_streams().any(|stream| stream.writes && stream.fields() > FEW_FIELDS);
-        let (packed, scalar) = (kernel.packed(), choice.scalar / if is_wide { 2.0 } else { 1.0 });
-        let planned = [kernel].into_iter().chain(packed).filter_map(|kernel| {
+        let scalar = choice.scalar / if is_wide { 2.0 } else { 1.0 };
+        let forms = kernel.narrowed().flat_map(|narrow| narrow.packed().into_iter().chain([narrow]));
+        let planned = forms.filter_map(|kernel| {
             let estimates: Vec<_> =
                 widths.iter().filter_map(|&lanes| kernel.estimate(prices, lanes)).collect();
             let (stages, merit) = Choice { estimates: &estimates, scalar, ..*choice }.best()?;
@@ -191,7 +206,7 @@ impl Transform for Vectorise {
         survey.require_hot(shape)?;
         let body = Body::of(&survey.scev, shape)?;
         body.require_lanes()?;
-        let plan = Self::of_part(survey, &body, &|_| true)?;
+        let plan = Legal::of(survey, &body, &|_| true)?.plan(survey, &body, &|_| true)?;
         survey.grow(2 * shape.size)?;
         Ok(plan)
     }
@@ -205,8 +220,11 @@ impl fmt::Display for Vectorise {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (main, tail) = (self.stages[0], self.stages[self.stages.len() - 1]);
         write!(f, "the loop is vectorised; lanes: {}, vectors in a round: {}", main.lanes, main.parts)?;
-        if tail != main {
-            write!(f, ", lanes for the rest: {}", tail.lanes)?;
+        if let [_, rest @ ..] = &self.stages[..]
+            && !rest.is_empty()
+        {
+            let lanes: Vec<_> = rest.iter().map(|stage| stage.lanes.to_string()).collect();
+            write!(f, ", lanes for the rest: {}", lanes.join(" and "))?;
         }
         if tail.overlaps {
             f.write_str("; its last vector overlaps the one before")?;

@@ -16,6 +16,7 @@ use crate::scev::{Range, Sign};
 struct Narrower<'a> {
     old: &'a Graph,
     new: Graph,
+    floor: u32,
     demands: Vec<u32>,
     made: Vec<Id>,
 }
@@ -47,7 +48,23 @@ fn with_sign(test: IntCond, sign: Sign) -> IntCond {
 }
 
 impl Kernel {
-    pub(super) fn narrow(&mut self) {
+    /// The like kernels, each of which computes in no fewer bits than some number. Extending a load is cheap, so it
+    /// may not pay to do a little in narrow lanes first.
+    pub(super) fn narrowed(&self) -> impl Iterator<Item = Self> {
+        let least = self
+            .live_streams()
+            .filter(|stream| !stream.writes)
+            .map(|stream| stream.ty.bits())
+            .min()
+            .unwrap_or(32);
+        [8, 16, 32].into_iter().filter(move |&floor| floor == 8 || floor > least).map(|floor| {
+            let mut kernel = self.clone();
+            kernel.narrow(floor);
+            kernel
+        })
+    }
+
+    fn narrow(&mut self, floor: u32) {
         let (old, mut demands) = (&self.graph, vec![0; self.graph.len()]);
         self.roots().into_iter().for_each(|root| demands[root.0] = old[root].ty.bits());
         for &id in self.order.iter().rev() {
@@ -55,7 +72,8 @@ impl Kernel {
                 demands[arg.0] = demands[arg.0].max(demand_on(old, &old[id], index, demands[id.0]));
             }
         }
-        let mut narrower = Narrower { old, new: Graph::default(), demands, made: vec![Id(0); old.len()] };
+        let mut narrower =
+            Narrower { old, new: Graph::default(), floor, demands, made: vec![Id(0); old.len()] };
         self.order.iter().for_each(|&id| narrower.made[id.0] = narrower.remake(id));
         self.stores.iter_mut().for_each(|store| *store = narrower.made[store.0]);
         for carried in &mut self.carried {
@@ -85,6 +103,14 @@ impl Narrower<'_> {
             Recipe::Invariant(_) | Recipe::Counter(_) if bits <= own => {
                 self.new.add(Node { ty, ..node.clone() })
             }
+            // Narrowing is cheaper for a machine that knows that no bit is lost.
+            _ if bits < own
+                && self.demands[id.0] >= own
+                && let Some(sign) = sign_within(self.old.range(id), bits) =>
+            {
+                let promise = if sign == Sign::Signed { Flags::NSW } else { Flags::NUW };
+                self.new.add(Node::new(Recipe::Lanewise(Opcode::Trunc, promise, 0), ty, &[made]))
+            }
             _ => self.new.resize(made, ty, sign),
         }
     }
@@ -97,7 +123,7 @@ impl Narrower<'_> {
     /// The least width, up to that of a type, that is `enough` and no narrower than all of some operands are.
     fn width(&self, ty: Type, operands: &[Id], enough: impl Fn(u32) -> bool) -> u32 {
         let bound = operands.iter().filter(|&&id| !self.is_free(id)).map(|id| self.new.bits(self.made[id.0]));
-        let floor = bound.min().unwrap_or(0);
+        let floor = bound.min().unwrap_or(0).max(self.floor);
         WIDTHS.into_iter().find(|&bits| bits >= floor && enough(bits)).unwrap_or(64).min(ty.bits())
     }
 
@@ -132,7 +158,9 @@ impl Narrower<'_> {
             }
             _ if ty == Type::I1 => return None,
             Zext | Sext | Trunc => {
-                let bits = self.width(node.ty, args, |bits| bits >= needed).min(ty.bits());
+                let enough =
+                    WIDTHS.into_iter().find(|&bits| bits >= needed.max(self.new.bits(self.made[args[0].0])));
+                let bits = enough.unwrap_or(64).min(node.ty.bits()).min(ty.bits());
                 let is_kept = self.is_free(args[0]) && self.new[self.made[args[0].0]].args.is_empty();
                 self.at(args[0], if is_kept { node.ty.bits().min(ty.bits()) } else { bits })
             }

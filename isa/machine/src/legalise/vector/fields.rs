@@ -30,14 +30,20 @@ impl Legaliser<'_> {
         .then_some(field)
     }
 
-    /// If `value` picks one field out of a load: that load, how many fields it has, and which this is.
+    /// If `value` picks one field out of a vector: that vector, how many fields it has, and which this is.
+    pub(in crate::legalise) fn picks_field(&self, value: Value) -> Option<(Value, u32, u32)> {
+        let whole = (self.function[value].op == Opcode::Shuffle).then(|| self.function.operands(value)[0])?;
+        let (lanes, first) = (self.function.ty(value).lanes(), self.pick_at(value, 0));
+        let count = Some(self.function.ty(whole).lanes()).filter(|all| all % lanes == 0)? / lanes;
+        (count > 1 && first < count && self.has_stride(value, first, count)).then_some((whole, count, first))
+    }
+
+    /// The same, out of a load whose fields the target can load apart.
     pub(super) fn as_field(&self, value: Value) -> Option<(Value, u32, u32)> {
-        let load = (self.function[value].op == Opcode::Shuffle).then(|| self.function.operands(value)[0])?;
-        let inst = Some(self.function[load]).filter(|inst| inst.op == Opcode::Load)?;
-        let (ty, first) = (self.function.ty(value), self.pick_at(value, 0));
-        let count = (inst.ty.lanes() / ty.lanes()).max(1);
-        let is_field = self.field_type(inst.ty, count, inst.imm()) == Some(ty) && first < count;
-        (is_field && self.has_stride(value, first, count)).then_some((load, count, first))
+        self.picks_field(value).filter(|&(load, count, _)| {
+            let inst = &self.function[load];
+            inst.op == Opcode::Load && self.field_type(inst.ty, count, inst.imm()).is_some()
+        })
     }
 
     /// Replaces an original shuffle or store that is about fields. A load also gets its usual code, for other users.
