@@ -204,8 +204,11 @@ impl Prices {
 
     /// How long an instruction that accumulates takes to give its result.
     pub(crate) fn latency(self, op: Opcode, ty: Type) -> u32 {
-        let is_slow = op == Opcode::Mul || ty.is_float() || ty.lane_bits() == 64 && op >= Opcode::Smin;
-        8 * if is_slow { 4 } else { 1 }
+        8 * match op {
+            Opcode::Mul => 10,
+            _ if ty.is_float() || ty.lane_bits() == 64 && op >= Opcode::Smin => 4,
+            _ => 1,
+        }
     }
 
     pub(crate) fn splat(self, ty: Type) -> u32 {

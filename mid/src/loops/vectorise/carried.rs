@@ -92,12 +92,6 @@ impl Carried {
             Kind::Reduction(total) => total.terms.iter().flat_map(Term::nodes).copied().collect(),
         }
     }
-
-    /// Whether running an iteration again leaves it as it is.
-    pub(super) fn is_repeatable(&self) -> bool {
-        use Reduction::*;
-        matches!(&self.kind, Kind::Reduction(total) if !matches!(total.op, Add | Mul | Xor | Fadd | Fmul))
-    }
 }
 
 /// The bits of what leaves any lane as it is.
@@ -267,6 +261,12 @@ impl<'g> Chain<'g> {
 }
 
 impl Total {
+    /// Whether taking an iteration's terms in again leaves it as it is.
+    pub(super) fn is_idempotent(&self) -> bool {
+        use Reduction::*;
+        !matches!(self.op, Add | Mul | Xor | Fadd | Fmul)
+    }
+
     fn of(op: Reduction, flags: Flags, term: Id, finish: Finish, graph: &Graph) -> Self {
         Self { op, flags, ty: graph[term].ty, sign: Sign::Unsigned, terms: vec![Term::Plain(term)], finish }
     }

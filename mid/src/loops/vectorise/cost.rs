@@ -12,12 +12,14 @@ use crate::prices::Prices;
 use crate::scev::{Range, Scev};
 
 /// Counting and branching, once for each time round.
-const ROUND: u32 = 5;
+const ROUND: u32 = 7;
 /// What a branch on data loses to mispredictions, in a scalar iteration.
 const MISPREDICTED: f32 = 12.0;
 /// Entering and leaving one vector loop, and checking one thing before it.
 const STAGE: u32 = 20;
 const CHECK: u32 = 10;
+/// How many registers the back end's expansions take besides.
+const SPARE: u32 = 2;
 /// The most vectors that one round works on, and what it may then cost.
 const MAX_PARTS: u32 = 4;
 const MAX_ROUND: u32 = 160;
@@ -53,6 +55,8 @@ pub(super) struct Estimate {
     pub(super) body: u32,
     /// How long a round takes at least, as it waits for its accumulators.
     latency: u32,
+    /// What it adds to a round to be able to go back over iterations.
+    overlap: u32,
     /// What is done once, before and after the loop.
     ends: u32,
     most_parts: u32,
@@ -135,12 +139,13 @@ impl Pricer<'_> {
             kernel.order.iter().partition(|&&id| graph.is_invariant(id));
         let accumulators = kernel.totals().map(|total| (total, total.accumulator(lanes, prices.unit)));
         let held: u32 = accumulators.clone().map(|(_, ty)| prices.registers(ty)).sum();
-        let (live, work) = (self.pressure(&varying), varying.iter().map(|&id| self.node(id)).sum::<u32>());
+        let (live, work) =
+            (self.pressure(&varying) + SPARE, varying.iter().map(|&id| self.node(id)).sum::<u32>());
         // An invariant that has no register is an operand in memory, and any other value is stored too.
         let over = |wanted: u32| wanted.saturating_sub(prices.available);
         let register = Type::I8.by(prices.unit.bytes()).expect("it is a register");
-        let spills = over(live + held + fixed.len() as u32) * prices.access(Opcode::Load, register)
-            + over(live + held) * prices.access(Opcode::Store, register);
+        let spills = 2 * over(live + held + fixed.len() as u32) * prices.access(Opcode::Load, register)
+            + 2 * over(live + held) * prices.access(Opcode::Store, register);
         let body = work + spills + accumulators.clone().map(|(total, ty)| self.total(total, ty)).sum::<u32>();
         let latency =
             accumulators.clone().map(|(total, ty)| prices.latency(total.op.opcode(), ty)).max().unwrap_or(0);
@@ -152,6 +157,10 @@ impl Pricer<'_> {
             lanes,
             body,
             latency,
+            overlap: ROUND
+                + kernel.totals().filter(|total| !total.is_idempotent()).count() as u32
+                    * 2
+                    * prices.splat(Type::I32),
             ends: ends + STAGE + fixed.len() as u32 * prices.splat(Type::I32),
             most_parts,
         }
@@ -364,8 +373,9 @@ impl Choice<'_> {
             let estimate =
                 self.estimates.iter().find(|own| own.lanes == stage.lanes).expect("it was made from one");
             let rounds = if stage.overlaps { left.div_ceil(stage.step()) } else { left / stage.step() };
-            let round =
-                (estimate.body * stage.parts + ROUND * (1 + u32::from(stage.overlaps))).max(estimate.latency);
+            let work =
+                estimate.body * stage.parts + ROUND + if stage.overlaps { estimate.overlap } else { 0 };
+            let round = work.max(estimate.latency);
             time += rounds as f32 * round as f32 + if rounds > 0 { estimate.ends } else { ROUND } as f32;
             left = left.saturating_sub(rounds.saturating_mul(stage.step()));
         }

@@ -1,8 +1,8 @@
 //! Writes a kernel's instructions, for one number of lanes.
 
-use windlass_ir::{Flags, Inst, Opcode, Type, Value, VectorUnit};
+use windlass_ir::{Flags, Inst, IntCond, Opcode, Type, Value, VectorUnit};
 
-use super::carried::{Term, Total};
+use super::carried::{Term, Total, identity};
 use super::graph::{Id, Recipe};
 use super::kernel::Kernel;
 use super::ranges::int_of;
@@ -201,11 +201,11 @@ impl Writer<'_, '_> {
         self.shuffle(fields[0], Some(fields[1]), ty.lanes(), |lane| lane % count * lanes + lane / count)
     }
 
-    /// Adds the terms of the part that has just been written to an accumulator.
-    pub(super) fn accumulate(&mut self, total: &Total, accumulator: Value) -> Value {
+    /// Adds the terms of the part that has just been written to an accumulator, but for so many iterations that it has had.
+    pub(super) fn accumulate(&mut self, total: &Total, accumulator: Value, repeated: Option<Value>) -> Value {
         let wanted = self.editor.function.ty(accumulator).lanes();
         let term = |&term: &Term| {
-            let mut lanes = self.term(term, total.ty);
+            let mut lanes = self.term(term, total, repeated.filter(|_| !total.is_idempotent()));
             while let half = self.editor.function.ty(lanes).lanes() / 2
                 && half >= wanted
             {
@@ -223,11 +223,30 @@ impl Writer<'_, '_> {
             .emit(Inst::new(total.op.opcode(), self.editor.function.ty(a), &[a, b]).with_flags(total.flags))
     }
 
-    fn term(&mut self, term: Term, ty: Type) -> Value {
-        let Term::Product(pair, sign) = term else {
-            return self.resize(self.values[term.nodes()[0].0], ty, Sign::Unsigned);
-        };
-        let [a, b] = pair.map(|id| self.resize(self.values[id.0], Type::I32, Sign::Signed));
+    /// A vector with the total's identity in place of its first iterations.
+    fn without_first(&mut self, vector: Value, total: &Total, count: Value) -> Value {
+        let ty = self.editor.function.ty(vector);
+        let [zero, one] = [0, 1].map(|number| self.editor.constant(Type::I64, number));
+        let (numbers, count) = (
+            self.ramp(Progression { start: zero, step: one }, ty.lane().as_int(), zero),
+            self.editor.resize(count, ty.lane().as_int(), Sign::Signed),
+        );
+        let (counts, neutral) = (
+            self.splat(count, self.lanes),
+            self.editor.function.constant(ty, identity(total.op, total.flags, ty.lane())),
+        );
+        let is_repeated = self
+            .editor
+            .emit(Inst::new(Opcode::Icmp, ty.with_lane(Type::I1), &[counts, numbers]).with_imm(IntCond::Sgt));
+        self.list(Opcode::Select, ty, &[is_repeated, neutral, vector])
+    }
+
+    fn term(&mut self, term: Term, total: &Total, repeated: Option<Value>) -> Value {
+        let (ty, first) = (total.ty, self.values[term.nodes()[0].0]);
+        let first = repeated.map_or(first, |count| self.without_first(first, total, count));
+        let Term::Product([_, second], sign) = term else { return self.resize(first, ty, Sign::Unsigned) };
+        let [a, b] =
+            [first, self.values[second.0]].map(|factor| self.resize(factor, Type::I32, Sign::Signed));
         let mut products = self.editor.binary(Opcode::Mul, a, b);
         // NEON adds a product to its accumulator in one instruction.
         if self.lanes > 2 && (self.unit != VectorUnit::Neon || ty != Type::I32) {

@@ -246,14 +246,15 @@ impl Writer<'_, '_> {
 
         let places = held.iter_mut().flatten().chain(counters.iter_mut().map(|counter| &mut counter.1[0]));
         places.zip(&params[1..]).for_each(|(place, &param)| *place = param);
-        let mut number = params[0];
+        let (mut number, mut repeated) = (params[0], None);
         if stage.overlaps {
             number = self.editor.binary(Opcode::Umin, number, last_start);
+            repeated = Some(self.editor.binary(Opcode::Sub, params[0], number));
             counters
                 .iter_mut()
                 .for_each(|counter| counter.1 = self.counter(counter.0, number).unwrap_or(counter.1));
         }
-        (0..stage.parts).for_each(|part| self.round((number, part), &mut held, &mut counters));
+        (0..stage.parts).for_each(|part| self.round((number, part), repeated, &mut held, &mut counters));
         let next = self.editor.with_number(Opcode::Add, params[0], stage.step().into());
         let goes_on = self.editor.compare(if stage.overlaps { IntCond::Ult } else { IntCond::Ne }, next, end);
         let again = self.editor.edge(body, &arguments(next, &held, &counters), weight.unwrap_or(0));
@@ -262,16 +263,15 @@ impl Writer<'_, '_> {
         (after, held)
     }
 
-    /// One part of a round.
+    /// One part of a round, of which so many iterations may have been run already.
     fn round(
         &mut self,
         (number, part): (Value, u32),
+        repeated: Option<Value>,
         held: &mut [Vec<Value>],
         counters: &mut [(Id, [Value; 2])],
     ) {
-        for (id, [vector, step]) in counters {
-            self.values[id.0] = std::mem::replace(vector, self.editor.binary(Opcode::Add, *vector, *step));
-        }
+        counters.iter().for_each(|&(id, [vector, _])| self.values[id.0] = vector);
         for &id in &self.kernel.order {
             if let Recipe::Carried(index) = self.kernel.graph[id].recipe {
                 self.values[id.0] = held[index][0];
@@ -281,8 +281,13 @@ impl Writer<'_, '_> {
         for (carried, held) in self.kernel.carried.iter().zip(held) {
             match &carried.kind {
                 Kind::Recurrence(next) => held[0] = self.values[next.0],
-                Kind::Reduction(total) => held[part as usize] = self.accumulate(total, held[part as usize]),
+                Kind::Reduction(total) => {
+                    held[part as usize] = self.accumulate(total, held[part as usize], repeated)
+                }
             }
+        }
+        for (_, [vector, step]) in counters {
+            *vector = self.editor.binary(Opcode::Add, *vector, *step);
         }
     }
 

@@ -147,7 +147,7 @@ impl Legal {
             checks: hazards.conditions(),
             may_overlap: leaving.is_some()
                 && hazards.is_repeatable
-                && kernel.carried.iter().all(|own| own.is_repeatable()),
+                && kernel.totals().count() == kernel.carried.len(),
         };
         let (kernel, estimates, stages) = Self::cheapest(kernel, &choice, prices, &hazards.widths)?;
         let mut checks = Vec::new();

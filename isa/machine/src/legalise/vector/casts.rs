@@ -121,7 +121,11 @@ impl Legaliser<'_> {
         }
         let mut places = Places::new();
         for own in self.places(a).chunks(source.lanes().min(result.lanes()) as usize) {
-            let operand = self.fill(source, own);
+            let is_small = own.len() as u32 * from.lane().bytes() < LEAST_BYTES && !doubles;
+            let operand = is_small
+                .then(|| self.reload(source, own))
+                .flatten()
+                .unwrap_or_else(|| self.fill(source, own));
             let converted = self.issue(inst.op, result, &[operand], 0);
             places.extend((0..own.len() as u32).map(|lane| Some((converted, lane))));
         }

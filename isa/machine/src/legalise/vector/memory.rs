@@ -49,7 +49,7 @@ impl Legaliser<'_> {
     }
 
     /// A register that starts with so many bytes from an offset.
-    fn load_part(&mut self, ty: Type, base: Value, (start, bytes): (u32, u32), mem: Mem) -> Value {
+    pub(super) fn load_part(&mut self, ty: Type, base: Value, (start, bytes): (u32, u32), mem: Mem) -> Value {
         if bytes == ty.bytes() {
             let address = self.binary_const(Opcode::Ptradd, base, start.into());
             return self.issue(Opcode::Load, ty, &[address], Self::part_of(mem, start));

@@ -225,6 +225,15 @@ impl Legaliser<'_> {
         }
     }
 
+    /// A register whose first lanes are loaded again, if they are a run of a load's.
+    pub(super) fn reload(&mut self, ty: Type, places: &[Place]) -> Option<Value> {
+        let ((load, first), size) = (places[0]?, ty.lane().bytes());
+        let is_run = (first..).zip(places).all(|(lane, &place)| place == Some((load, lane)));
+        let extent = (first * size, places.len() as u32 * size);
+        (is_run && extent.1.is_power_of_two() && self.can_reload(load))
+            .then(|| self.load_part(ty, self.function[load].arg(0), extent, Mem::PLAIN))
+    }
+
     /// Whether a value is a load that would give the same if it were made again now.
     fn can_reload(&self, value: Value) -> bool {
         let recent = self.state.placed.iter().rev().take(RELOAD_REACH);
