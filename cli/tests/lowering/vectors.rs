@@ -230,6 +230,9 @@ fn masks(functions: &mut Functions, _: &mut Random) {
             &format!("%m = bitcast.{mask} %a | %r = select %m, %b, %c"),
         );
         functions.add(&[tested, tested, mask], mask, &format!("{test} | %f = freeze %m | %r = xor %f, %c"));
+        let both = "%n = icmp ne %a, 1 | %f = freeze %n | %l = and %m, %f | %r = freeze %l";
+        functions.add(&[tested, tested], mask, &format!("{test} | {both}"));
+        functions.add(&[tested, tested], mask, &format!("{test} | %o = xor %m, true | %r = freeze %o"));
         for operation in ["and", "or", "xor"] {
             functions.add(&[tested, tested], Type::I1, &format!("{test} | %r = reduce {operation} %m"));
         }
@@ -244,6 +247,7 @@ fn masks(functions: &mut Functions, _: &mut Random) {
         for order in ["olt %a, %b", "ogt %a, %b", "olt %b, %a", "ogt %b, %a"] {
             functions.add(&[ty, ty], ty, &format!("%m = fcmp {order} | %r = select %m, %a, %b"));
         }
+        functions.add(&[ty, ty], ty, "%m = fcmp one %a, %b | %f = freeze %m | %r = select %f, %a, %b");
     }
 }
 
@@ -341,10 +345,61 @@ fn idioms(functions: &mut Functions, _: &mut Random) {
     }
 }
 
+/// Sums that are gathered in fewer lanes, and fields that are extended, as the vectoriser writes them.
+fn gathering(functions: &mut Functions, _: &mut Random) {
+    for (narrow, extend) in types("i8x16 i16x16 i8x32").flat_map(|ty| [(ty, "zext"), (ty, "sext")]) {
+        let (n, wide) = (narrow.lanes(), narrow.with_lane(Type::I32));
+        let (half, both) =
+            (vector(Type::I32, n / 2), format!("%x = {extend}.{wide} %a | %y = {extend}.{wide} %b"));
+        let parts = |first, second, step| {
+            let [low, high] = [first, second].map(|start| listed((0..n / 2).map(|lane| start + step * lane)));
+            format!("%l = shuffle.{half} %p, poison, {low} | %h = shuffle.{half} %p, poison, {high}")
+        };
+        for term in ["%p = mul %x, %y", "%p = mul %x, -77", &format!("%p = {extend}.{wide} %b")] {
+            let (halves, pairs) = (parts(0, n / 2, 1), parts(0, 1, 2));
+            functions.add(&[narrow, narrow], half, &format!("{both} | {term} | {pairs} | %r = add %l, %h"));
+            functions.add(&[narrow, narrow], half, &format!("{both} | {term} | {halves} | %r = add %l, %h"));
+            for summed in ["%s = add %l, %h", "%s = add %l, %l", "%t = add %h, %l | %s = add %t, %h"] {
+                functions.add(
+                    &[narrow, narrow],
+                    Type::I32,
+                    &format!("{both} | {term} | {halves} | {summed} | %r = reduce add %s"),
+                );
+            }
+        }
+        for (fields, field) in [(2, 0), (2, 1), (4, 2)] {
+            let (picked, picks) = (
+                vector(narrow.lane(), n / fields),
+                listed((0..n / fields).map(|lane| fields * lane + field)),
+            );
+            let to = picked.with_lane(Type::I32);
+            functions.add(
+                &[narrow],
+                to,
+                &format!("%f = shuffle.{picked} %a, poison, {picks} | %r = {extend}.{to} %f"),
+            );
+        }
+        functions.add(&[wide], narrow, &format!("%h = lshr %a, 24 | %r = trunc.{narrow} nuw %h"));
+        functions.add(&[wide], narrow, &format!("%h = ashr %a, 24 | %r = trunc.{narrow} nsw %h"));
+    }
+    for ty in types("i8x32 i32x8") {
+        let n = ty.lanes();
+        for picks in [listed(1..n + 1), listed(n - 1..2 * n - 1), listed((0..n).rev())] {
+            functions.add(&[ty, ty], ty, &format!("%r = shuffle.{ty} %a, %b, {picks}"));
+        }
+    }
+}
+
 pub fn trials() -> impl Iterator<Item = Trial> {
     type Generator = fn(&mut Functions, &mut Random);
-    let all: [(&str, Generator); 5] =
-        [("shuffles", shuffles), ("lanes", lanes), ("memory", memory), ("masks", masks), ("idioms", idioms)];
+    let all: [(&str, Generator); 6] = [
+        ("shuffles", shuffles),
+        ("lanes", lanes),
+        ("memory", memory),
+        ("masks", masks),
+        ("idioms", idioms),
+        ("gathering", gathering),
+    ];
     all.into_iter().map(|(name, generate)| {
         Trial::test(format!("vector_{name}"), move || {
             let (mut functions, mut random) = (Functions::default(), Random(1));

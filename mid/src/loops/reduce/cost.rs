@@ -90,6 +90,8 @@ impl Model<'_, '_> {
         let (mut work, mut scaled, mut summed, mut is_used, mut seen) = (0.0, 0f32, 0f32, false, Vec::new());
         for used in &family.uses {
             let (share, offset) = (self.share(used.block), used.offset + formula.rest.offset());
+            let offset =
+                offset - used.role.lag(family.affine.step.as_constant().filter(|_| ratio == Some(1)));
             match used.role {
                 Role::Leaves(..) => continue,
                 Role::Address(bytes) if offset.unsigned_abs() <= MAX_OFFSET => {

@@ -72,7 +72,8 @@ pub(crate) struct Reduce {
 /// Which of a family's uses its own counter is. If another were one step on, the counter would be stepped early, and
 /// take two registers.
 fn own_offset(affine: &Affine, uses: &[Use]) -> i128 {
-    let (offsets, step) = (uses.iter().map(|used| used.offset), affine.step.as_constant());
+    let step = affine.step.as_constant();
+    let offsets = uses.iter().map(|used| used.offset - used.role.lag(step));
     let is_last = |&offset: &i128| offsets.clone().all(|other| Some(other - offset) != step);
     offsets.clone().filter(is_last).min_by_key(|offset| offset.abs()).unwrap_or(0)
 }

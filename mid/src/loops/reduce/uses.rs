@@ -12,8 +12,17 @@ pub(super) enum Role {
     /// The address of an access of so many bytes.
     Address(u32),
     Operand,
+    /// An operand of the latch's test, which comes after the counters are stepped.
+    Tested,
     /// The argument at an index of an exit.
     Leaves(Exit, usize),
+}
+
+impl Role {
+    /// How far a counter with this step has moved since the iteration began, where the use is.
+    pub(super) fn lag(self, step: Option<i128>) -> i128 {
+        step.filter(|_| matches!(self, Self::Tested)).unwrap_or(0)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -96,7 +105,9 @@ impl Marker<'_, '_> {
                 _ => None,
             };
             let accessed = accessed.filter(|_| inst.imm::<Mem>().ordering() == windlass_ir::Ordering::Plain);
-            self.note(operand, accessed.map_or(Role::Operand, |ty| Role::Address(ty.bytes())), block);
+            let is_test = function.operands(function.terminator(self.shape.latch)).contains(&user);
+            let plain = if is_test && inst.op == Opcode::Icmp { Role::Tested } else { Role::Operand };
+            self.note(operand, accessed.map_or(plain, |ty| Role::Address(ty.bytes())), block);
         }
     }
 

@@ -242,11 +242,15 @@ impl Writer<'_, '_> {
             self.editor.edge(body, &first, 0),
             self.editor.with_number(Opcode::Sub, end, stage.lanes.into()),
         );
+        // The first loop counts its rounds, from which `reduce-strength` can tell how many there are.
+        let is_first = self.editor.function.const_bits(state.number) == Some(0) && !stage.overlaps;
+        let unit = if is_first { stage.step() } else { 1 };
+        let limit = self.editor.with_number(Opcode::Lshr, end, unit.ilog2().into());
         self.editor.fill(setup, None, &[edge], origin);
 
         let places = held.iter_mut().flatten().chain(counters.iter_mut().map(|counter| &mut counter.1[0]));
         places.zip(&params[1..]).for_each(|(place, &param)| *place = param);
-        let (mut number, mut repeated) = (params[0], None);
+        let (mut number, mut repeated) = (self.editor.with_number(Opcode::Mul, params[0], unit.into()), None);
         if stage.overlaps {
             number = self.editor.binary(Opcode::Umin, number, last_start);
             repeated = Some(self.editor.binary(Opcode::Sub, params[0], number));
@@ -255,8 +259,9 @@ impl Writer<'_, '_> {
                 .for_each(|counter| counter.1 = self.counter(counter.0, number).unwrap_or(counter.1));
         }
         (0..stage.parts).for_each(|part| self.round((number, part), repeated, &mut held, &mut counters));
-        let next = self.editor.with_number(Opcode::Add, params[0], stage.step().into());
-        let goes_on = self.editor.compare(if stage.overlaps { IntCond::Ult } else { IntCond::Ne }, next, end);
+        let next = self.editor.with_number(Opcode::Add, params[0], (stage.step() / unit).into());
+        let goes_on =
+            self.editor.compare(if stage.overlaps { IntCond::Ult } else { IntCond::Ne }, next, limit);
         let again = self.editor.edge(body, &arguments(next, &held, &counters), weight.unwrap_or(0));
         let edges = [again, self.editor.edge(after, &[], 1)];
         self.editor.fill(body, weight.map(|_| goes_on), &edges[usize::from(weight.is_none())..], origin);
