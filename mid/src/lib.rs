@@ -37,6 +37,7 @@ mod sccp;
 mod scev;
 mod simplify_cfg;
 mod slots;
+mod slp;
 mod tail_recursion;
 mod whole;
 

@@ -64,6 +64,29 @@ fn a_row_of_conditionals() {
 }
 
 #[test]
+fn a_block_of_adjacent_updates() {
+    let count = result_of(|b, x, counter| {
+        let array = b.stack_slot(8 * SIZE as u32, 8);
+        let array = b.opaque(array);
+        let mut sum = x;
+        for offset in (0..SIZE).map(|index| 8 * index) {
+            let offset = b.iconst(Type::I64, offset);
+            let (element, value) = (b.ptradd(array, offset), b.add(x, offset));
+            b.store(value, element, Mem::PLAIN);
+        }
+        b.barrier();
+        for offset in (0..SIZE).map(|index| 8 * index) {
+            let offset = b.iconst(Type::I64, offset);
+            let element = b.ptradd(array, offset);
+            let value = b.load(Type::I64, element, Mem::PLAIN);
+            sum = b.add(sum, value);
+        }
+        b.store(sum, counter, Mem::PLAIN);
+    });
+    assert_eq!(count, (1000 * (SIZE + 1) + 4 * SIZE * (SIZE - 1)) as u128);
+}
+
+#[test]
 fn a_ladder_of_exits_that_fall_into_each_other() {
     let count = result_of(|b, x, counter| {
         let exits = blocks(b);

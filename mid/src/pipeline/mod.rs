@@ -24,7 +24,7 @@ const O2: &str = "infer,\
     simplify-cfg,carry-loads,reassociate,\
     split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,compact,\
     offer-inlining,\
-    version,split-loops,version,distribute,vectorise,relay,licm,unroll,tidy<escapes>,reduce-strength,tidy";
+    version,split-loops,version,distribute,vectorise,relay,licm,slp,unroll,tidy<escapes>,reduce-strength,tidy";
 
 /// The names that stand for several passes.
 const LISTS: [(&str, &str); 4] =

@@ -16,6 +16,7 @@ use crate::rotate::Rotate;
 use crate::sccp::Sccp;
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
+use crate::slp::Slp;
 use crate::{Preserved, infer, nans, printers, tail_recursion};
 
 /// A pass leaves a function that the verifier accepts, and that refines the one it was given.
@@ -43,6 +44,7 @@ pub(super) struct Memory {
     dead_stores: DeadStores,
     reassociate: Reassociate,
     loops: LoopOptimiser,
+    slp: Slp,
     pub(super) inliner: Inliner,
     spare: Function,
     pub(super) renumbered: Table<Value, Value>,
@@ -85,6 +87,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("distribute", distribute),
     pass("vectorise", on_loops::<loops::Vectorise>),
     pass("relay", on_loops::<loops::Relay>),
+    pass("slp", |memory, job, _| memory.slp.run(job)),
     pass("unroll", unroll),
     pass("reduce-strength", on_loops::<loops::Reduce>),
     pass("tidy", tidy).with(&["escapes"]),
