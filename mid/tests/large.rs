@@ -37,9 +37,8 @@ fn result_of(fill: fn(&mut FunctionBuilder<'_>, Value, Value)) -> u128 {
 
         let mut module = Module::parse(&module.to_string()).unwrap();
         let mut function = module.body(symbol).unwrap().clone();
-        Optimiser::default()
-            .run(&Pipeline::thorough(), &module, &mut function, &mut PassTimes::default())
-            .unwrap();
+        let pipeline = Pipeline::parse("print<deps>,default<O2>").unwrap();
+        Optimiser::default().run(&pipeline, &module, &mut function, &mut PassTimes::default()).unwrap();
         module.set_body(symbol, function).unwrap();
         Interpreter::new(&module).unwrap().call(symbol, &[Val::scalar(Type::I64, 1000)]).unwrap()[0]
             .bits()

@@ -33,11 +33,11 @@ const INPUTS: usize = 4;
 
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.
 const PIPELINES: [&str; 13] = [
-    "slots-to-ssa,licm,promote,unswitch,remove-checks,predicate,exit-values,peel,flatten,sink",
+    "slots-to-ssa,print<deps>,licm,promote,unswitch,remove-checks,predicate,exit-values,peel,flatten,sink",
     "slots-to-ssa,simplify-cfg,split-loops,version,relay,unroll,reduce-strength",
     "slots-to-ssa,simplify-cfg,rotate,simplify-cfg,reduce-strength,unroll,reduce-strength,exit-values",
     "slots-to-ssa,simplify-cfg,rotate,simplify-cfg,licm,predicate,split-loops,loop-idioms,version,remove-checks",
-    "slots-to-ssa,simplify-cfg,egraph,rotate,simplify-cfg,peel,unroll,licm,unswitch,sink,flatten,exit-values",
+    "slots-to-ssa,simplify-cfg,egraph,rotate,simplify-cfg,print<deps>,peel,unroll,licm,unswitch,sink,flatten,exit-values",
     "inline,slots-to-ssa,egraph",
     "slots-to-ssa,carry-loads,dead-stores",
     "simplify-cfg,merge-branches,tail-recursion",

@@ -84,24 +84,24 @@ pub(super) fn sure_insts(
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Access {
-    pub(super) inst: Value,
-    pub(super) location: Location,
+pub(crate) struct Access {
+    pub(crate) inst: Value,
+    pub(crate) location: Location,
     /// All of the object that it is in, which holds in every iteration.
     object: Location,
-    pub(super) writes: bool,
+    pub(crate) writes: bool,
 }
 
 impl Access {
     /// The address of a plain load or store.
-    pub(super) fn address(&self, function: &Function) -> Option<Value> {
+    pub(crate) fn address(&self, function: &Function) -> Option<Value> {
         let inst = &function[self.inst];
         let is_simple = matches!(inst.op, Opcode::Load | Opcode::Store) && inst.imm::<Mem>().is_plain();
         is_simple.then(|| inst.arg(usize::from(self.writes)))
     }
 
     /// Whether the two may be in one object.
-    pub(super) fn may_share_object(&self, aliases: Aliases<'_>, function: &Function, other: &Self) -> bool {
+    pub(crate) fn may_share_object(&self, aliases: Aliases<'_>, function: &Function, other: &Self) -> bool {
         aliases.may_overlap(function, &self.object, &other.object)
     }
 
@@ -113,15 +113,15 @@ impl Access {
 }
 
 #[derive(Default)]
-pub(super) struct Effects {
-    pub(super) accesses: Vec<Access>,
+pub(crate) struct Effects {
+    pub(crate) accesses: Vec<Access>,
     /// Whether something that isn't listed may be read, or written.
-    pub(super) reads_anything: bool,
-    pub(super) writes_anything: bool,
+    pub(crate) reads_anything: bool,
+    pub(crate) writes_anything: bool,
 }
 
 impl Effects {
-    pub(super) fn of(
+    pub(crate) fn of(
         program: Program<'_>,
         function: &Function,
         (flow, nest): (&Flow, &Nest),

@@ -29,6 +29,7 @@ mod unswitch;
 mod vectorise;
 
 pub(crate) use checks::Predicate;
+pub(crate) use effects::{Access, Effects};
 pub(crate) use idioms::Idioms;
 pub(crate) use induction::ExitValues;
 pub(crate) use nest::{Exit, Nest, Shape, is_failure};
@@ -236,6 +237,16 @@ impl LoopOptimiser {
             [vec![format!("loop at {}", text.label(shape.header))], lines].concat()
         };
         nest.shapes().filter(|shape| shape.is_innermost).flat_map(describe).collect()
+    }
+
+    pub(crate) fn describe_dependences(&mut self, job: &mut Job<'_, '_>) -> Vec<String> {
+        if !self.prepare(job) {
+            return Vec::new();
+        }
+        // These are the printer's own, so that it changes nothing that a later pass finds.
+        let (mut evolutions, mut escapes) = (Evolutions::default(), Escapes::default());
+        let scev = &mut Scev::new(job.function, job.flow, &self.nest, &mut evolutions);
+        crate::deps::describe(scev, escapes.compute(job.program, job.function))
     }
 
     /// Says of each loop that no pass works on why that is.

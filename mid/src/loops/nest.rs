@@ -63,7 +63,7 @@ pub(crate) struct Shape {
     pub(super) is_innermost: bool,
     pub(super) has_calls: bool,
     /// Whether an instruction in it may trap, unwind or never finish.
-    pub(super) may_stop: bool,
+    pub(crate) may_stop: bool,
 }
 
 impl Shape {
@@ -212,7 +212,7 @@ impl Nest {
     }
 
     /// Inner loops come first.
-    pub(super) fn shapes(&self) -> impl Iterator<Item = &Shape> {
+    pub(crate) fn shapes(&self) -> impl Iterator<Item = &Shape> {
         self.shapes.iter().flatten()
     }
 

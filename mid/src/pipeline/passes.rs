@@ -98,6 +98,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("print<loops>", |memory, job, _| memory.print("loops", job, printers::loops)),
     pass("print<scev>", print_evolutions),
     pass("print<vplan>", print_vector_plans),
+    pass("print<deps>", print_dependences),
     pass("print<branch-prob>", |memory, job, _| memory.print("branch-prob", job, printers::probabilities)),
     pass("print<ranks>", |memory, job, _| memory.print("ranks", job, printers::ranks)),
 ];
@@ -164,6 +165,11 @@ fn print_evolutions(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) ->
 fn print_vector_plans(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
     let lines = memory.loops.describe_vectors(job);
     memory.print("vplan", job, |_| lines)
+}
+
+fn print_dependences(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    let lines = memory.loops.describe_dependences(job);
+    memory.print("deps", job, |_| lines)
 }
 
 fn compact(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {

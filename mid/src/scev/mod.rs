@@ -11,6 +11,7 @@
 mod compound;
 mod conditions;
 mod count;
+mod nests;
 mod print;
 mod prove;
 mod range;
@@ -24,6 +25,7 @@ use windlass_ir::{Block, Flags, Function, Opcode, Type, Value};
 pub(crate) use compound::Compound;
 pub(crate) use conditions::Point;
 pub(crate) use count::{Count, odd_inverse};
+pub(crate) use nests::Unfolded;
 pub(crate) use range::{Range, Sign};
 pub(crate) use recurrence::{Affine, Assumptions, Sequence};
 pub(crate) use sum::{Atom, Sum, Term};

@@ -67,7 +67,7 @@ impl Scev<'_> {
         if let [only] = &links[..] { only.clone() } else { format!("{{{}}}", links.join(",+,")) }
     }
 
-    fn show(&self, module: &Module, sum: &Sum) -> String {
+    pub(crate) fn show(&self, module: &Module, sum: &Sum) -> String {
         let show = |term: Term| {
             let number = (term.coefficient.abs() != 1 || term.atoms().next().is_none())
                 .then(|| term.coefficient.abs().to_string());
@@ -92,6 +92,7 @@ impl Scev<'_> {
             }
             Atom::Value(value, Sign::Signed) => format!("%{value}"),
             Atom::Value(value, Sign::Unsigned) => format!("unsigned(%{value})"),
+            Atom::Iteration(this, 1) => format!("i{}", self.flow.loops[this].depth),
             Atom::Iteration(_, k) => format!("choose(n, {k})"),
             Atom::Compound(index) => match self.known.compound(index) {
                 Compound::Wrapped(sum, bits, Sign::Signed) => format!("i{bits}({})", show(sum)),

@@ -170,7 +170,7 @@ impl Scev<'_> {
     }
 
     /// Sums of an atom that its definition keeps from being negative.
-    fn bounds(&mut self, atom: Atom) -> Vec<Sum> {
+    pub(super) fn bounds(&mut self, atom: Atom) -> Vec<Sum> {
         let own = &Sum::from(atom);
         let divides = |dividend: &Sum, divisor| {
             own.scaled(divisor)
