@@ -9,11 +9,13 @@ use windlass::ir::interp::StopKind;
 use windlass::ir::{Flags, Function, Opcode, Type};
 use windlass::{OptLevel, Options, Outcome};
 
-use crate::case::{Case, GUARD};
+use crate::case::{Case, GUARD, Run};
 use crate::choices::Choices;
 use crate::programs::{Kind, PERMISSIONS};
 use crate::tape::Tapes;
-use crate::{INPUTS, QUICK_LOOPS, QUICK_PROGRAMS, campaign, program};
+use crate::{
+    INPUTS, QUICK_KERNELS, QUICK_LOOPS, QUICK_PROGRAMS, VECTOR_UNITS, campaign, kernels, oracle, program,
+};
 
 #[derive(Default)]
 struct Seen {
@@ -48,8 +50,12 @@ impl Seen {
 }
 
 fn quick_cases(kind: Kind, count: u32) -> Vec<Case> {
+    draw(count, |choices| program(kind, choices))
+}
+
+fn draw(count: u32, make: impl Fn(&mut Choices<'_>) -> Case) -> Vec<Case> {
     let mut runner = TestRunner::new(campaign::config(count));
-    let case = |_| program(kind, &mut Choices::new(&Tapes.new_tree(&mut runner).unwrap().current()));
+    let case = |_| make(&mut Choices::new(&Tapes.new_tree(&mut runner).unwrap().current()));
     (0..count).map(case).collect()
 }
 
@@ -147,4 +153,28 @@ fn every_transformation_of_loops_fires() {
     });
     println!("{counts:?}");
     assert!(counts.iter().all(|count| count.2 > 0));
+}
+
+#[test]
+fn many_kernels_are_vectorised_for_each_unit() {
+    let cases = draw(QUICK_KERNELS / 2, kernels::generate);
+    for costs in VECTOR_UNITS {
+        let passes = cases.iter().map(|case| oracle::optimised_for(case, costs).unwrap());
+        let vectorised = passes.filter(|passes| passes.contains(&"vectorise")).count();
+        println!("{vectorised} of {} for {:?}", cases.len(), costs.vectors);
+        assert!(vectorised > cases.len() / 3);
+    }
+}
+
+#[test]
+fn kernels_have_no_room_to_spare() {
+    let (mut tried, mut defined) = (0, 0);
+    for Case { module, runs } in draw(100, kernels::generate) {
+        let shorten = |mut run: Run| run.buffers.last_mut()?.bytes.pop().map(|_| (run.input, run.buffers));
+        let shorter: Vec<_> = runs.into_iter().filter_map(shorten).collect();
+        tried += shorter.len();
+        defined += Case::with_buffers(module, shorter).runs.len();
+    }
+    // A buffer may end at a pointer that is never used, for the sake of `inbounds`.
+    assert!(tried > 500 && defined < tried / 20, "{defined} of {tried}");
 }

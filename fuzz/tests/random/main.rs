@@ -6,6 +6,7 @@ mod campaign;
 mod case;
 mod choices;
 mod coverage;
+mod kernels;
 mod misuse;
 mod mutation;
 mod native;
@@ -17,9 +18,9 @@ mod programs;
 mod tape;
 
 use proptest::prelude::*;
-use windlass::Pipeline;
 use windlass::ir::interp::Val;
-use windlass::ir::{Module, Type};
+use windlass::ir::{Module, TargetCosts, Type};
+use windlass::{OptLevel, Pipeline};
 
 use campaign::{Fault, caught};
 use case::Case;
@@ -29,7 +30,10 @@ use tape::{Tape, Tapes};
 
 const QUICK_PROGRAMS: u32 = 3000;
 const QUICK_LOOPS: u32 = 1000;
+const QUICK_KERNELS: u32 = 500;
 const INPUTS: usize = 4;
+
+const VECTOR_UNITS: [TargetCosts; 3] = [TargetCosts::X64, TargetCosts::X64_AVX2, TargetCosts::AARCH64];
 
 /// Other orders of the passes, in which each meets code that the standard order would have tidied.
 const PIPELINES: [&str; 13] = [
@@ -86,6 +90,25 @@ fn programs_run_everywhere() {
 #[test]
 fn loops_run_everywhere() {
     assert!(campaign::run(QUICK_LOOPS, |choices| vec![program(Kind::Loops, choices)], check_everywhere) > 0);
+}
+
+/// The interpreter and the machine, at `O2` for each vector unit.
+fn check_vectors(cases: &[Case], turn: usize) -> Result<usize, Fault> {
+    for (index, case) in cases.iter().enumerate() {
+        for costs in VECTOR_UNITS {
+            caught(|| oracle::optimised_for(case, costs)).map_err(|cause| Fault { index, cause })?;
+        }
+    }
+    let mut units =
+        native::machines().flat_map(|machine| machine.vector_cpus.iter().map(move |cpu| (machine, cpu)));
+    units.try_fold(cases.len(), |least, (machine, cpu)| {
+        Ok(native::check_on(cases, machine, cpu, &[OptLevel::O2], turn)?.min(least))
+    })
+}
+
+#[test]
+fn vector_loops_run_everywhere() {
+    assert!(campaign::run(QUICK_KERNELS, |choices| vec![kernels::generate(choices)], check_vectors) > 0);
 }
 
 #[test]

@@ -22,6 +22,8 @@ const RECORD_BYTES: usize = 56;
 pub struct Machine {
     pub triple: &'static str,
     cpus: &'static [&'static str],
+    /// One for each of its vector units.
+    pub vector_cpus: &'static [&'static str],
     compiler: &'static str,
     emulator: &'static str,
     driver: OnceLock<Vec<u8>>,
@@ -30,6 +32,7 @@ pub struct Machine {
 pub static HOST: Machine = Machine {
     triple: "x86_64-linux-gnu",
     cpus: &["baseline", "native"],
+    vector_cpus: &["x86-64-v2", "x86-64-v3"],
     compiler: "cc",
     emulator: "",
     driver: OnceLock::new(),
@@ -38,6 +41,7 @@ pub static HOST: Machine = Machine {
 static EMULATED: Machine = Machine {
     triple: "aarch64-linux-gnu",
     cpus: &["baseline", "armv8.1-a"],
+    vector_cpus: &["baseline"],
     // qemu doesn't have this erratum, and gold can crash while working round it.
     compiler: "aarch64-linux-gnu-gcc -static -mno-fix-cortex-a53-843419",
     emulator: "qemu-aarch64",
@@ -122,11 +126,22 @@ fn is_for_another_isa(error: &windlass::Error, target: &Target) -> bool {
 
 /// Runs the cases at every level. `turn` picks the CPU and the frame settings. Gives how many were compiled.
 pub fn check(cases: &[Case], machine: &Machine, turn: usize) -> Result<usize, Fault> {
-    let cpu = machine.cpus[turn % machine.cpus.len()];
+    let levels = [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3];
+    check_on(cases, machine, machine.cpus[turn % machine.cpus.len()], &levels, turn)
+}
+
+/// The same for one CPU and some of the levels.
+pub fn check_on(
+    cases: &[Case],
+    machine: &Machine,
+    cpu: &str,
+    levels: &[OptLevel],
+    turn: usize,
+) -> Result<usize, Fault> {
     let (target, mut objects, mut compiled) = (Target::new(machine.triple, cpu).unwrap(), Vec::new(), 0);
     for (index, case) in cases.iter().enumerate() {
         let mut known = Vec::new();
-        for level in [OptLevel::O0, OptLevel::O1, OptLevel::O2, OptLevel::O3] {
+        for &level in levels {
             let mut options = Options::from(level);
             (options.frame_pointer, options.no_red_zone) = (turn % 3 == 2, turn % 5 == 3);
             let may_pin = case.module.lookup("exception").is_some();
@@ -193,12 +208,22 @@ fn write_arguments(case: &Case, bytes: &mut Vec<u8>) {
     let [given, taken] =
         [&signature.params, &signature.results].map(|list| list.iter().map(|param| param.ty.bytes()).sum());
     bytes.extend([case.runs.len() as u32, given, taken].iter().flat_map(|size| size.to_le_bytes()));
-    for value in case.runs.iter().flat_map(|run| &run.input) {
-        let (start, width) = (8 * bytes.len(), value.ty().lane_bits() as usize);
-        bytes.resize(bytes.len() + value.ty().bytes() as usize, 0);
-        let bits = value.lanes().flat_map(|lane| (0..width).map(move |bit| (lane.unwrap() >> bit) as u8 & 1));
-        (start..).zip(bits).for_each(|(place, bit)| bytes[place / 8] |= bit << (place % 8));
+    for run in &case.runs {
+        run.input.iter().for_each(|value| write_value(value, bytes));
+        bytes.push(run.buffers.len() as u8);
+        for buffer in &run.buffers {
+            let pointers = buffer.pointers.iter().map(|param| 1 << param).sum();
+            bytes.extend([buffer.bytes.len() as u32, pointers].iter().flat_map(|word| word.to_le_bytes()));
+            bytes.extend(&buffer.bytes);
+        }
     }
+}
+
+fn write_value(value: &Val, bytes: &mut Vec<u8>) {
+    let (start, width) = (8 * bytes.len(), value.ty().lane_bits() as usize);
+    bytes.resize(bytes.len() + value.ty().bytes() as usize, 0);
+    let bits = value.lanes().flat_map(|lane| (0..width).map(move |bit| (lane.unwrap() >> bit) as u8 & 1));
+    (start..).zip(bits).for_each(|(place, bit)| bytes[place / 8] |= bit << (place % 8));
 }
 
 /// The verdict on a case, unless the results stop short.
@@ -209,11 +234,14 @@ fn read_results(case: &Case, rest: &mut &[u8]) -> Option<Result<(), String>> {
         let results = results.collect::<Option<_>>()?;
         let memory =
             run.seen.memory.iter().map(|array| read_value(array.ty(), rest)).collect::<Option<_>>()?;
+        let buffers =
+            run.buffers.iter().map(|buffer| Some(Some(rest.split_off(..buffer.bytes.len())?.to_vec())));
+        let buffers = buffers.collect::<Option<_>>()?;
         // The machine doesn't say which trap it was.
         let trap =
             run.seen.outcome.as_ref().err().copied().unwrap_or(StopKind::Trap(windlass::TrapCode::ABORT));
         let outcome = if trapped { Err(trap) } else { Ok(results) };
-        if let Err(fault) = run.judge(&Observation { outcome, memory }) {
+        if let Err(fault) = run.judge(&Observation { outcome, memory, buffers }) {
             return Some(Err(fault));
         }
     }
