@@ -62,6 +62,12 @@ pub(super) struct Estimate {
     most_parts: u32,
 }
 
+impl Estimate {
+    pub(super) fn per_iteration(&self) -> f32 {
+        self.body as f32 / self.lanes as f32
+    }
+}
+
 /// What an iteration of the scalar loop costs, of the instructions that are `wanted`.
 pub(super) fn scalar(
     scev: &mut Scev<'_>,

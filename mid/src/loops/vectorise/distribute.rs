@@ -12,7 +12,7 @@ use windlass_ir::{Opcode, Value};
 
 use super::body::Body;
 use super::hazards::Hazards;
-use super::{Legal, streams};
+use super::{Legal, cost, streams};
 use crate::loops::copy::LIKELY;
 use crate::loops::editor::Editor;
 use crate::loops::{Miss, NOTHING, Shape, Survey, Transform, require};
@@ -20,8 +20,8 @@ use crate::scev::{Scev, Sum};
 
 /// The most statements of a loop that is split.
 const MAX_STATEMENTS: usize = 12;
-/// What the vectorised part must cost in a scalar iteration. Less is done for nothing while the cycle waits.
-const LEAST_COST: f32 = 20.0;
+/// What splitting must take off the cost of an iteration. Less is done for nothing while the cycle waits.
+const LEAST_GAIN: f32 = 16.0;
 
 /// Some statements, with the instructions and parameters that they and the loop's branches need.
 type Part = FxHashSet<Value>;
@@ -82,7 +82,12 @@ impl Transform for Distribute {
         let [free, cyclic] = [free, cyclic].map(|statements| part_of(&survey.scev, body, &statements));
         let wanted = &|value| free.contains(&value);
         let plan = Legal::of(survey, body, wanted).and_then(|legal| legal.plan(survey, body, wanted));
-        require(plan.is_ok_and(|plan| plan.scalar >= LEAST_COST), NOTHING)?;
+        // What both parts need is computed twice.
+        let mut cost = |wanted: &dyn Fn(Value) -> bool| {
+            cost::scalar(&mut survey.scev, body, survey.costs.into(), wanted)
+        };
+        let spared = cost(&|_| true) - cost(&|value| cyclic.contains(&value));
+        require(plan.is_ok_and(|plan| spared - plan.least_cost() >= LEAST_GAIN), NOTHING)?;
         let orders = [[&cyclic, &free], [&free, &cyclic]];
         let (checks, parts) = orders
             .into_iter()

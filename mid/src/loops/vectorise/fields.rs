@@ -16,6 +16,16 @@ struct Packer<'a> {
 }
 
 impl Kernel {
+    /// Whether an iteration stores four or more neighbouring fields that are made in like ways.
+    pub(super) fn has_like_stores(&self) -> bool {
+        let is_like =
+            |&[a, b]: &[Id; 2]| self.graph[a].is_lanewise() && self.graph[a].recipe == self.graph[b].recipe;
+        let mut nodes = self.order.iter().map(|&id| &self.graph[id]);
+        nodes.any(|node| {
+            node.recipe == Recipe::Interleave && node.fields >= 4 && node.args.array_windows().all(is_like)
+        })
+    }
+
     /// The like kernel that does so, if it interleaves anything.
     pub(super) fn packed(&self) -> Option<Self> {
         self.order.iter().find(|&&id| self.graph[id].recipe == Recipe::Interleave)?;

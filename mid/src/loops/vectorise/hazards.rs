@@ -90,13 +90,9 @@ pub(super) struct Hazards {
     apart: Vec<[usize; 2]>,
 }
 
-fn greatest_common_divisor(a: i128, b: i128) -> i128 {
-    if b == 0 { a.abs() } else { greatest_common_divisor(b, a % b) }
-}
-
 /// Whether two cells never meet, as one goes through the gaps that the other leaves.
 fn is_interleaved(a: &Cell, b: &Cell) -> Option<bool> {
-    let period = greatest_common_divisor(a.address.stride()?, b.address.stride()?);
+    let period = num_integer::gcd(a.address.stride()?, b.address.stride()?);
     let lead = (&b.address.start - &a.address.start).as_constant().filter(|lead| lead.abs() < FAR)?;
     Some((a.size()..=period - b.size()).contains(&lead.checked_rem_euclid(period)?))
 }

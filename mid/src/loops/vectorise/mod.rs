@@ -41,8 +41,8 @@ use hazards::Hazards;
 use kernel::Kernel;
 use streams::Way;
 
-/// The most fields that are interleaved for a store, where that gains little over packing each iteration's.
-const FEW_FIELDS: u32 = 4;
+/// How much quicker a scalar loop gets if `slp` packs its like stores, which is what vectors must then beat.
+const PACKING_GAIN: f32 = 3.0;
 
 /// What an argument of the loop's exit is, if the vector loops have run every iteration.
 enum Leaving {
@@ -184,9 +184,7 @@ impl Legal {
         widths: &[u32],
     ) -> Result<(Kernel, Vec<Estimate>, Vec<Stage>), Miss> {
         let reason = dearness(&kernel, choice.counts);
-        // The scalar loop's like stores would be packed anyway, which is what vectors must then beat.
-        let is_wide = kernel.live_streams().any(|stream| stream.writes && stream.fields() > FEW_FIELDS);
-        let scalar = choice.scalar / if is_wide { 2.0 } else { 1.0 };
+        let scalar = choice.scalar / if kernel.has_like_stores() { PACKING_GAIN } else { 1.0 };
         let forms = kernel.narrowed().flat_map(|narrow| narrow.packed().into_iter().chain([narrow]));
         let planned = forms.filter_map(|kernel| {
             let estimates: Vec<_> =
@@ -195,6 +193,13 @@ impl Legal {
             Some((merit, (kernel, estimates, stages)))
         });
         Ok(planned.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(reason)?.1)
+    }
+}
+
+impl Vectorise {
+    /// What an iteration costs at the best width.
+    fn least_cost(&self) -> f32 {
+        self.estimates.iter().map(Estimate::per_iteration).fold(self.scalar, f32::min)
     }
 }
 

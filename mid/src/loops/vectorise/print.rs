@@ -85,10 +85,8 @@ impl Vectorise {
                 )
             }
         }));
-        let costs = self
-            .estimates
-            .iter()
-            .map(|own| format!(", {:.1} with {} lanes", own.body as f32 / own.lanes as f32, own.lanes));
+        let costs =
+            self.estimates.iter().map(|own| format!(", {:.1} with {} lanes", own.per_iteration(), own.lanes));
         lines.push(format!("  an iteration costs {:.1}{}", self.scalar, costs.collect::<String>()));
         lines.push(format!("  {self}"));
         lines
