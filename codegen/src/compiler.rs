@@ -272,6 +272,7 @@ impl<'m> Compiler<'m> {
         } = self.options;
         let settings = Settings {
             quick: level == OptLevel::O0,
+            thorough: matches!(level, OptLevel::O2 | OptLevel::O3),
             frame_pointer,
             no_red_zone,
             check_allocation,

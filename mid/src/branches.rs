@@ -1,9 +1,9 @@
 //! Merges two tests of one value in a row.
 //!
-//! Where a block does nothing but test a value against constants, and its only predecessor has just
+//! Where a block does nothing but test a value, and its only predecessor has just
 //! tested that too, the predecessor does both. Tests of equality become a `switch`, which the back
 //! end can make a table or a test of bits. Two bounds with one way out become one condition, which
-//! the rules make a single comparison.
+//! the rules make a single comparison if the bounds are constants. Otherwise it is still one branch to predict.
 
 use rustc_hash::FxHashSet;
 use windlass_ir::analysis::Cfg;
@@ -25,14 +25,17 @@ pub(crate) struct MergeBranches {
     seen: FxHashSet<Value>,
 }
 
-/// The comparison with a constant that a block branches on, unless the front end has weighed its edges.
-fn comparison(function: &Function, block: Block) -> Option<Inst> {
+/// The comparison of integers that a block branches on, unless the front end has weighed its edges.
+fn any_comparison(function: &Function, block: Block) -> Option<Inst> {
     let branch = &function[function.terminator(block)];
     let compare = function[(branch.op == Opcode::Br).then(|| branch.arg(0))?];
-    let is_simple = compare.op == Opcode::Icmp
-        && function[compare.arg(1)].op == Opcode::Const
-        && function.ty(compare.arg(0)).is_int();
+    let is_simple = compare.op == Opcode::Icmp && function.ty(compare.arg(0)).is_int();
     (is_simple && is_unweighted(function, block)).then_some(compare)
+}
+
+/// The same, with a constant.
+fn comparison(function: &Function, block: Block) -> Option<Inst> {
+    any_comparison(function, block).filter(|compare| function[compare.arg(1)].op == Opcode::Const)
 }
 
 fn is_unweighted(function: &Function, block: Block) -> bool {
@@ -141,7 +144,8 @@ impl MergeBranches {
 
     fn join_bounds(&mut self, function: &mut Function, cfg: &Cfg, first: Block) -> bool {
         let bound = |block| {
-            comparison(function, block).filter(|compare| !matches!(compare.imm(), IntCond::Eq | IntCond::Ne))
+            any_comparison(function, block)
+                .filter(|compare| !matches!(compare.imm(), IntCond::Eq | IntCond::Ne))
         };
         let Some(outer) = bound(first) else { return false };
         let way_in = |(onward, inward): (usize, usize)| {
@@ -163,7 +167,12 @@ impl MergeBranches {
             let cond = if index == 0 { compare.imm() } else { compare.imm::<IntCond>().inverse() };
             function.add(Inst::new(Opcode::Icmp, Type::I1, compare.args()).with_imm(cond))
         });
-        let both = function.add(Inst::new(Opcode::And, Type::I1, &[a, b]));
+        // Only a constant is sure not to be poison where the first test fails.
+        let both = match function[tests[1].0.arg(1)].op {
+            Opcode::Const => Inst::new(Opcode::And, Type::I1, &[a, b]),
+            _ => Inst::new(Opcode::Select, Type::I1, &[a, b, function.constant(Type::I1, 0)]),
+        };
+        let both = function.add(both);
         take_in(function, first, &[second], &[a, b, both]);
         let terminator = function.terminator(first);
         function[terminator].args_mut()[0] = both;

@@ -221,6 +221,15 @@ impl Isa for Aarch64 {
         inst.op != table::Op::View.code() && !table::row(inst.op).shape.tied.is_some_and(is_empty)
     }
 
+    fn reuse_flags(setter: &mut McInst, compare: &McInst, _: &mut [McInst]) -> bool {
+        use table::Op::*;
+        let only_compares = matches!(
+            table::Op::of(compare.op),
+            Some(Subs | SubsImm | SubsExt | AddsImm | Ands | AndsImm | Fcmp | FcmpZero)
+        );
+        only_compares && setter == compare
+    }
+
     fn anchors(frame: &Frame) -> Anchors {
         frame::anchors(frame)
     }

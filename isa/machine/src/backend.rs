@@ -10,10 +10,11 @@ use crate::emit::Emitter;
 use crate::layout::Layout;
 use crate::notes::{Emitted, Locator};
 use crate::regalloc::{Allocated, Allocator, QuickAllocator, Registers, Tracer};
+use crate::schedule::Scheduler;
 use crate::stream::Writer;
 use crate::syntax::Namer;
 use crate::wrap::Framed;
-use crate::{Frame, Isa, MachineCode, Notes, RegSet, Stream, legalise, regalloc, select};
+use crate::{Frame, Isa, MachineCode, Notes, RegSet, Stream, combine, legalise, regalloc, select};
 
 /// How far back a record looks for one to merge with, unless time is short.
 const MERGING_WINDOW: usize = 6;
@@ -23,6 +24,8 @@ const MERGING_WINDOW: usize = 6;
 pub struct Settings {
     /// Whether to take the least time: registers come from the quick allocator, and blocks keep their order.
     pub quick: bool,
+    /// Whether to take more time, and schedule the records.
+    pub thorough: bool,
     /// Whether every function keeps a frame pointer.
     pub frame_pointer: bool,
     /// Whether to leave the bytes below the stack pointer alone.
@@ -47,6 +50,7 @@ pub struct Backend {
     frequencies: Frequencies,
     selector: select::Scratch,
     code: Code,
+    scheduler: Scheduler,
     framed: Framed,
     allocator: Allocator,
     quick_allocator: QuickAllocator,
@@ -80,7 +84,15 @@ impl Backend {
         });
         let (input, analyses) =
             ((module, function, &self.legaliser), (&self.dominators, &self.loops, &self.frequencies));
-        times.time("select", || select::run(isa, input, analyses, &mut self.selector, &mut self.code))?;
+        times.time("select", || {
+            select::run(isa, input, analyses, &mut self.selector, (&mut self.code, settings.thorough))
+        })?;
+        if settings.thorough {
+            times.time("schedule", || self.scheduler.run::<I>(&mut self.code));
+        }
+        if !settings.quick {
+            times.time("combine", || combine::reuse_flags::<I>(&mut self.code));
+        }
 
         let convention =
             isa.convention(module[function.signature].conv).expect("the legaliser has checked it");

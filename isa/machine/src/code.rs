@@ -21,6 +21,20 @@ pub(crate) enum Exit {
     Landing,
 }
 
+/// What holds a record in its place, besides its operands. A tile's first record speaks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tie {
+    /// It is in the tile of the record before.
+    Glued,
+    Free,
+    /// It passes no effect.
+    Reads,
+    /// It passes nothing that reads or is an effect.
+    Effect,
+    /// Nothing passes it.
+    Barrier,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct BlockInfo {
     pub insts: Span,
@@ -119,6 +133,8 @@ pub(crate) struct Code {
     pub insts: Vec<McInst>,
     /// The instruction that each record was made for, in a function that has [notes](crate::notes) on them.
     pub makers: Vec<Value>,
+    /// One for each record, if they are to be scheduled.
+    pub ties: Vec<Tie>,
     pub blocks: Table<Block, BlockInfo>,
     pub edges: Vec<EdgeInfo>,
     /// The edges into each block, by their indices, once [`find_preds`](Self::find_preds) has run.
@@ -153,6 +169,7 @@ impl Code {
     pub fn clear(&mut self, slots: usize) {
         self.insts.clear();
         self.makers.clear();
+        self.ties.clear();
         self.blocks.clear();
         self.edges.clear();
         self.lists.clear();

@@ -98,6 +98,10 @@ pub trait Isa {
         None
     }
 
+    /// Whether `compare` can go, since `setter`, which last wrote the flags, tells its readers as much. If so, it may
+    /// change the setter, and the conditions of the readers among the records that follow. Registers are virtual.
+    fn reuse_flags(setter: &mut McInst, compare: &McInst, following: &mut [McInst]) -> bool;
+
     /// How code finds a frame of this shape, once the prologue has run.
     fn anchors(frame: &Frame) -> Anchors;
 

@@ -6,6 +6,7 @@
 //! |---|---|---|
 //! | legalise | any IR | IR with only the types and operations that the ISA has |
 //! | select | that IR | [`McInst`] records over virtual registers, still in SSA form |
+//! | schedule, combine | those records | the same in a better order, with fewer comparisons |
 //! | allocate | those records | the same over physical registers, with moves between them |
 //! | lay out | blocks of records | one stream, with a frame, labels and branches |
 //! | emit | that stream | bytes, relocations, and the steps that an unwinder follows |
@@ -13,6 +14,7 @@
 pub mod abi;
 mod backend;
 mod code;
+mod combine;
 mod describe;
 mod emit;
 mod frame;
@@ -25,6 +27,7 @@ mod pool;
 mod record;
 mod reg;
 mod regalloc;
+mod schedule;
 mod select;
 mod stream;
 pub mod syntax;

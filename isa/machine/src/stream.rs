@@ -1,6 +1,6 @@
 //! Writes a function's records in their final order, with its frame, labels and branches.
 //!
-//! A jump to a bare jump through a table becomes a copy of that, so an interpreter's dispatch is threaded.
+//! A jump to a bare return, or to a bare jump through a table, becomes a copy of that, so an interpreter's dispatch is threaded.
 //! A call that catches costs nothing if it returns. If it unwinds, control arrives out of line, at a
 //! copy of the rest of its block, so the allocator can treat the block as one that merely branches.
 
@@ -18,6 +18,8 @@ use crate::{Area, Frame, FrameStep, Isa, Label, McInst, Operand, pool, pseudo};
 
 /// A jump through a table is copied into the blocks that would jump to it, if it takes no more records than this.
 const DISPATCH_RECORDS: usize = 14;
+/// The same for a return that has no frame to take down.
+const RETURN_RECORDS: usize = 2;
 
 /// Something to say about a place in the code, once its offset is known.
 #[derive(Clone, Copy)]
@@ -212,7 +214,11 @@ impl<I: Isa> Writer<'_, I> {
     #[inline]
     fn write_jump(&mut self, target: Block) {
         let target = self.layout.forward(target);
-        if is_dispatch(self.allocated, target) && target != self.framed.top {
+        let is_frameless =
+            !self.framed.blocks[target] || self.framed.top == Block::ENTRY && self.out.prologue.is_empty();
+        let is_bare_return = is_frameless
+            && matches!(self.allocated.insts(target), [.., McInst { op: pseudo::RET, .. }] if self.allocated.insts(target).len() <= RETURN_RECORDS);
+        if (is_bare_return || is_dispatch(self.allocated, target)) && target != self.framed.top {
             let records = self.allocated.blocks[target].insts.range();
             self.write_records(records.clone(), records.end);
         } else {

@@ -2,6 +2,7 @@
 
 mod encode;
 mod finish;
+mod flags;
 mod frame;
 mod inst;
 mod lower;
@@ -244,6 +245,10 @@ impl Isa for X64 {
             row.sizing != table::Sizing::Packed || inst.is_vex() || row.vex == table::Vex::Always;
         (slot == 2 && !inst.is_memory() && row.folds && may_be_unaligned)
             .then(|| inst.with_rm(Rm::at(place, 0)))
+    }
+
+    fn reuse_flags(setter: &mut McInst, compare: &McInst, following: &mut [McInst]) -> bool {
+        flags::reuse(setter, compare, following)
     }
 
     fn anchors(frame: &Frame) -> Anchors {

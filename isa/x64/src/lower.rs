@@ -146,6 +146,7 @@ impl generated::Context for Rules<'_, '_> {
         x_untied(&mut self, op: Op, bytes: u8, a: Operand, b: Rm) -> Operand = self.int(op, bytes, a, b, 0);
         x_modify(&mut self, op: Op, bytes: u8, a: Operand, imm: i32) -> Operand = self.int(op, bytes, Operand::number(imm), Rm::reg(a), 0);
         x_shift(&mut self, op: Op, bytes: u8, a: Operand, count: Operand) -> Operand = self.int(op, bytes, count, Rm::reg(a), 0);
+        x_multiply_from_rdx(&mut self, op: Op, a: Operand, b: Rm) -> Operand = self.int(op, 8, a, b, 0);
         x_multiply_high(&mut self, op: Op, a: Operand, b: Rm) -> Operand = self.int(op, 8, a, b, 0);
         x_sign_fill(&mut self, bytes: u8, a: Operand) -> Operand = self.int(Cqo, bytes, a, Rm::reg(NO_RESULT), 0);
         x_divide(&mut self, op: Op, bytes: u8, low: Operand, high: Operand, divisor: Operand) -> Operand =

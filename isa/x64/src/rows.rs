@@ -103,6 +103,10 @@ rows! {
         MulHigh "mul#" int(0xf7).digit(4).sets_flags().folds();
         ImulHigh "imul#" int(0xf7).digit(5).sets_flags().folds();
     }
+    MultiplyFromRdx {
+        /// Both halves go to the one result, where the high one wins.
+        Mulx "mulx#" bmi(0xf2, Map::M0f38, 0xf6).extra(0).only(8).folds().needs(Features::BMI2);
+    }
     Divide {
         Udiv "div#" int(0xf7).digit(6).register().sets_flags().result_in(RAX, RDX);
         Urem "div#" int(0xf7).digit(6).register().sets_flags().result_in(RDX, RAX);

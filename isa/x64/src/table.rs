@@ -352,6 +352,7 @@ impl Row {
             Form::Store | Form::Compare | Form::MaskedStore => with(shape, FIRST_AND_RM, 0),
             Form::CompareImm | Form::Operate => with(shape, RM, 0),
             Form::MultiplyHigh => with(shape, FIRST_AND_RM, 1).fixed(0, RDX).fixed(1, RAX).clobbering(RAX),
+            Form::MultiplyFromRdx => with(shape, FIRST_AND_RM, 1).fixed(1, RDX),
             Form::Divide => with(shape, FIRST_AND_RM, 1).fixed(1, RAX).fixed(3, RDX),
             Form::SignFill => with(shape, 0b10, 1).fixed(0, RDX).fixed(1, RAX),
             Form::CompareExchange => with(shape, FIRST_AND_RM, 1).fixed(0, RAX).fixed(3, RAX),

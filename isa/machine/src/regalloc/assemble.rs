@@ -1,7 +1,7 @@
 //! Puts the allocated function together from the walk's records, the chosen stores and the edges' moves.
 //!
 //! The moves of an edge go at the end of its source if that has no other way out, and otherwise in
-//! a block of their own.
+//! a block of their own. One or two that only fill free registers go before the branch, which spares a jump.
 
 use windlass_ir::Block;
 
@@ -11,7 +11,10 @@ use super::spills::{Spills, is_stored_at_definition};
 use super::state::{Plan, slot_of};
 use super::{Allocated, Registers};
 use crate::code::{Code, Exit};
-use crate::{Isa, McInst, OperandKind, RegSet, VReg, pseudo};
+use crate::{Isa, McInst, OperandKind, RegSet, Shape, VReg, pseudo};
+
+/// The share of its source's runs that an edge must have for each move that goes before the branch.
+const EARLY_SHARE: f32 = 0.3;
 
 struct Assembler<'a> {
     code: &'a Code,
@@ -55,12 +58,55 @@ impl Assembler<'_> {
         if info.exit == Exit::Jump {
             self.add_edge_moves(info.edges.start as usize);
         }
+        let mut edges = info.edges.range().filter(|_| info.exit == Exit::Branch);
+        let early = edges.find_map(|edge| Some((edge, self.early_point::<I>(edge, start)?)));
+        if let Some((edge, point)) = early {
+            let passed = self.out.insts.len() - point;
+            self.add_edge_moves(edge);
+            self.out.insts[point..].rotate_left(passed);
+        }
         self.out.end_block(self.code, block, start);
-        for edge in info.edges.range().filter(|_| info.exit != Exit::Jump) {
+        let is_waiting = |&edge: &usize| info.exit != Exit::Jump && early.is_none_or(|early| early.0 != edge);
+        for edge in info.edges.range().filter(is_waiting) {
             let start = self.out.insts.len();
             self.add_edge_moves(edge);
             self.out.split_edge(self.code, edge, start);
         }
+    }
+
+    /// Where an edge's moves had better go among the records of its source, which are those from `start` on.
+    fn early_point<I: Isa>(&self, edge: usize, start: usize) -> Option<usize> {
+        let (moves, info) =
+            (&self.edge_moves.moves[self.edge_moves.spans[edge].range()], &self.code.edges[edge]);
+        let is_worthwhile = (1..=2).contains(&moves.len())
+            && info.frequency >= EARLY_SHARE * moves.len() as f32 * self.code.blocks[info.source].frequency
+            && self.code.preds[info.target].len() > 1;
+        let records = is_worthwhile.then(|| &self.out.insts[start..])?;
+        // A comparison stays next to its branch.
+        let is_start = |inst: &McInst| {
+            I::shape(inst.op).writes_flags || !I::shape(records[records.len() - 1].op).reads_flags
+        };
+        let passed = &records[records.len() - 1 - records.iter().rev().take(2).position(is_start)?..];
+        let named = |mask: fn(&Shape) -> u8| {
+            let slots = |inst: &McInst| {
+                let (shape, slots) = (I::shape(inst.op), inst.slots);
+                let own = (0..slots.len())
+                    .filter(|slot| mask(shape) >> slot & 1 != 0)
+                    .filter_map(|slot| slots[slot].as_preg());
+                own.fold(shape.reserved, RegSet::with)
+            };
+            passed.iter().map(slots).fold(RegSet::EMPTY, RegSet::union)
+        };
+        let exit = &self.plan.held[self.plan.blocks[info.source].exit.range()];
+        let (taken, written) = (
+            exit.iter().fold(named(|shape| shape.uses | shape.defs), |set, held| set.with(held.reg)),
+            named(|shape| shape.defs),
+        );
+        let is_free = |(step, _): &(Move, bool)| {
+            step.to.as_preg().is_some_and(|reg| !taken.has(reg) && !self.registers.preserved.has(reg))
+                && step.from.as_preg().map_or(step.from.as_vreg().is_some(), |reg| !written.has(reg))
+        };
+        moves.iter().all(is_free).then(|| self.out.insts.len() - passed.len())
     }
 
     fn add_stores(&mut self, block: Block, point: usize) {

@@ -20,6 +20,7 @@ impl Selector<'_> {
         let last = registers.keys().next_back().unwrap_or_default();
         code.insts.reverse();
         code.makers.reverse();
+        code.ties.reverse();
         for inst in &mut code.insts {
             let shape = I::shape(inst.op);
             for slot in 0..4 {

@@ -12,6 +12,7 @@
 mod calls;
 mod finish;
 
+use std::cell::Cell;
 use std::hint::select_unpredictable;
 
 use rustc_hash::FxHashMap;
@@ -22,7 +23,7 @@ use windlass_ir::{
 };
 
 use crate::abi::Plan;
-use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, Trap, VRegInfo};
+use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, Tie, Trap, VRegInfo};
 use crate::legalise::{self, CallPlans};
 use crate::{Area, Bytes, Isa, Label, McInst, Operand, RegClass, VReg};
 
@@ -72,6 +73,9 @@ pub struct Selector<'a> {
     maker: Value,
     /// Whether each record's maker is noted.
     notes_makers: bool,
+    /// Whether each record's tie is, and whether the tile may have taken a load in.
+    notes_ties: bool,
+    may_load: Cell<bool>,
 }
 
 /// The trap that a fault in an instruction's own code stands for.
@@ -89,7 +93,7 @@ pub(crate) fn run<I: Isa>(
     (module, function, legalised): (&Module, &Function, &legalise::Scratch),
     (dominators, loops, frequencies): (&Dominators, &Loops, &Frequencies),
     state: &mut Scratch,
-    code: &mut Code,
+    (code, notes_ties): (&mut Code, bool),
 ) -> Result<()> {
     code.clear(function.slots.len());
     code.blocks.reset(loops.order().len(), BlockInfo::default());
@@ -100,8 +104,20 @@ pub(crate) fn run<I: Isa>(
     state.reusable.clear();
     let (call_plans, root, maker) = (&legalised.call_plans, Usage::default(), Value::NONE);
     let notes_makers = !function.origins().is_empty() || !legalised.findings.is_empty();
-    let mut selector =
-        Selector { module, function, call_plans, dominators, loops, state, code, root, maker, notes_makers };
+    let mut selector = Selector {
+        module,
+        function,
+        call_plans,
+        dominators,
+        loops,
+        state,
+        code,
+        root,
+        maker,
+        notes_makers,
+        notes_ties,
+        may_load: Cell::new(false),
+    };
     selector.survey();
     selector.plan_own_signature(isa);
     for &block in loops.order().iter().rev() {
@@ -273,6 +289,30 @@ impl Selector<'_> {
             self.code.makers.resize(start, Value::NONE);
             self.code.makers.resize(self.code.insts.len(), self.maker);
         }
+        if self.notes_ties {
+            self.note_tie();
+        }
+    }
+
+    fn note_tie(&mut self) {
+        let (inst, may_load) = (self.function.get(self.maker), self.may_load.take());
+        let tie = match inst.map(|inst| (inst.op, inst.op.effect())) {
+            Some((Opcode::ThreadLocalAddr | Opcode::LoadedField, _)) => Tie::Barrier,
+            Some((Opcode::Store | Opcode::TrapIf, _)) if own_trap(&self.function[self.maker]).is_none() => {
+                Tie::Effect
+            }
+            _ if self.root.stays => Tie::Barrier,
+            Some((_, Effect::Pure)) if !may_load => Tie::Free,
+            Some((_, Effect::Pure | Effect::Partial | Effect::Reads)) => Tie::Reads,
+            _ => Tie::Barrier,
+        };
+        // An effect that needs no record holds the tile after it back.
+        let is_empty = self.code.ties.len() == self.code.insts.len();
+        self.code.ties.resize(self.code.insts.len(), Tie::Glued);
+        let is_effect = self.root.stays && inst.is_some_and(|inst| inst.op.effect() != Effect::Ends);
+        if let Some(first) = self.code.ties.last_mut().filter(|_| !is_empty || is_effect) {
+            *first = if is_empty { Tie::Barrier } else { tie };
+        }
     }
 
     #[inline]
@@ -316,11 +356,23 @@ impl Selector<'_> {
         self.state.usage[value].read
     }
 
+    /// Whether `value` is live past this tile anyway: a later one reads it, or it comes from outside this one's loop.
+    #[inline]
+    pub fn lives_on(&self, value: Value) -> bool {
+        let usage = self.state.usage[value];
+        usage.read || !self.loops.contains(self.loops.innermost(self.root.block), usage.block)
+    }
+
+    /// Whether `value` is defined in the loop of this tile, or as it is in none.
+    #[inline]
+    pub fn is_in_same_loop(&self, value: Value) -> bool {
+        self.loops.innermost(self.state.usage[value].block) == self.loops.innermost(self.root.block)
+    }
+
     /// Whether `value` has one use, and that use would be the only reason to compute it here.
     #[inline]
     pub fn is_used_once(&self, value: Value) -> bool {
-        let usage = self.state.usage[value];
-        usage.uses == 1 && self.loops.innermost(usage.block) == self.loops.innermost(self.root.block)
+        self.state.usage[value].uses == 1 && self.is_in_same_loop(value)
     }
 
     /// Whether `value` is defined in the block of this tile.
@@ -333,7 +385,9 @@ impl Selector<'_> {
     #[inline]
     pub fn can_move_load(&self, value: Value) -> bool {
         let usage = self.state.usage[value];
-        (usage.uses == 1) & (usage.epoch == self.root.epoch) & !usage.stays
+        let can = (usage.uses == 1) & (usage.epoch == self.root.epoch) & !usage.stays;
+        self.may_load.set(self.may_load.get() | can);
+        can
     }
 
     /// Whether a symbol is sure to be linked into the same executable or library as this code.
