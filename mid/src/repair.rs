@@ -9,6 +9,10 @@ use windlass_ir::{Block, Edge, EntityRef, Function, Inst, Opcode, Span, Table, T
 
 use crate::flow::Flow;
 
+/// How many variables any function may have, and the most variables times blocks past that.
+const LEAST_VARIABLES: usize = 128;
+const MAX_WORK: usize = 1 << 20;
+
 #[derive(Clone, Copy)]
 struct Definition {
     block: Block,
@@ -35,6 +39,11 @@ impl Repair {
         self.bypassed.clear();
         self.assignments.clear();
         self.ssa.clear();
+    }
+
+    /// Whether more values may become variables. Resolving one can take a walk of the whole function.
+    pub(crate) fn has_room(&self, function: &Function) -> bool {
+        self.bypassed.len() < LEAST_VARIABLES.max(MAX_WORK / function.block_count())
     }
 
     pub(crate) fn is_used_elsewhere(&mut self, function: &Function, cfg: &Cfg, value: Value) -> bool {

@@ -38,7 +38,11 @@ impl FloatFormat {
     }
 
     pub fn one(self) -> u128 {
-        self.compose(self.max_exponent / 2, 0)
+        self.power_of_two(0)
+    }
+
+    pub fn power_of_two(self, exponent: i32) -> u128 {
+        self.compose((self.max_exponent / 2).wrapping_add_signed(exponent.into()), 0)
     }
 
     /// The bits of the magnitude of a double in this format, if it has that number exactly.

@@ -88,6 +88,8 @@ impl Backend {
             select::run(isa, input, analyses, &mut self.selector, (&mut self.code, settings.thorough))
         })?;
         if settings.thorough {
+            // Flags that can be reused keep their tiles together, and the new order may bring more side by side.
+            times.time("combine", || combine::reuse_flags::<I>(&mut self.code));
             times.time("schedule", || self.scheduler.run::<I>(&mut self.code));
         }
         if !settings.quick {

@@ -22,7 +22,7 @@ pub(crate) enum Exit {
 }
 
 /// What holds a record in its place, besides its operands. A tile's first record speaks for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Tie {
     /// It is in the tile of the record before.
     Glued,

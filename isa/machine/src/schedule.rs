@@ -83,6 +83,7 @@ impl Scheduler {
                 }
             }
         }
+        code.ties.clear();
     }
 
     fn count_uses<I: Isa>(&mut self, code: &Code) {

@@ -36,6 +36,23 @@ pub(super) fn is_visible(program: Program<'_>, function: &Function, value: Value
     }
 }
 
+/// The size and the alignment of what a pointer is known to point to: data, or what a parameter promises.
+pub(super) fn readable(
+    program: Program<'_>,
+    function: &Function,
+    nest: &Nest,
+    base: Value,
+) -> Option<(u64, u32)> {
+    let promised = || {
+        let is_argument = function[base].op == Opcode::Param && nest.home(base) == Block::ENTRY;
+        let index =
+            is_argument.then(|| function.params(Block::ENTRY).iter().position(|&param| param == base))??;
+        let facts = program.module[function.signature].params[index].facts;
+        Some((facts.dereferenceable.into(), facts.align.max(1)))
+    };
+    program.data_at(function, base).map(|data| (data.size, data.align)).or_else(promised)
+}
+
 /// Follows a loop's first iteration through its blocks, in order.
 pub(super) struct Opening {
     /// Whether everything so far is sure to lead on, if it runs.

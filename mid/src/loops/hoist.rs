@@ -6,9 +6,9 @@
 //! some are left, or when a dear one needs them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use windlass_ir::{Block, Effect, Function, Mem, MemoryEffects, Opcode, SigId, TargetCosts, Type, Value};
+use windlass_ir::{Effect, Function, Mem, MemoryEffects, Opcode, SigId, TargetCosts, Type, Value};
 
-use super::effects::{Effects, Opening, is_visible};
+use super::effects::{Effects, Opening, is_visible, readable};
 use super::{Nest, Shape};
 use crate::Outcome;
 use crate::alias::{Aliases, Location};
@@ -125,14 +125,7 @@ impl Walk<'_> {
     fn is_readable(&self, load: Value) -> bool {
         let (function, program) = (self.function, self.aliases.program);
         let Location { base, offset, size, .. } = Location::accessed(function, load);
-        let promised = || {
-            let is_argument = function[base].op == Opcode::Param && self.nest.home(base) == Block::ENTRY;
-            let index = is_argument
-                .then(|| function.params(Block::ENTRY).iter().position(|&param| param == base))??;
-            let facts = program.module[function.signature].params[index].facts;
-            Some((facts.dereferenceable.into(), facts.align.max(1)))
-        };
-        let extent = program.data_at(function, base).map(|data| (data.size, data.align)).or_else(promised);
+        let extent = readable(program, function, self.nest, base);
         let (align, end) =
             (function[load].imm::<Mem>().align(), offset.checked_add(size.unwrap_or(0).into()));
         extent.is_some_and(|(bytes, known)| {

@@ -123,7 +123,7 @@ impl Shape {
     }
 
     /// The exit that is the other edge of the latch's `br`.
-    pub(super) fn last_exit(&self, function: &Function) -> Option<&Exit> {
+    pub(crate) fn last_exit(&self, function: &Function) -> Option<&Exit> {
         self.exits.iter().find(|exit| exit.from == self.latch && exit.condition(function).is_some())
     }
 

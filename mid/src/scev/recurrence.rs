@@ -30,7 +30,7 @@ impl Affine {
 }
 
 /// Sums that mustn't be negative on entry to a loop, for what was found of it to hold. Without a list,
-/// nothing is assumed.
+/// nothing is assumed. With one, it holds of a loop whose count isn't exact only for as long as that says.
 pub(crate) type Assumptions<'a> = Option<&'a mut Vec<Sum>>;
 
 /// How a loop's parameter goes.
@@ -135,7 +135,11 @@ impl Scev<'_> {
         assumed: Assumptions<'_>,
     ) -> Option<Sum> {
         let (Affine { start, step }, entry) = (Affine::of(chain, shape.this)?, self.entry(shape));
-        let limits = Some(self.limits(shape)).filter(|limits| !limits.is_empty())?;
+        let mut limits = self.limits(shape);
+        if limits.is_empty() {
+            let exit = shape.last_exit(self.function).filter(|_| assumed.is_some())?;
+            limits.push(self.count(shape, exit)?.passes);
+        }
         let affine = Affine {
             start: self.read(&start, bits, sign, entry),
             step: self.wrap(&step, bits, Sign::Signed),

@@ -96,7 +96,9 @@ impl Threader {
             }
             skips_marker |=
                 function.insts(block).iter().any(|&value| function[value].op == Opcode::LifetimeEnd);
-            if decides || self.escaping.is_empty() && !skips_marker {
+            if !self.escaping.is_empty() && !self.repair.has_room(function) {
+                break;
+            } else if decides || self.escaping.is_empty() && !skips_marker {
                 best = Some((next, self.escaping.len()));
             }
             edge = next;

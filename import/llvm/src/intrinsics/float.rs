@@ -25,7 +25,6 @@ pub fn opcode(name: &str) -> Option<Opcode> {
     })
 }
 
-/// Rounding by the current mode, as `rint` does, is left to the C library.
 pub fn expand(b: &mut FunctionBuilder<'_>, call: &Intrinsic<'_>) -> Option<Leaves> {
     let flags = call.flags & Flags::FAST;
     one(match (call.name, &call.values[..]) {
@@ -37,11 +36,45 @@ pub fn expand(b: &mut FunctionBuilder<'_>, call: &Intrinsic<'_>) -> Option<Leave
             let unit = b.constant(call.result, FloatFormat::of(call.result).one());
             b.fmul(x, unit)
         }
+        ("rint" | "nearbyint" | "round" | "lrint" | "llrint" | "lround" | "llround", &[x])
+            if !call.is_constrained() && matches!(b.type_of(x).lane(), Type::F32 | Type::F64) =>
+        {
+            let whole = if call.name.ends_with("round") { round_away(b, x) } else { round_by_mode(b, x) };
+            if !call.result.is_int() {
+                return one(whole);
+            }
+            let converted = b.promise(Flags::INRANGE).fptosi(call.result, whole);
+            b.freeze(converted)
+        }
         ("fcmp" | "fcmps", &[x, y]) => b.fcmp(x, y, FloatCond::from_name(call.string?)?),
         ("is.fpclass", &[x, _]) if b.type_of(x).is_float() => in_classes(b, x, call.literal(1)?),
         ("powi", &[x, exponent]) => integer_power(b, x, exponent),
         (name, values) => emit(b, opcode(name)?, flags | Flags::INRANGE, Some(call.result), values),
     })
+}
+
+/// From some power of two on, floats have no fraction. Adding that and taking it off again rounds as the current mode says.
+fn round_by_mode(b: &mut FunctionBuilder<'_>, x: Value) -> Value {
+    let (ty, format) = (b.type_of(x), FloatFormat::of(b.type_of(x)));
+    let (limit, size) = (b.constant(ty, format.power_of_two(format.fraction_bits as i32)), b.fabs(x));
+    let shift = b.copysign(limit, x);
+    let shifted = b.fadd(x, shift);
+    let whole = b.fsub(shifted, shift);
+    let (signed, has_fraction) = (b.copysign(whole, x), b.fcmp(size, limit, FloatCond::Ult));
+    b.select(has_fraction, signed, x)
+}
+
+/// Rounds halves away from zero. Each step is exact, so the mode doesn't matter.
+fn round_away(b: &mut FunctionBuilder<'_>, x: Value) -> Value {
+    let (ty, format) = (b.type_of(x), FloatFormat::of(b.type_of(x)));
+    let ([zero, half, unit], size) =
+        ([0, format.power_of_two(-1), format.one()].map(|bits| b.constant(ty, bits)), b.fabs(x));
+    let whole = b.ftrunc(size);
+    let fraction = b.fsub(size, whole);
+    let goes_up = b.fcmp(fraction, half, FloatCond::Oge);
+    let step = b.select(goes_up, unit, zero);
+    let rounded = b.fadd(whole, step);
+    b.copysign(rounded, x)
 }
 
 /// `llvm.is.fpclass`. The classes of each sign are consecutive ranges of bit patterns, so each run of

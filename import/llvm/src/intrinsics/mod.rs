@@ -48,6 +48,11 @@ impl<'c> Intrinsic<'c> {
         self.args.get(index)?.literal
     }
 
+    /// Whether it must raise exactly the exceptions that the C library would.
+    fn is_constrained(&self) -> bool {
+        self.at.text.starts_with("llvm.experimental.constrained.")
+    }
+
     fn is_set(&self, index: usize) -> bool {
         self.literal(index) == Some(1)
     }

@@ -55,15 +55,16 @@ impl Body<'_, '_> {
         Some(Leaves::new())
     }
 
-    /// LLVM's traps are calls. One ends its block only if `unreachable` follows, which it then replaces.
+    /// LLVM's traps are calls. One replaces an `unreachable` that follows it, and anything else can't be reached.
     fn trap(&mut self, code: TrapCode) -> Value {
         let mut after = self.lex;
         if Attachments::parse(&mut after).is_ok() && after.eat_word("unreachable") {
             self.lex = after;
             return self.b.trap(code);
         }
-        let always = self.b.constant(Type::I1, 1);
-        self.b.trap_if(always, code)
+        let (trap, rest) = (self.b.trap(code), self.b.block());
+        self.b.switch_to(rest);
+        trap
     }
 }
 

@@ -54,21 +54,47 @@ define { <2 x float>, <2 x i32> } @split(<2 x float> %x) {
 }
 ; run: @split(<12.0, -0.25>) == [<0.75, -0.5>, <4, -1>]
 
-; The intrinsic must reach the C library's `round`, and not this one.
-define internal double @round(double %x) {
+; The intrinsic must reach the C library's `exp2`, and not this one.
+define internal double @exp2(double %x) {
   ret double 100.0
 }
 
+define double @powers(double %x) {
+  %theirs = call double @llvm.exp2.f64(double %x)
+  %own = call double @exp2(double %x)
+  %sum = call double @llvm.fmuladd.f64(double %theirs, double 10.0, double %own)
+  ret double %sum
+}
+; run: @powers(3.0) == 180.0
+
+define float @away(float %x) {
+  %whole = call float @llvm.round.f32(float %x)
+  ret float %whole
+}
+; run: @away(0x1.fffffep-2) == 0.0
+; run: @away(-0.25) == -0.0
+; run: @away(-2.5) == -3.0
+; run: @away(8388609.0) == 8388609.0
+; run: @away(-inf) == -inf
+
+define float @nearby(float %x) {
+  %whole = call float @llvm.rint.f32(float %x)
+  ret float %whole
+}
+; run: @nearby(-0.5) == -0.0
+; run: @nearby(3.5) == 4.0
+; run: @nearby(8388607.5) == 8388608.0
+; run: @nearby(8388609.0) == 8388609.0
+; run: @nearby(inf) == inf
+
 define i64 @rounded(double %x) {
-  %away = call double @llvm.round.f64(double %x)
-  %own = call double @round(double %x)
-  %sum = call double @llvm.fmuladd.f64(double %away, double 10.0, double %own)
-  %whole = fptosi double %sum to i64
+  %away = call i64 @llvm.lround.i64.f64(double %x)
   %even = call i64 @llvm.lrint.i64.f64(double %x)
-  %both = add i64 %whole, %even
+  %tens = mul i64 %away, 10
+  %both = add i64 %tens, %even
   ret i64 %both
 }
-; run: @rounded(2.5) == 132
+; run: @rounded(2.5) == 32
 
 define float @reduce(<4 x float> %x) {
   %mixed = shufflevector <4 x float> %x, <4 x float> splat (float 8.0), <3 x i32> <i32 3, i32 5, i32 0>

@@ -10,7 +10,7 @@ use windlass_ir::{Flags, FloatCond, Immediate, IntCond, Opcode, Reduction, Type,
 use super::graph::{Graph, Id, Node, Recipe};
 use super::lift::Lifter;
 use super::ranges::extremum;
-use crate::loops::Miss;
+use crate::loops::{Miss, require};
 use crate::scev::{Affine, Sign};
 
 pub(super) const CYCLE: &str =
@@ -70,19 +70,15 @@ impl Term {
 /// How the result of the lanes and the value from before them make the new one.
 #[derive(Clone, Copy)]
 pub(super) enum Finish {
-    Combine(Opcode),
+    /// By an opcode, in a type that the value is narrowed to and then extended from with a sign.
+    Combine(Opcode, Type, Sign),
     /// If any lane is set, it is this value from before the loop.
     Any(Value),
     /// Unless the result is 0, it is a counter in the iteration before that number.
     Last(usize),
     /// The result has a number in its high half, and in the other its iteration, with the bits of `flip` inverted. If the
     /// number passes a test against another carried value, it is a counter in that iteration.
-    Best {
-        counter: usize,
-        rival: usize,
-        test: IntCond,
-        flip: u32,
-    },
+    Best { counter: usize, rival: usize, test: IntCond, flip: u32 },
 }
 
 impl Carried {
@@ -221,6 +217,8 @@ impl<'g> Chain<'g> {
     fn choice(&mut self, cond: Id, arms: [Id; 2]) -> Result<Option<Id>, Miss> {
         let (arms, ty) =
             ([self.contribution(arms[0])?, self.contribution(arms[1])?], self.graph[self.start].ty);
+        // What a loop never combines with anything may well be a NaN.
+        self.op.iter_mut().for_each(|(_, flags)| *flags -= Flags::NNAN);
         let Some((op, flags)) = self.op.filter(|_| arms != [None; 2]) else { return Ok(None) };
         let (cond, neutral) = (self.steady(cond), self.graph.constant(ty, identity(op, flags, ty) as i128));
         Ok(Some(self.graph.select(cond, arms[0].unwrap_or(neutral), arms[1].unwrap_or(neutral))))
@@ -276,9 +274,33 @@ impl Lifter<'_, '_> {
     /// Has some of the header's parameters stand for themselves.
     pub(super) fn open(&mut self, params: &[Value]) {
         for (index, &param) in params.iter().enumerate() {
-            let id = self.graph.add(Node::new(Recipe::Carried(index), self.body.function.ty(param), &[]));
+            let own = Node::new(Recipe::Carried(index), self.body.function.ty(param), &[]);
+            let id = self.stepped(param).unwrap_or_else(|| self.graph.add(own));
             self.lifted.insert(param, id);
         }
+    }
+
+    /// A float that goes up by the same each time, as a function of the iteration, if its promises allow.
+    fn stepped(&mut self, param: Value) -> Option<Id> {
+        let (first, again) = self.body.shape.arguments(self.body.function, param);
+        let inst = Some(self.body.function[again]).filter(|inst| inst.flags().contains(Flags::REASSOC))?;
+        let step = match (inst.op, inst.args()) {
+            (Opcode::Fadd, &[a, b] | &[b, a]) if a == param && self.is_outside(b) => b,
+            _ => return None,
+        };
+        let number = self.counter(Affine { start: 0.into(), step: 1.into() }, Type::I64);
+        let (number, first, step) =
+            (self.graph.plain(Opcode::Uitofp, inst.ty, &[number]), self.value(first), self.value(step));
+        let travel = self.graph.plain(Opcode::Fmul, inst.ty, &[number, step]);
+        Some(self.graph.plain(Opcode::Fadd, inst.ty, &[first, travel]))
+    }
+
+    /// The ends of a chain and the sign between them, without the casts of one that is carried in more bits than it has.
+    fn narrow_ends(&mut self, start: Id, next: Id) -> ([Id; 2], Sign) {
+        let Some((inner, sign)) = self.graph.extended(next) else { return ([start, next], Sign::Unsigned) };
+        let narrow =
+            Node::new(Recipe::Lanewise(Opcode::Trunc, Flags::empty(), 0), self.graph[inner].ty, &[start]);
+        self.graph.find(&narrow).map_or(([start, next], sign), |narrow| ([narrow, inner], sign))
     }
 
     /// Finds what each of them is.
@@ -288,20 +310,31 @@ impl Lifter<'_, '_> {
         let mut carried = Vec::new();
         for (&param, &next) in params.iter().zip(&nexts) {
             let (mut chain, mut other) = (Chain::new(&mut self.graph, self.lifted[&param]), None);
-            let kind = if !chain.depends[next.0] {
+            let is_stepped = !matches!(chain.graph[chain.start].recipe, Recipe::Carried(_));
+            let kind = if is_stepped || !chain.depends[next.0] {
                 Kind::Recurrence(next)
             } else if let (Some(mask), Some(other)) = (chain.picks(next, &mut other), other) {
                 Kind::Reduction(self.chosen(mask, other, &nexts).ok_or(CYCLE)?)
             } else {
-                chain.known.clear();
+                let ([start, next], sign) = self.narrow_ends(self.lifted[&param], next);
+                let (ty, mut chain) = (self.graph[start].ty, Chain::new(&mut self.graph, start));
+                require(chain.depends[next.0], CYCLE)?;
                 let (term, (op, flags)) = (chain.contribution(next)?.ok_or(CYCLE)?, chain.op.ok_or(CYCLE)?);
-                Kind::Reduction(Total::of(op, flags, term, Finish::Combine(op.opcode()), &self.graph))
+                Kind::Reduction(Total::of(
+                    op,
+                    flags,
+                    term,
+                    Finish::Combine(op.opcode(), ty, sign),
+                    &self.graph,
+                ))
             };
             carried.push(Carried { param, kind });
         }
         for carried in &carried {
-            if let Kind::Recurrence(next) = carried.kind {
-                self.graph.close(self.lifted[&carried.param], next);
+            if let (Kind::Recurrence(next), own) = (&carried.kind, self.lifted[&carried.param])
+                && matches!(self.graph[own].recipe, Recipe::Carried(_))
+            {
+                self.graph.close(own, *next);
             }
         }
         Ok(carried)

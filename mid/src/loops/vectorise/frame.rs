@@ -78,6 +78,9 @@ impl<'f, 'a> Frame<'f, 'a> {
         let lasts: Vec<_> = plan.lasts.iter().map(|last| editor.integer(last, Type::I64)).collect();
         let last =
             lasts.into_iter().reduce(|a, b| editor.binary(Opcode::Umin, a, b)).expect("the latch has one");
+        // The iteration after a load that overhangs must get as far as that load, which it may not if it is the last.
+        let overhangs = plan.lasts.len() > 1 && plan.kernel.live_streams().any(|stream| stream.overhangs);
+        let last = editor.with_number(Opcode::UsubSat, last, overhangs.into());
         let count = editor.with_number(Opcode::Add, last, plan.leaving.is_some().into());
         let origin = editor.function.origin(editor.function.terminator(shape.latch));
         let mut frame =
@@ -316,12 +319,12 @@ impl Writer<'_, '_> {
             editor.resize(wide, ty, Sign::Signed)
         };
         let (is_chosen, chosen) = match total.finish {
-            Finish::Combine(op) => {
-                let (own, result) = (
-                    if ty == Type::I1 { editor.freeze(own) } else { own },
-                    editor.resize(result, ty, total.sign),
-                );
-                return editor.emit(Inst::new(op, ty, &[own, result]).with_flags(total.flags));
+            Finish::Combine(op, narrow, sign) => {
+                let (own, result) =
+                    (editor.resize(own, narrow, sign), editor.resize(result, narrow, total.sign));
+                let own = if narrow == Type::I1 { editor.freeze(own) } else { own };
+                let both = editor.emit(Inst::new(op, narrow, &[own, result]).with_flags(total.flags));
+                return editor.resize(both, ty, sign);
             }
             Finish::Any(value) => (editor.compare(IntCond::Ne, result, zero), value),
             Finish::Last(counter) => {

@@ -96,9 +96,13 @@ impl Graph {
         self.add_within(node, None)
     }
 
+    pub(super) fn find(&self, node: &Node) -> Option<Id> {
+        self.known.get(node).copied()
+    }
+
     /// Adds a node whose range may be known from elsewhere.
     pub(super) fn add_within(&mut self, node: Node, range: Option<Range>) -> Id {
-        if let Some(&id) = self.known.get(&node) {
+        if let Some(id) = self.find(&node) {
             return id;
         }
         let is_invariant = match node.recipe {

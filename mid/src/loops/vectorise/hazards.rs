@@ -21,6 +21,7 @@ const MAX_CHECKS: usize = 16;
 const DRAINED: i128 = 8;
 
 pub(super) const DEPENDENT: &str = "an iteration needs what one just before it does to memory";
+const UNSTEADY: &str = "an access whose step isn't a constant may alias a store, or is one that is read too";
 const STALLS: &str = "its loads would straddle stores that were just made, which stalls the processor";
 const UNBOUNDED: &str =
     "an access whose range can't be checked may alias a store; `noalias` or alias classes would tell";
@@ -172,7 +173,9 @@ impl Hazards {
 
     /// Has two cells' ranges be checked. Each comes with that of its index.
     fn separate(&mut self, both: [(&Cell, Option<Range>); 2]) -> Result<(), Miss> {
-        require(both[0].0.address.lead_of(&both[1].0.address).is_none(), DEPENDENT)?;
+        let (first, second) = (&both[0].0.address, &both[1].0.address);
+        require(first.step.as_constant().and(second.step.as_constant()).is_some(), UNSTEADY)?;
+        require(first.lead_of(second).is_none(), DEPENDENT)?;
         let [a, b] = both.map(|(cell, index)| self.group(cell, index));
         let mut groups = [a.ok_or(UNBOUNDED)?, b.ok_or(UNBOUNDED)?];
         groups.sort_unstable();

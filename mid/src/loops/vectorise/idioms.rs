@@ -21,6 +21,10 @@ impl Graph {
     pub(super) fn compute(&mut self, node: Node) -> Id {
         use Opcode::*;
         let better = match (node.opcode(), &node.args[..]) {
+            (Some(Add | Sub), &[a, b]) if self.constant_bits(b) == Some(0) => Some(a),
+            (Some(Lshr | Ashr), _) if ranges::of(self, &node) == Some(Range::only(0)) => {
+                Some(self.constant(node.ty, 0))
+            }
             (Some(Select), &[cond, a, b]) => self.simple_choice(cond, a, b),
             (Some(Trunc), &[a]) => {
                 self.extended(a).map(|source| source.0).filter(|&source| self[source].ty == node.ty)
@@ -45,7 +49,7 @@ impl Graph {
     }
 
     /// What a node is an extension of, and with which sign.
-    fn extended(&self, id: Id) -> Option<(Id, Sign)> {
+    pub(super) fn extended(&self, id: Id) -> Option<(Id, Sign)> {
         let sign = match self[id].opcode()? {
             Opcode::Zext => Sign::Unsigned,
             Opcode::Sext => Sign::Signed,
@@ -214,8 +218,9 @@ impl Graph {
 
     /// A shift right that is a floored division of an exact number.
     fn shifted(&mut self, node: &Node) -> Option<Id> {
-        let sign = if node.opcode()? == Opcode::Lshr { Sign::Unsigned } else { Sign::Signed };
         let (whole, amount) = (node.args[0], self.shift_amount(node)?);
+        let is_logical = node.opcode()? == Opcode::Lshr || self.read(whole, Sign::Signed).least >= 0;
+        let sign = if is_logical { Sign::Unsigned } else { Sign::Signed };
         let result = match self.operands(whole, Opcode::Mul) {
             Some([a, b])
                 if sign == Sign::Unsigned

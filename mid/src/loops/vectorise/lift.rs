@@ -96,8 +96,10 @@ impl Lifter<'_, '_> {
     }
 
     pub(super) fn counter(&mut self, affine: Affine, ty: Type) -> Id {
-        let ends =
-            || Some(Range::hull(self.scev.range(&affine.start)?, self.scev.range(&affine.at(self.last)?)?));
+        let ends = || {
+            let iterations = Range { least: 0, greatest: self.scev.range(self.last)?.greatest.max(0) };
+            self.scev.range(&affine.start)?.plus(self.scev.range(&affine.step)?.times(iterations)?)
+        };
         let (range, known) = (ends(), self.counters.iter().position(|known| *known == affine));
         let index = known.unwrap_or(self.counters.len());
         self.counters.extend(known.is_none().then_some(affine));
@@ -226,8 +228,9 @@ impl Lifter<'_, '_> {
         let cell = self.cells.iter().find(has_it).expect("each load that is needed has a cell");
         let (stream, mut loaded) = (&self.streams[cell.stream], self.access(cell, Ids::new()));
         if stream.fields() > 1 {
-            loaded = self.graph.add(Node::new(Recipe::Pick([cell.field].into()), cell.ty, &[loaded]));
+            loaded = self.graph.add(Node::new(Recipe::Pick([cell.field].into()), stream.ty, &[loaded]));
         }
+        let loaded = self.reinterpret(loaded, cell.ty);
         self.in_order(stream, loaded)
     }
 
@@ -241,7 +244,14 @@ impl Lifter<'_, '_> {
             .collect();
         let last_in = |place: usize| stored.iter().rfind(|own| own.0 == place).map(|own| own.1);
         let left = self.trace(cell.blocks(), last_in(0), &|_, place| last_in(place));
-        self.in_order(&self.streams[cell.stream], left.expect("some path stores"))
+        let (stream, left) = (&self.streams[cell.stream], left.expect("some path stores"));
+        let left = self.reinterpret(left, stream.ty);
+        self.in_order(stream, left)
+    }
+
+    /// The fields of one structure may be integers and floats.
+    fn reinterpret(&mut self, id: Id, ty: Type) -> Id {
+        if self.graph[id].ty == ty { id } else { self.graph.plain(Opcode::Bitcast, ty, &[id]) }
     }
 
     /// The store of a cell's stream, with its other fields.
@@ -253,7 +263,7 @@ impl Lifter<'_, '_> {
             [only] => only,
             _ => self.graph.add(Node {
                 recipe: Recipe::Interleave,
-                ty: cell.ty,
+                ty: self.streams[cell.stream].ty,
                 fields: args.len() as u32,
                 args,
             }),

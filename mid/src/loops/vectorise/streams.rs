@@ -6,9 +6,9 @@
 use windlass_ir::{AliasClass, Flags, Mem, Type, Value};
 
 use super::body::{Blocks, Body};
-use crate::loops::effects::{Access, Effects};
+use crate::loops::effects::{Access, Effects, readable};
 use crate::loops::{Miss, Survey, require};
-use crate::scev::{Atom, Scev, Sign, Sum};
+use crate::scev::{Atom, Range, Scev, Sign, Sum};
 
 /// The most fields of a structure that is loaded or stored whole.
 const MAX_FIELDS: i128 = 8;
@@ -165,6 +165,16 @@ impl Stream {
     }
 }
 
+/// Whether a load stays in an object that is known to be there, in every iteration that the latch allows.
+fn is_readable(survey: &mut Survey<'_>, body: &Body<'_>, cell: &Cell) -> Option<bool> {
+    let (stride, base) = (cell.address.stride().filter(|_| !cell.writes)?, cell.address.base?);
+    let size = readable(survey.aliases.program, body.function, survey.scev.nest, base)?.0;
+    let (first, last) =
+        (&cell.address.start - &Atom::Value(base, Sign::Signed).into(), survey.counted(body.shape)?.1.passes);
+    let offsets = survey.scev.range(&first)?.hull(survey.scev.range(&(last.scaled(stride)? + &first))?);
+    Some(offsets.is_within(Range { least: 0, greatest: i128::from(size) - cell.size() }))
+}
+
 /// The cells of those accesses that are `wanted`.
 pub(super) fn cells(
     survey: &mut Survey<'_>,
@@ -205,7 +215,7 @@ pub(super) fn cells(
         let blocks =
             cells.iter().filter(shows_valid).fold(cell.blocks(), |blocks, other| blocks | other.blocks());
         let has_flags = cell.references.iter().any(|at| !function[at.access.inst].flags().is_empty());
-        cells[index].is_sure = body.always_runs(blocks);
+        cells[index].is_sure = body.always_runs(blocks) || is_readable(survey, body, cell) == Some(true);
         require(cells[index].is_sure || !has_flags, "a `frozen` load in it would need a mask")?;
     }
     Ok(cells)
@@ -236,7 +246,8 @@ pub(super) fn streams(body: &Body<'_>, cells: &mut [Cell]) -> Vec<Stream> {
             let leader = &cells[first];
             let field_of = |cell: &Cell| {
                 let lead = leader.address.lead_of(&cell.address)? * direction(leader);
-                let is_like = (cell.writes, cell.ty, cell.is_sure) == (leader.writes, leader.ty, true);
+                let kind = |cell: &Cell| (cell.writes, cell.size(), cell.ty.is_ptr(), cell.is_sure);
+                let is_like = kind(cell) == kind(leader);
                 u32::try_from(lead / cell.size()).ok().filter(|_| is_like && lead % cell.size() == 0)
             };
             let find = |field| {
