@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use windlass_ir::{Block, Table, Value};
+use windlass_ir::{Table, Value};
 
 use crate::code::{Code, Tie};
 use crate::{Isa, McInst, RegClass, VReg};
@@ -71,11 +71,11 @@ fn members(mut set: Tiles) -> impl Iterator<Item = usize> + Clone {
 impl Scheduler {
     pub fn run<I: Isa>(&mut self, code: &mut Code) {
         self.count_uses::<I>(code);
+        self.note_arguments(code);
         self.limits = RegClass::ALL.map(|class| (I::ALLOCATABLE & class.regs()).len() - RESERVE);
         for block in code.blocks.keys() {
             let (mut start, end) =
                 (code.blocks[block].insts.start as usize, code.blocks[block].insts.range().end);
-            self.note_arguments(code, block);
             while start < end {
                 start = self.cut_region(code, start..end);
                 if self.tiles.len() > 1 && self.link::<I>(code) && self.choose_order(code) {
@@ -96,8 +96,8 @@ impl Scheduler {
         read.chain(passed).chain(given).for_each(|vreg| self.lives[vreg].uses += 1);
     }
 
-    fn note_arguments(&mut self, code: &Code, block: Block) {
-        for edge in code.edges(block) {
+    fn note_arguments(&mut self, code: &Code) {
+        for edge in &code.edges {
             for (&param, &arg) in code.params(edge.target).iter().zip(code.args(edge)) {
                 self.lives[arg].becomes = Some(param);
             }

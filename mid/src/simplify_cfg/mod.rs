@@ -2,7 +2,7 @@
 //!
 //! 1. Edges are [threaded](thread) past blocks that only choose where to go next, and branches with
 //!    one real destination become jumps.
-//! 2. Parameters that can take only one value are replaced by it.
+//! 2. Parameters that can take only one value are replaced by it, and so are those that always equal another.
 //! 3. A block that is entered only by a jump is merged into the block of that jump.
 //!
 //! No unreachable block is left. Parameters that are merely unused are left for the e-graph.
@@ -19,6 +19,8 @@ use thread::Threader;
 
 /// How many times parameters are searched for trivial ones. Each round sees through one more level of loops.
 const ROUNDS: usize = 4;
+/// The most parameters of a block that are compared with each other.
+const MAX_TWINS: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct SimplifyCfg {
@@ -97,7 +99,23 @@ impl SimplifyCfg {
                 break;
             }
         }
-        self.params.len() < total
+        self.find_twins(function, cfg) | (self.params.len() < total)
+    }
+
+    fn find_twins(&mut self, function: &Function, cfg: &Cfg) -> bool {
+        let mut found = false;
+        for own in self.params.chunk_by(|a, b| a.0 == b.0).filter(|own| own.len() <= MAX_TWINS) {
+            let args = |&(block, index, _): &(Block, usize, Value)| {
+                cfg.preds(block).iter().map(move |pred| function.list(function.edge(pred.edge).args)[index])
+            };
+            for (place, param) in own.iter().enumerate() {
+                if let Some(twin) = own[..place].iter().find(|earlier| args(earlier).eq(args(param))) {
+                    self.substitution.replace(param.2, twin.2);
+                    found = true;
+                }
+            }
+        }
+        found
     }
 
     /// Appends to `first` the chain of blocks that only it leads to. Their parameters are all trivial.

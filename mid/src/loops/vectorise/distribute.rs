@@ -23,7 +23,8 @@ const MAX_STATEMENTS: usize = 12;
 /// What splitting must take off the cost of an iteration. Less is done for nothing while the cycle waits.
 const LEAST_GAIN: f32 = 16.0;
 
-/// Some statements, with the instructions and parameters that they and the loop's branches need.
+/// Some statements, with the instructions and parameters that they and the loop's exit need. It has every
+/// branch if it needs any.
 type Part = FxHashSet<Value>;
 
 pub(crate) struct Distribute {
@@ -32,13 +33,16 @@ pub(crate) struct Distribute {
 }
 
 fn part_of(scev: &Scev<'_>, body: &Body<'_>, statements: &[Value]) -> Part {
-    let (function, mut part) = (body.function, Part::default());
-    let mut pending: Vec<_> = body.blocks.iter().map(|&block| function.terminator(block)).collect();
-    pending.extend(statements);
+    let (function, shape, mut part) = (body.function, body.shape, Part::default());
+    let mut pending = [statements, &[function.terminator(shape.latch)]].concat();
     while let Some(value) = pending.pop() {
         let home = scev.nest.home(value);
         if scev.flow.loops.contains(body.shape.this, home) && part.insert(value) {
             pending.extend(function.operands(value));
+            let is_chosen = function[value].op == Opcode::Param && home != shape.header;
+            if is_chosen || !scev.flow.dominators.dominates(home, shape.latch) {
+                pending.extend(body.blocks.iter().map(|&block| function.terminator(block)));
+            }
             if let Some(index) = function.params(home).iter().position(|&param| param == value) {
                 pending.extend(
                     scev.flow
@@ -134,6 +138,12 @@ impl Transform for Distribute {
                 .collect();
             for block in [first.block(block), block] {
                 editor.function.retain_insts(block, |_, value| !dropped.contains(&value));
+            }
+            let branch = editor.function.terminator(block);
+            for (part, block) in self.parts.iter().zip([first.block(block), block]) {
+                if !part.contains(&branch) {
+                    editor.decide_branch(block, true);
+                }
             }
         }
     }
