@@ -193,6 +193,9 @@ impl Backend {
 
         let is_thorough = !settings.quick && {
             self.code.find_preds();
+            if settings.thorough {
+                self.code.find_named_registers::<I>();
+            }
             self.framed.predict::<I>(&self.code, may_wrap);
             self.allocator.run::<I>(&self.code, (registers, &self.framed), &mut self.allocated, times)
         };

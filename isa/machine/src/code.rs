@@ -5,7 +5,7 @@
 
 use windlass_ir::{Block, Groups, Slot, Span, Table, Value};
 
-use crate::{Label, McInst, PReg, RegClass, RegSet, VReg, pseudo};
+use crate::{Isa, Label, McInst, PReg, RegClass, RegSet, VReg, pseudo};
 
 /// How control leaves a block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -156,6 +156,8 @@ pub(crate) struct Code {
     pub label_count: u32,
     /// The most bytes that any float register holds.
     pub widest_register: u8,
+    /// The registers that records in loops must have, and that other values had better keep out of.
+    pub named_in_loops: RegSet,
     pub needs: FrameNeeds,
 }
 
@@ -182,10 +184,16 @@ impl Code {
         self.data.clear();
         self.table_entries.clear();
         self.traps.clear();
-        (self.label_count, self.widest_register) = (0, 8);
+        (self.label_count, self.widest_register, self.named_in_loops) = (0, 8, RegSet::EMPTY);
         self.needs =
             FrameNeeds { used_slots: std::mem::take(&mut self.needs.used_slots), ..FrameNeeds::default() };
         self.needs.used_slots.reset(slots, false);
+    }
+
+    pub fn find_named_registers<I: Isa>(&mut self) {
+        let looped = self.blocks.iter().filter(|block| block.in_loop.len != 0 && block.frequency > 1.0);
+        let records = looped.flat_map(|block| &self.insts[block.insts.range()]);
+        self.named_in_loops = records.fold(RegSet::EMPTY, |named, inst| named | I::shape(inst.op).reserved);
     }
 
     pub fn find_preds(&mut self) {

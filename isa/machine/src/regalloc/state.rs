@@ -262,7 +262,9 @@ impl<'a, I: Isa> Walk<'a, I> {
                 .or(lasting.first());
         }
         wish.or_else(|| {
-            (free - self.registers.preserved).first().or((free & self.plan.saved).first()).or(free.first())
+            let scratch =
+                (free - self.registers.preserved).preferring(RegSet::ALL - self.code.named_in_loops);
+            scratch.first().or((free & self.plan.saved).first()).or(free.first())
         })
     }
 
