@@ -18,7 +18,7 @@ pub enum OptLevel {
     O1,
     /// Inlining, inference over the module, and the whole scalar optimiser.
     O2,
-    /// The same as `O2`.
+    /// `O2`, with affine loop nests restructured for the caches and the vector unit.
     O3,
 }
 
@@ -28,7 +28,8 @@ impl OptLevel {
         match self {
             Self::O0 => None,
             Self::O1 => Some(Pipeline::standard()),
-            Self::O2 | Self::O3 => Some(Pipeline::thorough()),
+            Self::O2 => Some(Pipeline::thorough()),
+            Self::O3 => Some(Pipeline::restructuring()),
         }
     }
 }

@@ -53,7 +53,7 @@ fn quick_cases(kind: Kind, count: u32) -> Vec<Case> {
     draw(count, |choices| program(kind, choices))
 }
 
-fn draw(count: u32, make: impl Fn(&mut Choices<'_>) -> Case) -> Vec<Case> {
+pub fn draw(count: u32, make: impl Fn(&mut Choices<'_>) -> Case) -> Vec<Case> {
     let mut runner = TestRunner::new(campaign::config(count));
     let case = |_| make(&mut Choices::new(&Tapes.new_tree(&mut runner).unwrap().current()));
     (0..count).map(case).collect()

@@ -10,6 +10,7 @@ mod kernels;
 mod misuse;
 mod mutation;
 mod native;
+mod nests;
 mod oracle;
 mod patterns;
 #[cfg(feature = "cranelift")]

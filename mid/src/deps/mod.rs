@@ -14,11 +14,12 @@ mod subscripts;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use model::{Modeller, Reference};
 pub(crate) use print::describe;
 
 use crate::alias::Aliases;
 use crate::integer_sets::Budget;
-use model::{Model, Reference};
+use model::Model;
 use problem::{Answer, Problem};
 use windlass_ir::Function;
 

@@ -28,53 +28,40 @@ pub(super) struct Model {
 }
 
 /// An access in a nest.
-pub(super) struct Reference {
-    pub(super) access: Access,
-    pub(super) block: Block,
+pub(crate) struct Reference {
+    pub(crate) access: Access,
+    pub(crate) block: Block,
     /// Those around it, the outermost first.
-    pub(super) loops: Vec<Loop>,
+    pub(crate) loops: Vec<Loop>,
     pub(super) domain: Set,
     /// It has none unless it is a plain load or store with affine subscripts.
-    pub(super) place: Option<Place>,
+    pub(crate) place: Option<Place>,
 }
 
 /// The bytes that an access touches. All places with one base have the same rows.
-pub(super) struct Place {
-    pub(super) base: Value,
+pub(crate) struct Place {
+    pub(crate) base: Value,
     /// The outermost first. The last is in bytes, and all but the first stay within their rows.
-    pub(super) subscripts: Vec<Form>,
+    pub(crate) subscripts: Vec<Form>,
     /// The length of the row that each but the first is in.
-    pub(super) lengths: Vec<Sum>,
+    pub(crate) lengths: Vec<Sum>,
     pub(super) size: u32,
     /// Sums that mustn't be negative anywhere in the domain for that to be so, and which weren't proved.
-    pub(super) assumed: Vec<Sum>,
+    pub(crate) assumed: Vec<Sum>,
 }
 
 /// Turns sums into forms, and proves things of them.
-pub(super) struct Modeller<'s, 'a> {
-    pub(super) scev: &'s mut Scev<'a>,
-    pub(super) outermost: Loop,
-    parameters: Vec<Sum>,
+pub(crate) struct Modeller<'s, 'a> {
+    pub(crate) scev: &'s mut Scev<'a>,
+    pub(crate) outermost: Loop,
+    pub(crate) parameters: Vec<Sum>,
     budget: Budget,
 }
 
 impl Model {
     /// The model of a loop and of those in it, unless they have too many accesses.
     pub(super) fn of(scev: &mut Scev<'_>, shape: &Shape, effects: &Effects) -> Option<Self> {
-        let accesses = Some(&effects.accesses).filter(|accesses| accesses.len() <= MAX_ACCESSES)?;
-        let budget = Budget(ACCESS_BUDGET * accesses.len());
-        let mut modeller = Modeller { scev, outermost: shape.this, parameters: Vec::new(), budget };
-        let mut references = Vec::<Reference>::new();
-        for &access in accesses {
-            let block = modeller.scev.nest.home(access.inst);
-            let loops = modeller.loops_around(block);
-            let domain = match references.last() {
-                Some(last) if last.block == block => last.domain.clone(),
-                _ => modeller.domain(block, &loops),
-            };
-            references.push(Reference { access, block, loops, domain, place: None });
-        }
-        subscripts::recover(&mut modeller, &mut references);
+        let (modeller, references) = Modeller::of(scev, shape, effects)?;
         Some(Self { parameters: modeller.parameters, references })
     }
 
@@ -90,8 +77,31 @@ impl Model {
     }
 }
 
-impl Modeller<'_, '_> {
-    fn loops_around(&self, block: Block) -> Vec<Loop> {
+impl<'s, 'a> Modeller<'s, 'a> {
+    /// One for a nest, with the references of that nest's [`Model`].
+    pub(crate) fn of(
+        scev: &'s mut Scev<'a>,
+        shape: &Shape,
+        effects: &Effects,
+    ) -> Option<(Self, Vec<Reference>)> {
+        let accesses = Some(&effects.accesses).filter(|accesses| accesses.len() <= MAX_ACCESSES)?;
+        let budget = Budget(ACCESS_BUDGET * accesses.len());
+        let mut modeller = Modeller { scev, outermost: shape.this, parameters: Vec::new(), budget };
+        let mut references = Vec::<Reference>::new();
+        for &access in accesses {
+            let block = modeller.scev.nest.home(access.inst);
+            let loops = modeller.loops_around(block);
+            let domain = match references.last() {
+                Some(last) if last.block == block => last.domain.clone(),
+                _ => modeller.domain(block, &loops),
+            };
+            references.push(Reference { access, block, loops, domain, place: None });
+        }
+        subscripts::recover(&mut modeller, &mut references);
+        Some((modeller, references))
+    }
+
+    pub(crate) fn loops_around(&self, block: Block) -> Vec<Loop> {
         let all = &self.scev.flow.loops;
         let outer = |&this: &Loop| (this != self.outermost).then(|| all[this].parent);
         let mut loops: Vec<_> = std::iter::successors(Some(all.innermost(block)), outer).collect();
@@ -134,7 +144,7 @@ impl Modeller<'_, '_> {
     }
 
     /// A sum over the nest as a form, if it is affine in the iterations of these loops.
-    pub(super) fn form(&mut self, sum: &Sum, loops: &[Loop]) -> Option<Form> {
+    pub(crate) fn form(&mut self, sum: &Sum, loops: &[Loop]) -> Option<Form> {
         sum.without_offset().terms().try_fold(Form::from(sum.offset()), |form, term| {
             let variable = match term.as_atom() {
                 Some(Atom::Iteration(this, 1)) => {
@@ -158,7 +168,7 @@ impl Modeller<'_, '_> {
     }
 
     /// Keeps a form's parameters within what their types allow.
-    pub(super) fn bound_parameters(&self, form: &Form, set: &mut Set) {
+    pub(crate) fn bound_parameters(&self, form: &Form, set: &mut Set) {
         for &(variable, _) in form.terms() {
             if let Variable::Parameter(index) = variable
                 && let Some(range) = self.scev.range(&self.parameters[index])

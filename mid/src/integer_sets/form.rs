@@ -91,6 +91,12 @@ impl Form {
         Some(true)
     }
 
+    /// Puts forms in the places of all its variables at once.
+    pub(crate) fn mapped(&self, value: impl Fn(Variable) -> Self) -> Option<Self> {
+        let add = |total: Self, &(variable, coefficient): &(_, _)| total.plus(coefficient, &value(variable));
+        self.terms.iter().try_fold(self.constant.into(), add)
+    }
+
     /// What a form of the first iteration is of the second.
     pub(crate) fn of_second(&self) -> Self {
         let rename = |&(variable, coefficient): &(Variable, i128)| match variable {

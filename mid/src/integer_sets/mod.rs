@@ -14,7 +14,7 @@ pub(crate) use form::{Form, Variable, multiply_add};
 pub(crate) struct Budget(pub(crate) usize);
 
 impl Budget {
-    fn spend(&mut self, work: usize) -> Option<()> {
+    pub(crate) fn spend(&mut self, work: usize) -> Option<()> {
         self.0 = self.0.saturating_sub(work);
         (self.0 > 0).then_some(())
     }
@@ -30,10 +30,18 @@ impl Budget {
 }
 
 /// The points that meet all of some constraints.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Set {
     zeros: Vec<Form>,
     non_negatives: Vec<Form>,
+}
+
+impl FromIterator<Form> for Set {
+    fn from_iter<I: IntoIterator<Item = Form>>(forms: I) -> Self {
+        let mut set = Self::default();
+        forms.into_iter().for_each(|form| set.require(form));
+        set
+    }
 }
 
 impl Set {
@@ -49,6 +57,43 @@ impl Set {
         let mut set = self.clone();
         set.require(form);
         set
+    }
+
+    /// The points of this at which a form is 0.
+    pub(crate) fn with_zero(&self, form: Form) -> Self {
+        let mut set = self.with(-&form);
+        set.require(form);
+        set
+    }
+
+    /// The points that are in another too.
+    pub(crate) fn meet(&self, other: &Self) -> Self {
+        self.constraints().iter().chain(other.constraints()).cloned().collect()
+    }
+
+    /// The same as [`Form::mapped`], for each constraint.
+    pub(crate) fn mapped(&self, value: impl Fn(Variable) -> Form) -> Option<Self> {
+        self.constraints().iter().map(|form| form.mapped(&value)).collect()
+    }
+
+    /// Whether it isn't shown to be empty.
+    pub(crate) fn may_have_point(&self, budget: &mut Budget) -> bool {
+        self.has_point(budget) != Some(false)
+    }
+
+    /// The constraints that neither the others nor a context are shown to imply.
+    pub(crate) fn beyond(&self, context: &Self, budget: &mut Budget) -> Self {
+        let mut kept = self.non_negatives.clone();
+        kept.retain(|form| !context.non_negatives.contains(form));
+        // Those with the most terms are the dearest to test, so they are the first to go.
+        kept.sort_by_key(|form| form.terms.len());
+        for index in (0..kept.len()).rev() {
+            let form = kept.remove(index);
+            if !context.meet(&kept.iter().cloned().collect()).proves(&form, budget) {
+                kept.insert(index, form);
+            }
+        }
+        kept.into_iter().collect()
     }
 
     /// Forms that aren't negative, which together describe the set.

@@ -44,6 +44,20 @@ impl Set {
         }
     }
 
+    /// A set over the variables that are kept, which has at least those points that some point of this lies above.
+    pub(crate) fn shadow(&self, is_kept: impl Fn(Variable) -> bool, budget: &mut Budget) -> Option<Self> {
+        let mut set = self.clone();
+        while set.tighten() {
+            set.zeros.clear();
+            let variables = set.non_negatives.iter().flat_map(Form::terms).map(|term| term.0);
+            let Some(variable) = variables.filter(|&variable| !is_kept(variable)).max() else {
+                return Some(set);
+            };
+            set = set.project(variable, Shadow::Real, budget)?;
+        }
+        Some(Self::default().with(Form::from(-1)))
+    }
+
     /// Says whether they have a solution.
     fn eliminate_equalities(&mut self, budget: &mut Budget) -> Option<bool> {
         while let Some(mut zero) = self.zeros.pop() {

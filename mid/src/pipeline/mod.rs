@@ -26,9 +26,14 @@ const O2: &str = "infer,\
     offer-inlining,\
     version,split-loops,version,distribute,vectorise,relay,licm,slp,unroll,tidy<escapes>,reduce-strength,tidy";
 
+/// `O3` is `O2` with nests restructured before their elements are promoted, and after their shortest loops are gone.
+static O3: LazyLock<String> =
+    LazyLock::new(|| O2.replacen("licm,promote,", "licm,flatten,restructure,licm,promote,", 1));
+
 /// The names that stand for several passes.
-const LISTS: [(&str, &str); 4] =
-    [("default<O0>", ""), ("default<O1>", O1), ("default<O2>", O2), ("default<O3>", O2)];
+fn lists() -> [(&'static str, &'static str); 4] {
+    [("default<O0>", ""), ("default<O1>", O1), ("default<O2>", O2), ("default<O3>", &O3)]
+}
 
 #[derive(Clone)]
 pub(crate) enum Entry {
@@ -62,6 +67,13 @@ impl Pipeline {
         PARSED.clone()
     }
 
+    /// The passes of `O3`.
+    pub fn restructuring() -> Self {
+        static PARSED: LazyLock<Pipeline> =
+            LazyLock::new(|| Pipeline::parse(&O3).expect("the list is right"));
+        PARSED.clone()
+    }
+
     /// The passes with these names, separated by commas, as in `default<O1>,inline<allowance=100>,print<stats>`.
     pub fn parse(list: &str) -> Result<Self> {
         Self::parse_with(list, &[])
@@ -73,7 +85,7 @@ impl Pipeline {
         for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             if let Some(pass) = own.iter().find(|pass| pass.name() == item) {
                 entries.push(Entry::Custom(pass.clone()));
-            } else if let Some((_, list)) = LISTS.iter().find(|list| list.0 == item) {
+            } else if let Some((_, list)) = lists().into_iter().find(|list| list.0 == item) {
                 entries.extend(Self::parse(list)?.0.iter().cloned());
             } else {
                 entries.push(builtin(item).ok_or_else(|| unknown(item, own))??);
@@ -120,7 +132,7 @@ fn builtin(item: &str) -> Option<Result<Entry>> {
 
 fn unknown(item: &str, own: &[Arc<dyn Pass>]) -> Error {
     let passes = PASSES.iter().map(|pass| pass.name).chain(own.iter().map(|pass| pass.name()));
-    let known: Vec<_> = passes.chain(LISTS.map(|list| list.0)).collect();
+    let known: Vec<_> = passes.chain(lists().map(|list| list.0)).collect();
     Error::invalid(format!("there is no pass `{item}`; the passes are {}", known.join(", ")))
 }
 

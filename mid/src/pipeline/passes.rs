@@ -9,7 +9,7 @@ use crate::carry::CarryLoads;
 use crate::dead_stores::DeadStores;
 use crate::egraph::Egraph;
 use crate::inline::Inliner;
-use crate::loops::{self, LoopOptimiser, Transform};
+use crate::loops::{self, Goal, LoopOptimiser, Transform};
 use crate::observer::Counter;
 use crate::reassociate::Reassociate;
 use crate::rotate::Rotate;
@@ -73,6 +73,15 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("inline", |memory, job, &[allowance, _]| memory.inliner.run(job, allowance)).with(&["allowance=N"]),
     pass("offer-inlining", resume),
     pass("licm", licm).with(&["stats"]),
+    pass("restructure", |memory, job, _| memory.loops.restructure(job, Goal::Speed)),
+    pass("interchange", |memory, job, _| memory.loops.restructure(job, Goal::Interchange)),
+    pass("skew", |memory, job, _| memory.loops.restructure(job, Goal::Skew)),
+    pass("fuse", |memory, job, _| memory.loops.restructure(job, Goal::Fusion)),
+    pass("fission", |memory, job, _| memory.loops.restructure(job, Goal::Fission)),
+    pass("tile", |memory, job, &[size, _]| memory.loops.restructure(job, Goal::tiles(size)))
+        .with(&["size=N"]),
+    pass("unroll-and-jam", |memory, job, &[factor, _]| memory.loops.restructure(job, Goal::jam(factor)))
+        .with(&["factor=N"]),
     pass("sink", on_loops::<loops::Sink>),
     pass("promote", on_loops::<loops::Promote>),
     pass("unswitch", on_loops::<loops::Unswitch>),
@@ -99,6 +108,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("print<scev>", print_evolutions),
     pass("print<vplan>", print_vector_plans),
     pass("print<deps>", print_dependences),
+    pass("print<schedule>", print_schedules),
     pass("print<branch-prob>", |memory, job, _| memory.print("branch-prob", job, printers::probabilities)),
     pass("print<ranks>", |memory, job, _| memory.print("ranks", job, printers::ranks)),
 ];
@@ -170,6 +180,11 @@ fn print_vector_plans(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) 
 fn print_dependences(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
     let lines = memory.loops.describe_dependences(job);
     memory.print("deps", job, |_| lines)
+}
+
+fn print_schedules(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    let lines = memory.loops.describe_schedules(job);
+    memory.print("schedule", job, |_| lines)
 }
 
 fn compact(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {

@@ -132,7 +132,7 @@ impl Scev<'_> {
     }
 
     /// Sums that aren't negative exactly when a comparison holds. `ne` has one only against an end of the range.
-    pub(super) fn inequalities(&mut self, a: Value, cond: IntCond, b: Value, sign: Sign) -> [Option<Sum>; 2] {
+    pub(crate) fn inequalities(&mut self, a: Value, cond: IntCond, b: Value, sign: Sign) -> [Option<Sum>; 2] {
         let (bound, range) = (self.exact(b, sign), sign.range(self.function.ty(a).bits()));
         let excess = self.exact(a, sign) - &bound;
         match (cond.unsigned(), bound.as_constant()) {

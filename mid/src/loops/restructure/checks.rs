@@ -1,0 +1,142 @@
+//! What is tested before a restructured nest is run. If any of it fails, the nest runs as it was.
+//!
+//! - Its parameters are small enough for no bound to overflow.
+//! - What the [model](super::model) assumes of subscripts holds.
+//! - Arrays that may alias are apart.
+//! - Its innermost loops are long enough to gain.
+
+use windlass_ir::{IntCond, Opcode, Type, Value};
+
+use super::model::{Array, Model};
+use super::tree::{Tree, time};
+use crate::integer_sets::{Form, Variable};
+use crate::loops::editor::Editor;
+use crate::loops::{Miss, require};
+use crate::scev::{Atom, Range, Scev, Sign, Sum};
+
+/// The greatest magnitude of a parameter that a bound has.
+pub(super) const PARAMETER_LIMIT: i128 = 1 << 32;
+/// The fewest iterations of an innermost loop that are worth the set-up.
+const LEAST_TRIPS: i128 = 12;
+/// The most pairs of arrays that are checked.
+const MAX_RIVALS: usize = 24;
+
+const UNCHECKED: &str = "too much would have to be checked first; `noalias` or alias classes may spare that";
+
+#[derive(Default)]
+pub(super) struct Checks {
+    /// Lists of sums. The check fails if one list has none that is negative.
+    failures: Vec<Vec<Sum>>,
+    /// For each array that has a rival, addresses that its first byte isn't before all of, and its last is before one of.
+    ends: Vec<[Vec<Sum>; 2]>,
+}
+
+fn sum(model: &Model, form: &Form) -> Option<Sum> {
+    form.terms().iter().try_fold(Sum::from(form.constant), |sum, &(variable, coefficient)| {
+        let Variable::Parameter(index) = variable else { return None };
+        Some(sum + &model.parameters[index].scaled(coefficient)?)
+    })
+}
+
+impl Checks {
+    /// With a tree, its innermost loops must be long.
+    pub(super) fn of(scev: &Scev<'_>, model: &Model, tree: Option<&Tree>) -> Result<Self, Miss> {
+        require(model.rivals.len() <= MAX_RIVALS, UNCHECKED)?;
+        let mut checks = Self::default();
+        checks.gather(scev, model, tree).ok_or(UNCHECKED)?;
+        Ok(checks)
+    }
+
+    fn gather(&mut self, scev: &Scev<'_>, model: &Model, tree: Option<&Tree>) -> Option<()> {
+        let bounds = model.statements.iter().flat_map(|statement| statement.domain.constraints());
+        for &(variable, _) in bounds.flat_map(Form::terms) {
+            if let Variable::Parameter(index) = variable {
+                self.limit(scev, &model.parameters[index])?;
+            }
+        }
+        for hazard in &model.hazards {
+            self.fail_if(
+                scev,
+                hazard.constraints().iter().map(|form| sum(model, form)).collect::<Option<_>>()?,
+            )?;
+        }
+        for (index, array) in model.arrays.iter().enumerate() {
+            let has_rival = model.rivals.iter().any(|pair| pair.contains(&index));
+            let ends = if has_rival { self.addresses(scev, model, array)? } else { Default::default() };
+            self.ends.push(ends);
+        }
+        for last in tree.map_or_default(|tree| innermost_counts(model, tree)) {
+            self.fail_if(scev, vec![-&sum(model, last)? + (LEAST_TRIPS - 2)])?;
+        }
+        Some(())
+    }
+
+    fn fail_if(&mut self, scev: &Scev<'_>, sums: Vec<Sum>) -> Option<()> {
+        let ranges: Vec<_> = sums.iter().map(|sum| scev.range(sum)).collect::<Option<_>>()?;
+        if ranges.iter().all(|range| range.greatest >= 0) && !self.failures.contains(&sums) {
+            self.failures.push(sums);
+        }
+        Some(())
+    }
+
+    fn limit(&mut self, scev: &Scev<'_>, sum: &Sum) -> Option<()> {
+        self.fail_if(scev, vec![sum - (PARAMETER_LIMIT + 1)])?;
+        self.fail_if(scev, vec![-sum - (PARAMETER_LIMIT + 1)])
+    }
+
+    fn addresses(&mut self, scev: &Scev<'_>, model: &Model, array: &Array) -> Option<[Vec<Sum>; 2]> {
+        let row = array.lengths.iter().try_fold(Sum::from(1), |row, length| row.times(length))?;
+        let mut address = |end: &Form| {
+            let offset = sum(model, end)?.times(&row)?;
+            offset.atoms().try_for_each(|atom| self.limit(scev, &atom.into()))?;
+            let limits = Range { least: -PARAMETER_LIMIT, greatest: PARAMETER_LIMIT };
+            offset.range(|_| limits).filter(|range| range.is_within(Sign::Signed.range(120)))?;
+            Some(offset + &Atom::Value(array.base, Sign::Unsigned).into())
+        };
+        let [starts, ends] =
+            array.ends.each_ref().map(|ends| ends.iter().map(&mut address).collect::<Option<Vec<_>>>());
+        Some([starts?, ends?])
+    }
+
+    /// Whether they all pass. A base may be poison if its array is never touched, so each test of one is frozen.
+    pub(super) fn emit(&self, editor: &mut Editor<'_>, model: &Model) -> Value {
+        let mut passes = editor.constant(Type::I1, 1);
+        for sums in &self.failures {
+            let fails = editor.all_hold(sums);
+            let holds = editor.with_number(Opcode::Xor, fails, 1);
+            passes = editor.binary(Opcode::And, passes, holds);
+        }
+        let mut extreme = |sums: &[Sum], op| {
+            let addresses: Vec<_> = sums.iter().map(|sum| editor.integer(sum, Type::I128)).collect();
+            addresses.into_iter().reduce(|a, b| editor.binary(op, a, b))
+        };
+        let ends: Vec<_> = self
+            .ends
+            .iter()
+            .map(|[starts, ends]| extreme(starts, Opcode::Smin).zip(extreme(ends, Opcode::Smax)))
+            .collect();
+        for pair in &model.rivals {
+            let [a, b] = pair.map(|array| ends[array].expect("an array has an access"));
+            let [before, after] =
+                [(a, b), (b, a)].map(|(low, high)| editor.compare(IntCond::Sle, low.1, high.0));
+            let apart = editor.binary(Opcode::Or, before, after);
+            let apart = editor.freeze(apart);
+            passes = editor.binary(Opcode::And, passes, apart);
+        }
+        passes
+    }
+}
+
+/// The number of the last iteration of each counter that the deepest statements' innermost loops move, where that varies.
+fn innermost_counts<'m>(model: &'m Model, tree: &Tree) -> Vec<&'m Form> {
+    let (deepest, mut counts) = (model.statements.iter().map(|it| it.loops.len()).max(), Vec::new());
+    tree.visit(&mut |placed, path| {
+        let inner = path.iter().rev().find_map(|node| node.dimension());
+        if let Some(inner) = inner.filter(|_| Some(placed.counters.len()) == deepest) {
+            let all = placed.counters.iter().zip(&model.statements[placed.statement].trips);
+            counts.extend(all.filter(|it| it.0.coefficient(time(inner)) != 0).map(|(_, trips)| &trips.1));
+        }
+    });
+    counts.retain(|last| !last.terms().is_empty());
+    counts
+}
