@@ -55,13 +55,15 @@ pub(crate) struct Modeller<'s, 'a> {
     pub(crate) scev: &'s mut Scev<'a>,
     pub(crate) outermost: Loop,
     pub(crate) parameters: Vec<Sum>,
+    /// Whether what is assumed will be checked, so that a row of constant length is worth assuming too.
+    pub(super) is_checked: bool,
     budget: Budget,
 }
 
 impl Model {
     /// The model of a loop and of those in it, unless they have too many accesses.
     pub(super) fn of(scev: &mut Scev<'_>, shape: &Shape, effects: &Effects) -> Option<Self> {
-        let (modeller, references) = Modeller::of(scev, shape, effects)?;
+        let (modeller, references) = Modeller::of(scev, shape, effects, false)?;
         Some(Self { parameters: modeller.parameters, references })
     }
 
@@ -83,10 +85,12 @@ impl<'s, 'a> Modeller<'s, 'a> {
         scev: &'s mut Scev<'a>,
         shape: &Shape,
         effects: &Effects,
+        is_checked: bool,
     ) -> Option<(Self, Vec<Reference>)> {
         let accesses = Some(&effects.accesses).filter(|accesses| accesses.len() <= MAX_ACCESSES)?;
         let budget = Budget(ACCESS_BUDGET * accesses.len());
-        let mut modeller = Modeller { scev, outermost: shape.this, parameters: Vec::new(), budget };
+        let mut modeller =
+            Modeller { scev, outermost: shape.this, parameters: Vec::new(), is_checked, budget };
         let mut references = Vec::<Reference>::new();
         for &access in accesses {
             let block = modeller.scev.nest.home(access.inst);

@@ -3,7 +3,8 @@
 //! An address is a base and an offset, which is a polynomial. What it is multiplied by in some loop suggests the length
 //! of a row. Dividing by that leaves the last subscript, and the quotient is divided again. **If each remainder stays
 //! within its row, two accesses meet only where all their subscripts do.** A constant row is used only if that is
-//! proved, since the flat offset is affine too. A row of unknown length has to be used, so what isn't proved is assumed.
+//! proved or will be checked, since the flat offset is affine too. A row of unknown length has to be used, so what isn't
+//! proved is assumed.
 
 use num_integer::Integer;
 use windlass_ir::Value;
@@ -17,6 +18,8 @@ const REACH: i128 = 1 << 62;
 /// The most rows that an array is cut into, and how many lengths are tried for each.
 const MAX_ROWS: usize = 5;
 const MAX_LENGTHS: usize = 6;
+/// A shorter constant row is more likely a step through a longer one.
+const LEAST_ASSUMED: i128 = 24;
 /// The most terms in a quotient.
 const MAX_QUOTIENT: usize = 16;
 
@@ -64,10 +67,11 @@ fn best_cuts(modeller: &mut Modeller<'_, '_>, array: &[Draft<'_>]) -> Option<(Su
         let cuts: Vec<_> = array.iter().map(|draft| draft.cut(modeller, &length)).collect();
         let proved = cuts.iter().flatten().filter(|cut| cut.assumed.is_empty()).count();
         let score = (cuts.iter().flatten().count(), proved);
+        let may_assume =
+            length.as_constant().is_none_or(|length| modeller.is_checked && length >= LEAST_ASSUMED);
         if proved == array.len() {
             return Some((length, cuts));
-        } else if length.as_constant().is_none() && score > best.as_ref().map_or((0, 0), |(score, _)| *score)
-        {
+        } else if may_assume && score > best.as_ref().map_or((0, 0), |(score, _)| *score) {
             best = Some((score, (length, cuts)));
         }
     }

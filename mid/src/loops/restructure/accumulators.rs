@@ -41,6 +41,7 @@ impl Lifter<'_, '_, '_> {
                 continue;
             }
             match function[value].op {
+                Opcode::Param if let Some(operands) = self.choice(value) => pending.extend(operands),
                 Opcode::Param if self.counter(value).is_none() => {
                     pending.extend(self.arguments(*web.push_mut(value)).map(|(_, argument)| argument));
                 }

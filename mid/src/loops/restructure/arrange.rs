@@ -31,27 +31,65 @@ impl Scheduler<'_> {
     ) -> Option<Tree> {
         let mut trees = Vec::new();
         for (outer, inner) in self.orders((depth..band[0].rows.len()).collect()) {
-            let Some(innermost) = self.innermost(band, dependences, &outer, inner) else { continue };
-            for jammed in self.jams(&outer) {
-                let (around, within) = outer.split_at(outer.len() - jammed.len());
-                let mut body = loops(within, innermost.clone());
-                if !jammed.is_empty() {
-                    let Some(placed) = only_full(band, &outer, inner) else { continue };
-                    let left = self.simultaneous(band, &among(&[placed.statement], dependences), around)?;
-                    let (is_serial, placed) = (self.is_serial(band, &left, inner), Rc::new(placed.clone()));
-                    let jam =
-                        Jam { placed, strips: jammed.clone(), dimension: inner, is_serial, plain: body };
-                    body = strips(&jammed, Tree::Jam(Box::new(jam)));
-                }
-                let body = loops(around, body);
-                for tiles in self.tilings(&outer, inner) {
-                    let handicap = STRIP_HANDICAP.powi((tiles.len() + jammed.len()) as i32);
-                    trees.push((strips(&tiles, body.clone()), handicap));
-                }
+            self.propose(band, dependences, (&outer, inner), &mut trees);
+            if self.goal == Goal::Speed
+                && let Some(wavefront) = self.wavefront(band, dependences, &outer, inner)
+            {
+                self.propose(&wavefront, dependences, (&outer, inner), &mut trees);
             }
         }
         self.budget.spend(100 * trees.len())?;
         self.cheapest(trees.into_iter(), depth)
+    }
+
+    /// Adds the trees for one order, each with a factor on its cost.
+    fn propose(
+        &mut self,
+        band: &[Placed],
+        dependences: &[Dependence],
+        (outer, inner): (&[usize], usize),
+        trees: &mut Vec<(Tree, f64)>,
+    ) -> Option<()> {
+        let innermost = self.innermost(band, dependences, outer, inner)?;
+        for jammed in self.jams(outer) {
+            let (around, within) = outer.split_at(outer.len() - jammed.len());
+            let mut body = loops(within, innermost.clone());
+            if !jammed.is_empty() {
+                let Some(placed) = only_full(band, outer, inner) else { continue };
+                let left = self.simultaneous(band, &among(&[placed.statement], dependences), around)?;
+                let (is_serial, placed) = (self.is_serial(band, &left, inner), Rc::new(placed.clone()));
+                let jam = Jam { placed, strips: jammed.clone(), dimension: inner, is_serial, plain: body };
+                body = strips(&jammed, Tree::Jam(Box::new(jam)));
+            }
+            let body = loops(around, body);
+            for tiles in self.tilings(outer, inner) {
+                let handicap = STRIP_HANDICAP.powi((tiles.len() + jammed.len()) as i32);
+                trees.push((strips(&tiles, body.clone()), handicap));
+            }
+        }
+        Some(())
+    }
+
+    /// The band with a serial innermost loop skewed by the next, so that jammed copies needn't wait for each other.
+    fn wavefront(
+        &mut self,
+        band: &[Placed],
+        dependences: &[Dependence],
+        outer: &[usize],
+        inner: usize,
+    ) -> Option<Vec<Placed>> {
+        let ([placed], [around @ .., next]) = (band, outer) else { return None };
+        let left = self.simultaneous(band, dependences, around)?;
+        for (along, fixed) in [(inner, *next), (*next, inner)] {
+            let own = self.simultaneous(band, &left, &[fixed])?;
+            self.is_serial(band, &own, along).then_some(())?;
+        }
+        let mut rows = placed.rows.clone();
+        rows[inner] = rows[inner].clone().plus(1, &rows[*next])?;
+        Some(vec![
+            rows.into_iter()
+                .try_fold(Placed::new(self.model, placed.statement), |it, row| it.with_row(row))?,
+        ])
     }
 
     /// Each has the outer dimensions, and the innermost. The band's own order is first.

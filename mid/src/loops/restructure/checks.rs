@@ -7,7 +7,7 @@
 
 use windlass_ir::{IntCond, Opcode, Type, Value};
 
-use super::model::{Array, Model};
+use super::model::{Array, Model, sum};
 use super::tree::{Tree, time};
 use crate::integer_sets::{Form, Variable};
 use crate::loops::editor::Editor;
@@ -31,13 +31,6 @@ pub(super) struct Checks {
     ends: Vec<[Vec<Sum>; 2]>,
 }
 
-fn sum(model: &Model, form: &Form) -> Option<Sum> {
-    form.terms().iter().try_fold(Sum::from(form.constant), |sum, &(variable, coefficient)| {
-        let Variable::Parameter(index) = variable else { return None };
-        Some(sum + &model.parameters[index].scaled(coefficient)?)
-    })
-}
-
 impl Checks {
     /// With a tree, its innermost loops must be long.
     pub(super) fn of(scev: &Scev<'_>, model: &Model, tree: Option<&Tree>) -> Result<Self, Miss> {
@@ -57,7 +50,11 @@ impl Checks {
         for hazard in &model.hazards {
             self.fail_if(
                 scev,
-                hazard.constraints().iter().map(|form| sum(model, form)).collect::<Option<_>>()?,
+                hazard
+                    .constraints()
+                    .iter()
+                    .map(|form| sum(&model.parameters, form))
+                    .collect::<Option<_>>()?,
             )?;
         }
         for (index, array) in model.arrays.iter().enumerate() {
@@ -66,14 +63,17 @@ impl Checks {
             self.ends.push(ends);
         }
         for last in tree.map_or_default(|tree| innermost_counts(model, tree)) {
-            self.fail_if(scev, vec![-&sum(model, last)? + (LEAST_TRIPS - 2)])?;
+            self.fail_if(scev, vec![-&sum(&model.parameters, last)? + (LEAST_TRIPS - 2)])?;
         }
         Some(())
     }
 
     fn fail_if(&mut self, scev: &Scev<'_>, sums: Vec<Sum>) -> Option<()> {
-        let ranges: Vec<_> = sums.iter().map(|sum| scev.range(sum)).collect::<Option<_>>()?;
-        if ranges.iter().all(|range| range.greatest >= 0) && !self.failures.contains(&sums) {
+        sums.iter()
+            .filter(|sum| scev.range(sum).is_none())
+            .try_for_each(|sum| self.limit_atoms(scev, sum))?;
+        let may_hold = |sum| scev.range(sum).is_none_or(|range| range.greatest >= 0);
+        if sums.iter().all(may_hold) && !self.failures.contains(&sums) {
             self.failures.push(sums);
         }
         Some(())
@@ -84,13 +84,18 @@ impl Checks {
         self.fail_if(scev, vec![-sum - (PARAMETER_LIMIT + 1)])
     }
 
+    /// Makes sure that a sum can be computed in 128 bits.
+    fn limit_atoms(&mut self, scev: &Scev<'_>, sum: &Sum) -> Option<()> {
+        let limits = Range { least: -PARAMETER_LIMIT, greatest: PARAMETER_LIMIT };
+        sum.range(|_| limits).filter(|range| range.is_within(Sign::Signed.range(120)))?;
+        sum.atoms().try_for_each(|atom| scev.range(&atom.into()).and_then(|_| self.limit(scev, &atom.into())))
+    }
+
     fn addresses(&mut self, scev: &Scev<'_>, model: &Model, array: &Array) -> Option<[Vec<Sum>; 2]> {
         let row = array.lengths.iter().try_fold(Sum::from(1), |row, length| row.times(length))?;
         let mut address = |end: &Form| {
-            let offset = sum(model, end)?.times(&row)?;
-            offset.atoms().try_for_each(|atom| self.limit(scev, &atom.into()))?;
-            let limits = Range { least: -PARAMETER_LIMIT, greatest: PARAMETER_LIMIT };
-            offset.range(|_| limits).filter(|range| range.is_within(Sign::Signed.range(120)))?;
+            let offset = sum(&model.parameters, end)?.times(&row)?;
+            self.limit_atoms(scev, &offset)?;
             Some(offset + &Atom::Value(array.base, Sign::Unsigned).into())
         };
         let [starts, ends] =

@@ -15,7 +15,7 @@ use crate::prices::is_lane;
 const LINE: f64 = 64.0;
 /// For the two caches nearest the core, how many bytes can be relied on, and the cycles that a miss adds to a stream.
 const CACHES: [(f64, f64); 2] = [(24.0 * 1024.0, 1.0), (384.0 * 1024.0, 3.0)];
-/// The cycles that it takes to enter and leave a loop, and one that is vectorised.
+/// The cycles that it takes to enter and leave a loop, and one that is vectorised. Jammed copies may leave ragged ends.
 const SCALAR_ENTRY: f64 = 8.0;
 const VECTOR_ENTRY: f64 = 30.0;
 /// What the vectoriser takes in one loop.
@@ -34,7 +34,12 @@ pub(super) fn cycles(model: &Model, costs: TargetCosts, tree: &Tree, depth: usiz
     tree.visit(&mut |placed, path| total += pricer.work(placed, path).unwrap_or(f64::INFINITY));
     let fetches =
         |&(bytes, price): &(f64, f64)| price * pricer.fetched(&tree, [f64::INFINITY; _], bytes) / LINE;
-    total + CACHES.iter().map(fetches).sum::<f64>()
+    overlapped(total, CACHES.iter().map(fetches).sum())
+}
+
+/// The cycles for two kinds of work that mostly go on at once.
+fn overlapped(a: f64, b: f64) -> f64 {
+    a.max(b) + 0.4 * a.min(b)
 }
 
 struct Pricer<'a> {
@@ -79,7 +84,8 @@ impl Pricer<'_> {
         } else {
             0.0
         });
-        let mut cycles = scalar + if is_innermost { SCALAR_ENTRY / trips } else { 0.0 };
+        let mut cycles =
+            scalar + if is_innermost { SCALAR_ENTRY * (copies * copies) as f64 / trips } else { 0.0 };
         if let Some(lanes) =
             self.lanes(&kernel, dimension, is_serial).filter(|&lanes| is_innermost && lanes <= trips)
         {
@@ -157,7 +163,7 @@ impl Pricer<'_> {
         }
         let spilled = (held + 6).saturating_sub(self.costs.vector_registers);
         let accesses = accesses + 0.5 * f64::from(spilled);
-        (arithmetic.max(accesses) + 0.25 * arithmetic.min(accesses) + 0.25) / lanes
+        (overlapped(arithmetic, accesses) + 0.25) / lanes
     }
 
     /// The bytes that one run of a tree brings into a cache.
@@ -229,8 +235,15 @@ fn recurrence(statement: &Statement, kernel: &Kernel, dimension: usize) -> f64 {
                 operands.iter().map(|&operand| ready[operand]).fold(f64::NEG_INFINITY, f64::max) + latency;
         }
     }
-    // Copies that add to one total wait for each other.
-    let totals = kernel.cells.iter().filter(|cell| cell.is_stored).count().max(1);
-    let in_a_row = if is_total { (kernel.copies.len() as f64 / totals as f64).max(1.0) } else { 1.0 };
-    in_a_row * stores().map(|store| ready[store.term]).fold(0.0, f64::max)
+    // A copy waits for those whose results it reads, though less so if the next iteration's needn't.
+    let mut waits = vec![0.0f64; kernel.cells.len()];
+    for copy in &kernel.copies {
+        let cells = |writes| {
+            statement.accesses.iter().zip(&copy.cells).filter(move |it| it.0.writes == writes).map(|it| *it.1)
+        };
+        let longest = cells(false).map(|cell| waits[cell]).fold(0.0, f64::max);
+        cells(true)
+            .for_each(|cell| waits[cell] = longest + if is_total || longest == 0.0 { 1.0 } else { 0.6 });
+    }
+    waits.into_iter().fold(1.0, f64::max) * stores().map(|store| ready[store.term]).fold(0.0, f64::max)
 }

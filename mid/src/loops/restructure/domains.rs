@@ -11,6 +11,7 @@ use windlass_ir::analysis::Loop;
 use windlass_ir::{Block, IntCond, Opcode, Value};
 
 use super::gather::runs_once;
+use super::model::sum;
 use crate::deps::Modeller;
 use crate::integer_sets::{Budget, Form, Set, Variable};
 use crate::loops::Shape;
@@ -123,19 +124,38 @@ impl<'s, 'a> Domains<'s, 'a> {
     fn form(&mut self, sum: &Sum, bits: Option<u32>, block: Block, within: &Set) -> Option<Form> {
         let (loops, at) = (self.modeller.loops_around(block), self.modeller.scev.start_of(block));
         let Unfolded { sum, provided } = self.modeller.scev.unfold(sum, bits, self.modeller.outermost, at)?;
-        provided.iter().try_for_each(|sum| self.assume_in(sum, &loops, within))?;
+        provided.iter().try_for_each(|sum| self.assume_in(sum, block, within))?;
         self.modeller.form(&sum, &loops)
     }
 
-    fn assume_in(&mut self, sum: &Sum, loops: &[Loop], within: &Set) -> Option<()> {
-        let failure = within.with(-&self.modeller.form(sum, loops)? - 1);
+    fn assume_in(&mut self, sum: &Sum, block: Block, within: &Set) -> Option<()> {
+        let (loops, mut least) = (self.modeller.loops_around(block), Sum::default());
+        for term in sum.terms() {
+            let term = Sum::from_iter([term]);
+            let is_affine = self.modeller.form(&term, &loops).is_some();
+            least = least + &if is_affine { term } else { self.least_product(&term, block, within)? };
+        }
+        let failure = within.with(-&self.modeller.form(&least, &loops)? - 1);
         self.failures.extend(Some(failure).filter(|failure| !self.failures.contains(failure)));
         Some(())
     }
 
+    /// The least that a multiple of an iteration's number and of parameters can be, which this takes not to be negative.
+    fn least_product(&mut self, product: &Sum, block: Block, within: &Set) -> Option<Sum> {
+        let loops = self.modeller.loops_around(block);
+        let level = loops.iter().position(|&this| product.degree(this) == 1)?;
+        let factor = Some(product.link(loops[level], 1))
+            .filter(|it| self.modeller.scev.is_invariant(it, self.modeller.outermost))?;
+        factor.atoms().try_for_each(|atom| self.assume_in(&atom.into(), block, within))?;
+        if factor.terms().all(|term| term.coefficient > 0) {
+            return Some(Sum::default());
+        }
+        factor.times(&sum(&self.modeller.parameters, &self.greatest(Variable::First(level).into(), block)?)?)
+    }
+
     /// Takes a sum not to be negative wherever a block runs.
     pub(super) fn assume(&mut self, sum: &Sum, block: Block) -> Option<()> {
-        self.assume_in(sum, &self.modeller.loops_around(block), &self.sets.get(&block)?.clone())
+        self.assume_in(sum, block, &self.sets.get(&block)?.clone())
     }
 
     /// The values of the parameters for which something that was assumed may not hold.
@@ -196,7 +216,7 @@ impl<'s, 'a> Domains<'s, 'a> {
             let rises = form.coefficient(Variable::First(level)) > 0;
             form.substitute(
                 Variable::First(level),
-                &if rises { self.levels[this].last.clone() } else { 0.into() },
+                &if rises { self.levels.get(this)?.last.clone() } else { 0.into() },
             )?;
         }
         Some(form)

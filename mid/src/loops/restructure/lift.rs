@@ -5,7 +5,7 @@
 //! element that its total is stored to.
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Block, Inst, Mem, Opcode, Value};
+use windlass_ir::{Block, Edge, Inst, Mem, Opcode, Value};
 
 use super::TOO_MUCH;
 use super::domains::Domains;
@@ -74,7 +74,7 @@ pub(super) fn lift(survey: &mut Survey<'_>, shape: &Shape, budget: &mut Budget) 
     require(function.params(exit.to).is_empty(), "a value of it is used afterwards")?;
     let effects = Effects::of(survey.aliases.program, function, (flow, nest), shape);
     require(effects.accesses.iter().any(|access| access.writes), NOTHING)?;
-    let (modeller, references) = Modeller::of(&mut survey.scev, shape, &effects).ok_or(TOO_MUCH)?;
+    let (modeller, references) = Modeller::of(&mut survey.scev, shape, &effects, true).ok_or(TOO_MUCH)?;
     let domains = Domains::of(modeller, shape).ok_or(CONTROL)?;
     let mut lifter = Lifter { domains, shape, budget, touches: Vec::new(), homes: FxHashMap::default() };
     let (mut arrays, mut rivals) = (Vec::new(), Vec::new());
@@ -191,6 +191,10 @@ impl Lifter<'_, '_, '_> {
         } else if let Some((index, source)) = self.source(value, block) {
             draft.accesses.push((index, self.access(&source, false, draft.terms.len())));
             Term::Loaded
+        } else if let Some(operands) = self.choice(value) {
+            let terms = operands.iter().map(|&operand| self.term(operand, block, draft));
+            let select = Inst::new(Opcode::Select, inst.ty, &operands);
+            Term::Computed(select, terms.collect::<Option<_>>()?, function.origin(value))
         } else {
             // Two copies of a `freeze` could differ.
             (is_lanewise(inst.op) && inst.op != Opcode::Freeze).then_some(())?;
@@ -206,6 +210,32 @@ impl Lifter<'_, '_, '_> {
     pub(super) fn counter(&mut self, param: Value) -> Option<Form> {
         let Scev { function, flow, nest, .. } = *self.domains.modeller.scev;
         self.domains.affine(param, nest.shape_with_param(function, flow, param)?.header)
+    }
+
+    /// The operands of the `select` that a parameter is, if it joins the two sides of a branch that only compute.
+    pub(super) fn choice(&self, param: Value) -> Option<[Value; 3]> {
+        let Scev { function, flow, nest, .. } = *self.domains.modeller.scev;
+        let (join, is_param) = (nest.home(param), function[param].op == Opcode::Param);
+        let above = flow.dominators.idom(join).filter(|_| is_param && flow.cfg.preds(join).len() == 2)?;
+        let index = function.params(join).iter().position(|&other| other == param)?;
+        let argument = |edge: &Edge| {
+            let mut last = edge;
+            if edge.target != join {
+                let (_, insts) = function.insts(edge.target).split_last()?;
+                let is_plain =
+                    flow.cfg.preds(edge.target).len() == 1 && function.params(edge.target).is_empty();
+                let [onward] = function.edges(edge.target) else { return None };
+                last =
+                    (is_plain && insts.iter().all(|&value| function[value].is_pure())).then_some(onward)?;
+            }
+            (last.target == join).then(|| function.list(last.args)[index])
+        };
+        let (branch, [then, otherwise]) = (function[function.terminator(above)], function.edges(above))
+        else {
+            return None;
+        };
+        let is_local = branch.op == Opcode::Br && flow.loops.innermost(above) == flow.loops.innermost(join);
+        Some([is_local.then(|| branch.arg(0))?, argument(then)?, argument(otherwise)?])
     }
 
     /// Where in a block a value can be loaded, and from whose element.

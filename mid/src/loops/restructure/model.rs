@@ -70,6 +70,18 @@ pub(super) enum Term {
     Computed(Inst, SmallVec<usize, 3>, Origin),
 }
 
+impl Model {
+    /// Whether some statement has a variable.
+    pub(super) fn uses(&self, variable: Variable) -> bool {
+        self.statements.iter().any(|Statement { domain, accesses, terms, .. }| {
+            let has = |form: &Form| form.coefficient(variable) != 0;
+            domain.constraints().iter().any(has)
+                || accesses.iter().any(|access| access.element.moves_with(variable))
+                || terms.iter().any(|term| matches!(term, Term::Affine(form, _) if has(form)))
+        })
+    }
+}
+
 impl Statement {
     pub(super) fn instances(&self) -> f64 {
         self.trips.iter().map(|trips| trips.0).product()
@@ -116,4 +128,12 @@ pub(super) fn distance(level: usize) -> Form {
 /// The pairs whose counters are equal at so many levels.
 pub(super) fn together(pairs: &Set, levels: usize) -> Set {
     (0..levels).fold(pairs.clone(), |pairs, level| pairs.with_zero(distance(level)))
+}
+
+/// What a form of the parameters stands for.
+pub(super) fn sum(parameters: &[Sum], form: &Form) -> Option<Sum> {
+    form.terms().iter().try_fold(Sum::from(form.constant), |sum, &(variable, coefficient)| {
+        let Variable::Parameter(index) = variable else { return None };
+        Some(sum + &parameters[index].scaled(coefficient)?)
+    })
 }

@@ -96,10 +96,20 @@ impl Scheduler<'_> {
         if whole.is_some() && (placed.len() == 1 || self.goal != Goal::Speed || is_complete(&first)) {
             return whole;
         }
-        let inner = self.simultaneous(&first, dependences, &[depth])?;
-        let around = |body| Tree::Loop { dimension: depth, is_serial: true, body: Box::new(body) };
-        let nested = self.complete(&first, &inner).map(around);
-        self.cheapest(nested.into_iter().chain(whole).map(|tree| (tree, 1.0)), depth)
+        let mut trees = Vec::from_iter(self.nested(&first, dependences));
+        // What ends a band is most often its last row, and with that outside the others may go further in.
+        if self.goal == Goal::Speed && !is_whole && band[0].rows.len() > depth + 1 {
+            let last = placed.iter().zip(&band).map(|(it, wide)| it.with_row(wide.rows.last()?.clone()));
+            trees.extend(last.collect::<Option<Vec<_>>>().and_then(|last| self.nested(&last, dependences)));
+        }
+        self.cheapest(trees.into_iter().chain(whole).map(|tree| (tree, 1.0)), depth)
+    }
+
+    /// A loop over the last row so far, around the rest of a schedule.
+    fn nested(&mut self, placed: &[Placed], dependences: &[Dependence]) -> Option<Tree> {
+        let dimension = placed[0].rows.len() - 1;
+        let inner = self.simultaneous(placed, dependences, &[dimension])?;
+        Some(Tree::Loop { dimension, is_serial: true, body: Box::new(self.complete(placed, &inner)?) })
     }
 
     /// The statements with one more row, which is proved to keep the dependences.
