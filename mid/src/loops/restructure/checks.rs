@@ -103,7 +103,7 @@ impl Checks {
         Some([starts?, ends?])
     }
 
-    /// Whether they all pass. A base may be poison if its array is never touched, so each test of one is frozen.
+    /// Whether they all pass.
     pub(super) fn emit(&self, editor: &mut Editor<'_>, model: &Model) -> Value {
         let mut passes = editor.constant(Type::I1, 1);
         for sums in &self.failures {
@@ -125,7 +125,7 @@ impl Checks {
             let [before, after] =
                 [(a, b), (b, a)].map(|(low, high)| editor.compare(IntCond::Sle, low.1, high.0));
             let apart = editor.binary(Opcode::Or, before, after);
-            let apart = editor.freeze(apart);
+
             passes = editor.binary(Opcode::And, passes, apart);
         }
         passes

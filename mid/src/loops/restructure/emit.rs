@@ -32,7 +32,7 @@ struct Emitter<'e, 'a> {
 
 pub(super) fn emit(editor: &mut Editor<'_>, shape: &Shape, plan: &Restructure) {
     let model = &plan.model;
-    model.arrays.iter().for_each(|array| editor.trust_value(array.base));
+
     // Others may come from what an earlier loop has shown, and needn't have values once that is restructured.
     let parameters = model.parameters.iter().enumerate().filter(|it| model.uses(Variable::Parameter(it.0)));
     let values =
