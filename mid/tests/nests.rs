@@ -3,7 +3,7 @@
 use std::fmt;
 
 use windlass_ir::{Function, Module, PassTimes, SourceLoc, TargetCosts};
-use windlass_mid::{Locals, ModuleOptimiser, Observer, Optimiser, Outcome, Pipeline};
+use windlass_mid::{Locals, ModuleOptimiser, Observer, Optimiser, Outcome, Pipeline, Step};
 
 /// A loop in which a counter goes from 1 to 499.
 fn repeat(counter: &str, label: &str, body: &str) -> String {
@@ -43,6 +43,10 @@ fn stencil(reads: [(i32, i32); 2]) -> String {
 struct Done(Vec<String>);
 
 impl Observer for Done {
+    fn allow(&mut self, _: Step) -> bool {
+        true
+    }
+
     fn remark(&mut self, outcome: Outcome, _: SourceLoc, message: fmt::Arguments<'_>) {
         self.0.extend((outcome == Outcome::Done).then(|| message.to_string()));
     }

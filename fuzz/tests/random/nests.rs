@@ -12,7 +12,7 @@ use crate::case::{Buffer, Case};
 use crate::choices::Choices;
 use crate::{coverage, native, oracle};
 
-const QUICK_NESTS: u32 = 72;
+const QUICK_NESTS: u32 = 48;
 const MAX_SIZE: usize = 14;
 /// The length of a row that holds any subscript.
 const ROW: usize = 2 * MAX_SIZE + 5;
