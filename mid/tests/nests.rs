@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use windlass_ir::{Function, Module, PassTimes, SourceLoc, TargetCosts};
+use windlass_ir::interp::{Interpreter, Val};
+use windlass_ir::{Function, Module, PassTimes, SourceLoc, TargetCosts, Type};
 use windlass_mid::{Locals, ModuleOptimiser, Observer, Optimiser, Outcome, Pipeline, Step};
 
 /// A loop in which a counter goes from 1 to 499.
@@ -130,4 +131,32 @@ fn the_manual_shows_the_schedule_of_a_relaxation() {
     let printed = after("print<schedule>", &stencil([(-1, 0), (0, -1)]));
     let schedule = printed.strip_prefix("schedule of @f\n").unwrap();
     assert!(include_str!("../../docs/nests.md").contains(&format!("```text\n{schedule}```")), "{schedule}");
+}
+
+#[test]
+fn the_count_of_a_loop_that_is_not_entered_does_no_harm() {
+    let fill = |name: &str, array: &str, size: &str| {
+        format!(
+            "%{name}_runs = icmp slt i32 0, {size}\nbr %{name}_runs, {name}(0), {name}_done\n{name}(%{name}: i32):\n\
+             %{name}_wide = sext.i64 %{name}\n%{name}_at = ptradd inbounds {array}, %{name}_wide\nstore i8 1, %{name}_at\n\
+             %{name}_next = add nsw %{name}, 2\n%{name}_more = icmp slt %{name}_next, {size}\n\
+             br %{name}_more, {name}(%{name}_next), {name}_done\n{name}_done:\n"
+        )
+    };
+    let loops = fill("i", "%a", "%n") + &fill("j", "%b", "%m");
+    let text = format!(
+        "func @f(%n: i32, %m: i32) -> i8 {{\n%a = slot 8, align 8\n%b = slot 8, align 8\n{loops}%x = load.i8 %a\nret %x\n}}"
+    );
+    let (mut module, mut function, mut done) =
+        (Module::parse(&text).unwrap(), Function::default(), Done::default());
+    let symbol = module.lookup("f").unwrap();
+    let whole = ModuleOptimiser::new(&module, Pipeline::parse("fuse").unwrap(), Locals::Private);
+    let memory = (&mut Optimiser::default(), &mut function);
+    whole.optimise(symbol, memory, &mut PassTimes::default(), Some(&mut done)).unwrap();
+    drop(whole);
+    module.set_body(symbol, function).unwrap();
+    assert_eq!(done.0, ["the nest is fused"]);
+    let results =
+        Interpreter::new(&module).unwrap().call(symbol, &[6, 0].map(|size| Val::scalar(Type::I32, size)));
+    assert_eq!(results.unwrap()[0].bits(), Some(1));
 }

@@ -5,6 +5,8 @@
 //! - Arrays that may alias are apart.
 //! - Its innermost loops are long enough to gain.
 
+use std::collections::BTreeSet;
+
 use windlass_ir::{IntCond, Opcode, Type, Value};
 
 use super::model::{Array, Model, sum};
@@ -29,6 +31,8 @@ pub(super) struct Checks {
     failures: Vec<Vec<Sum>>,
     /// For each array that has a rival, addresses that its first byte isn't before all of, and its last is before one of.
     ends: Vec<[Vec<Sum>; 2]>,
+    /// The quotients and the like that must be in their ranges. One that is for a loop which isn't entered may not be.
+    compounds: Vec<(Atom, Range)>,
 }
 
 impl Checks {
@@ -37,6 +41,7 @@ impl Checks {
         require(model.rivals.len() <= MAX_RIVALS, UNCHECKED)?;
         let mut checks = Self::default();
         checks.gather(scev, model, tree).ok_or(UNCHECKED)?;
+        checks.find_compounds(scev, model).ok_or(UNCHECKED)?;
         Ok(checks)
     }
 
@@ -65,6 +70,21 @@ impl Checks {
         for last in tree.map_or_default(|tree| innermost_counts(model, tree)) {
             self.fail_if(scev, vec![-&sum(&model.parameters, last)? + (LEAST_TRIPS - 2)])?;
         }
+        Some(())
+    }
+
+    fn find_compounds(&mut self, scev: &Scev<'_>, model: &Model) -> Option<()> {
+        let used = model
+            .parameters
+            .iter()
+            .enumerate()
+            .filter(|it| model.uses(Variable::Parameter(it.0)))
+            .map(|it| it.1);
+        let sums = used.chain(self.failures.iter().chain(self.ends.iter().flatten()).flatten());
+        let atoms: BTreeSet<_> =
+            sums.flat_map(Sum::atoms).filter(|atom| matches!(atom, Atom::Compound(_))).collect();
+        self.compounds =
+            atoms.into_iter().map(|atom| Some((atom, scev.range(&atom.into())?))).collect::<Option<_>>()?;
         Some(())
     }
 
@@ -106,6 +126,14 @@ impl Checks {
     /// Whether they all pass.
     pub(super) fn emit(&self, editor: &mut Editor<'_>, model: &Model) -> Value {
         let mut passes = editor.constant(Type::I1, 1);
+        for &(atom, range) in &self.compounds {
+            let value = editor.integer(&atom.into(), Type::I128);
+            for (cond, end) in [(IntCond::Sge, range.least), (IntCond::Sle, range.greatest)] {
+                let end = editor.constant(Type::I128, end);
+                let holds = editor.compare(cond, value, end);
+                passes = editor.binary(Opcode::And, passes, holds);
+            }
+        }
         for sums in &self.failures {
             let fails = editor.all_hold(sums);
             let holds = editor.with_number(Opcode::Xor, fails, 1);
