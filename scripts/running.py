@@ -1,5 +1,6 @@
 """Compiling a module with Windlass and running it, for the scripts beside this."""
 
+import resource
 import signal
 import subprocess
 import tempfile
@@ -52,6 +53,25 @@ def run(command: Sequence[str | Path], cpu_seconds: float | None = None) -> byte
     if done.returncode != 0:
         raise Failed(f"{Path(command[0]).name} gave status {done.returncode}: {said}")
     return done.stdout
+
+
+def timed(executable: Path, expected: bytes) -> float:
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = used()
+    if run([executable]) != expected:
+        raise Failed(f"{executable} printed the wrong thing")
+    return used() - before
+
+
+def least_times(executables: Sequence[Path], expected: bytes, rounds: int) -> list[float]:
+    """In milliseconds."""
+    times = [
+        [timed(each, expected) for each in executables] for _ in range(rounds)
+    ]
+    return [1000 * min(column) for column in zip(*times, strict=True)]
 
 
 def link_and_run(

@@ -9,6 +9,7 @@ use serde_json::json;
 use windlass::{Module, Report, Symbol, Target};
 
 use crate::files::{self, Input, Outputs};
+use crate::profile::Guidance;
 use crate::{Failure, Settings, dot, html, remarks};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -32,6 +33,8 @@ pub struct Arguments {
     output: PathBuf,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    guidance: Guidance,
     /// The target triple [default: that of a .ll file, else the host's]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
@@ -56,6 +59,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     let path = &arguments.input;
     let mut input = Input::read(path, arguments.target.as_deref())?;
     let target = arguments.settings.target_for(&input, path, arguments.target.as_deref())?;
+    arguments.guidance.prepare(path, &mut input.module)?;
     let mut options = input.adjust(arguments.settings.options());
     (options.time_passes, options.count_rewrites) = (arguments.report.is_some(), arguments.report.is_some());
     options.remarks = arguments.remarks;

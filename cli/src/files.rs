@@ -142,7 +142,7 @@ pub fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".windlass").make_in(folder, |path| std::fs::File::create_new(path))
 }
 
-fn failure(path: &Path, cause: &io::Error) -> Failure {
+pub fn failure(path: &Path, cause: &io::Error) -> Failure {
     format!("{}: {cause}", path.display())
 }
 

@@ -7,6 +7,7 @@ mod dot;
 mod files;
 mod html;
 mod predicate;
+mod profile;
 mod reduce;
 mod run;
 mod test;
@@ -41,8 +42,10 @@ enum Command {
         input: PathBuf,
         #[command(flatten)]
         settings: Settings,
+        #[command(flatten)]
+        guidance: profile::Guidance,
         /// Use the reference interpreter, which reports undefined behaviour
-        #[arg(long)]
+        #[arg(long, conflicts_with = "profile_generate")]
         interpret: bool,
         /// Arguments for the program
         #[arg(last = true)]
@@ -76,6 +79,9 @@ enum Command {
         #[arg(long)]
         target: Option<String>,
     },
+    /// Show, merge or make profiles
+    #[command(subcommand)]
+    Profile(profile::Command),
     /// Shrink a module for as long as a command says that it still shows a fault
     Reduce(reduce::Arguments),
     /// Find the rewrite or pass with which a command first says that a fault shows
@@ -197,7 +203,10 @@ fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Compile(arguments) => compile::compile(&arguments).map(|()| ExitCode::SUCCESS),
-        Command::Run { input, settings, interpret, args } => run::run(&input, &settings, interpret, args),
+        Command::Run { input, settings, guidance, interpret, args } => {
+            run::run(&input, (&settings, &guidance), interpret, args)
+        }
+        Command::Profile(command) => command.run().map(|()| ExitCode::SUCCESS),
         Command::Opt { input, passes, remarks, target, cpu } => {
             opt(&input, passes, remarks, (target.as_deref(), &cpu)).map(|()| ExitCode::SUCCESS)
         }

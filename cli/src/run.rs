@@ -8,15 +8,17 @@ use windlass::ir::interp::Interpreter;
 use windlass::{Jit, Linkage, Module, Symbol, Type};
 
 use crate::files::{self, Input};
+use crate::profile::Guidance;
 use crate::{Failure, Settings};
 
 pub fn run(
     path: &Path,
-    settings: &Settings,
+    (settings, guidance): (&Settings, &Guidance),
     interpret: bool,
     args: Vec<OsString>,
 ) -> Result<ExitCode, Failure> {
-    let input = Input::read(path, None)?;
+    let mut input = Input::read(path, None)?;
+    guidance.prepare(path, &mut input.module)?;
     let target = settings.target(None, "native")?;
     input.check_target(path, &target)?;
     let main = find_main(&input.module).map_err(|cause| format!("{}: {cause}", path.display()))?;

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use windlass_ir::{Error, ErrorKind, Function, Module, PassTimes, Result, Symbol};
+use windlass_ir::{Error, ErrorKind, Function, Heat, Module, PassTimes, Result, Symbol, Temperature};
 use windlass_machine::{Backend, MachineCode, Settings};
 use windlass_mid::{CallGraph, Locals, ModuleOptimiser, Observer, Optimiser, Pipeline};
 
@@ -40,6 +40,12 @@ impl CompiledFunction {
     pub fn code(&self) -> &MachineCode {
         &self.code
     }
+}
+
+/// Functions are laid out by this. With a profile, the hot ones come first and those that never ran last.
+pub(crate) fn place(module: &Module, function: Symbol) -> impl Ord + use<> {
+    let heat = module.body(function).and_then(|body| body.heat);
+    (heat.map_or(Temperature::Warm, Heat::temperature), function)
 }
 
 /// Compiles a module's functions one at a time, on threads of your choosing.
@@ -157,7 +163,7 @@ impl<'m> Compiler<'m> {
             code.push((function.symbol, function.code));
         }
         report.remarks.sort_by_key(|remark| remark.function);
-        code.sort_unstable_by_key(|function| function.0);
+        code.sort_unstable_by_key(|function| place(module, function.0));
         if let Some(twice) = code.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(Error::invalid("its code is given twice").in_symbol(&module[twice[0].0].name));
         }

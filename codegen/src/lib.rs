@@ -59,4 +59,5 @@ pub use windlass_ir::{
     MemoryEffects, Module, Opcode, Ordering, Param, ParamAttrs, PassTimes, Passing, Reduction, Result, SigId,
     Signature, SourceLoc, Symbol, SymbolInfo, TrapCode, Type, Value, Variable, Visibility,
 };
+pub use windlass_mid::profile::{Counting, FunctionProfile, Instrumentation, Profile, instrument};
 pub use windlass_mid::{Analyses, Outcome, Pass, Pipeline, Preserved, Rule, Step};

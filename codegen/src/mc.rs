@@ -82,7 +82,8 @@ fn encode<I: Isa>(_: &I, record: &McInst, long: bool) -> Encoded {
 impl Compiled<'_> {
     /// The code of a function, if it was compiled.
     pub fn code(&self, function: Symbol) -> Option<&MachineCode> {
-        let index = self.functions.binary_search_by_key(&function, |entry| entry.0).ok()?;
+        let place = |function| crate::compiler::place(self.module, function);
+        let index = self.functions.binary_search_by_key(&place(function), |entry| place(entry.0)).ok()?;
         Some(&self.functions[index].1)
     }
 

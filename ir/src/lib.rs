@@ -30,6 +30,7 @@ mod verify;
 pub use builder::{Catches, FunctionBuilder, LoopTargets};
 pub use costs::{TargetCosts, VectorUnit};
 pub use error::{Error, ErrorKind, Result};
+pub use function::heat::{Heat, Temperature};
 pub use function::history::{
     Assignment, Binding, Content, Fragment, History, InlinedCall, Origin, SourceLoc, Tracked,
 };

@@ -10,6 +10,7 @@ use windlass_ir::analysis::Cfg;
 use windlass_ir::{Block, Edge, Function, Inst, IntCond, Opcode, Table, Type, Value};
 
 use crate::pipeline::Job;
+use crate::profile::weights;
 use crate::{Outcome, Preserved};
 
 /// Fewer cases than this are as well tested one by one.
@@ -38,8 +39,9 @@ fn comparison(function: &Function, block: Block) -> Option<Inst> {
     any_comparison(function, block).filter(|compare| function[compare.arg(1)].op == Opcode::Const)
 }
 
+/// Measured weights don't count: they are carried over, and are no hint about how to test.
 fn is_unweighted(function: &Function, block: Block) -> bool {
-    function.edges(block).iter().all(|edge| edge.weight == 0)
+    function.heat.is_some() || function.edges(block).iter().all(|edge| edge.weight == 0)
 }
 
 /// The value that a block tests for equality, and the edge for when no test holds.
@@ -104,10 +106,11 @@ impl MergeBranches {
         let Some((tested, mut otherwise)) = equality(function, first) else { return false };
         self.chain.clear();
         while only_tests(function, cfg, otherwise.target)
-            && let Some((_, next)) = equality(function, otherwise.target).filter(|next| next.0 == tested)
+            && equality(function, otherwise.target).is_some_and(|next| next.0 == tested)
         {
+            weights::continue_from(function, otherwise);
             self.chain.push(otherwise.target);
-            otherwise = next;
+            otherwise = equality(function, otherwise.target).map_or(otherwise, |next| next.1);
         }
         if self.chain.is_empty() {
             return false;
@@ -158,10 +161,14 @@ impl MergeBranches {
             is_pair
                 .then(|| (second, [(outer, onward), (inner, inward)], [function.edges(second)[inward], out]))
         };
-        let Some((second, tests, edges)) = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().find_map(way_in)
+        let Some((second, tests, mut edges)) = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().find_map(way_in)
         else {
             return false;
         };
+        weights::continue_from(function, function.edges(first)[tests[0].1]);
+        let [inward, outward] =
+            [tests[1].1, 1 - tests[1].1].map(|index| function.edges(second)[index].weight);
+        (edges[0].weight, edges[1].weight) = (inward, edges[1].weight.saturating_add(outward));
         // The second test now runs where it didn't, so it can't promise anything.
         let [a, b] = tests.map(|(compare, index)| {
             let cond = if index == 0 { compare.imm() } else { compare.imm::<IntCond>().inverse() };

@@ -30,6 +30,7 @@ mod observer;
 mod pipeline;
 mod prices;
 mod printers;
+pub mod profile;
 mod program;
 mod reassociate;
 mod rebind;

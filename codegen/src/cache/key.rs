@@ -153,7 +153,7 @@ impl Digests {
         }
         // Two functions with one body differ in which of them it calls.
         function.values().position(|value| function.as_symbol(value) == Some(symbol)).hash(out);
-        (self.settings, self.signatures[function.signature], function.value_count()).hash(out);
+        (self.settings, self.signatures[function.signature], function.heat, function.value_count()).hash(out);
         for value in function.values() {
             let inst = &function[value];
             (inst.op as u8, inst.ty, inst.flags().bits(), function.operands(value)).hash(out);

@@ -270,6 +270,7 @@ impl<'a> Loader<'a> {
             object,
             signature: info.signature.map(|id| module[id].clone()),
             code_align: info.code_align,
+            size: if let Definition::Data(data) = module.definition(symbol) { data.size as usize } else { 0 },
             is_redefinable: is_redefinable(module, symbol),
         });
         self.contents.objects.root(object);

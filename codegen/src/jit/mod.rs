@@ -1,5 +1,6 @@
 //! The JIT: modules compiled into this process's memory, which refer to each other by name.
 
+mod counters;
 mod entry;
 mod functions;
 mod garbage;

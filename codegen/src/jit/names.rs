@@ -30,6 +30,8 @@ pub(super) struct Defined {
     pub object: ObjectId,
     pub signature: Option<Signature>,
     pub code_align: u32,
+    /// The size of a data object, and else 0.
+    pub size: usize,
     pub is_redefinable: bool,
 }
 

@@ -27,6 +27,7 @@ pub struct Run {
 }
 
 /// An object that is made for one call, and has nothing on either side of it.
+#[derive(Clone)]
 pub struct Buffer {
     /// That of its elements, which says whether it has NaNs.
     pub ty: Type,

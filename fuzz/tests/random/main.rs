@@ -15,6 +15,7 @@ mod oracle;
 mod patterns;
 #[cfg(feature = "cranelift")]
 mod peer;
+mod profiles;
 mod programs;
 mod tape;
 
@@ -32,6 +33,7 @@ use tape::{Tape, Tapes};
 const QUICK_PROGRAMS: u32 = 3000;
 const QUICK_LOOPS: u32 = 1000;
 const QUICK_KERNELS: u32 = 500;
+const QUICK_PROFILES: u32 = 300;
 const INPUTS: usize = 4;
 
 const VECTOR_UNITS: [TargetCosts; 3] = [TargetCosts::X64, TargetCosts::X64_AVX2, TargetCosts::AARCH64];
@@ -110,6 +112,13 @@ fn check_vectors(cases: &[Case], turn: usize) -> Result<usize, Fault> {
 #[test]
 fn vector_loops_run_everywhere() {
     assert!(campaign::run(QUICK_KERNELS, |choices| vec![kernels::generate(choices)], check_vectors) > 0);
+}
+
+#[test]
+fn profiles_agree_with_the_interpreter_and_change_no_result() {
+    for kind in [Kind::Ordinary, Kind::Loops] {
+        assert!(campaign::run(QUICK_PROFILES, |choices| vec![program(kind, choices)], profiles::check) > 0);
+    }
 }
 
 #[test]

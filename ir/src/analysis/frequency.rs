@@ -4,12 +4,17 @@
 //! code where it didn't. Flow is then pushed once through the blocks in loop order. A header runs a
 //! fixed number of times for each entry, and when a loop's last block is done its exits are scaled
 //! so that as much flow leaves as came in.
+//!
+//! With a profile, how much flow would have left says how long the loop really runs. So flow is
+//! pushed a second time, with those numbers.
 
 use super::{Loop, Loops};
 use crate::{Block, Function, FunctionAttrs, IntCond, Module, Opcode, Table};
 
 /// How many times a loop is taken to run for each entry.
 const TRIPS: f32 = 8.0;
+/// The most times that a profile is believed to say so. A loop may never be left by an edge.
+const MAX_TRIPS: f32 = 1e9;
 /// The odds of an edge into code that only fails or is marked cold, against an ordinary edge.
 const COLD_ODDS: f32 = 1.0 / 2000.0;
 /// The odds that two values are equal, or that a number is negative.
@@ -23,6 +28,8 @@ pub struct Frequencies {
     blocks: Table<Block, f32>,
     edges: Vec<f32>,
     cold: Table<Block, bool>,
+    /// How often each header runs for each entry. This is empty without a profile.
+    trips: Table<Block, f32>,
     /// The loops that the walk is in, each with the flow into it and its first entry in `exits`.
     open: Vec<(Loop, f32, usize)>,
     /// Edges that leave an open loop, whose flow isn't settled yet.
@@ -33,6 +40,15 @@ impl Frequencies {
     /// Analyses the function that `loops` was computed for.
     pub fn compute(&mut self, module: &Module, function: &Function, loops: &Loops) {
         self.find_cold_blocks(module, function, loops);
+        self.trips.clear();
+        if function.heat.is_some() && loops.count() > 1 {
+            self.trips.reset(function.block_count(), TRIPS);
+            self.push_flow(function, loops);
+        }
+        self.push_flow(function, loops);
+    }
+
+    fn push_flow(&mut self, function: &Function, loops: &Loops) {
         self.blocks.reset(function.block_count(), 0.0);
         self.edges.clear();
         self.edges.resize(function.edge_count(), 0.0);
@@ -41,7 +57,7 @@ impl Frequencies {
             let this = loops.innermost(block);
             if loops.is_header(block) {
                 self.open.push((this, self.blocks[block], self.exits.len()));
-                self.blocks[block] *= TRIPS;
+                self.blocks[block] *= self.trips.lookup(block).unwrap_or(&TRIPS);
             }
             self.blocks[block] = self.blocks[block].clamp(BOUNDS.0, BOUNDS.1);
             self.share_flow(function, loops, block);
@@ -129,8 +145,15 @@ impl Frequencies {
         let Some((this, inflow, first)) = self.open.pop() else { return };
         let end = self.exits.len();
         let outflow: f32 = self.exits[first..].iter().map(|&edge| self.edges[edge as usize]).sum();
-        // A loop that is left only by failing doesn't make its failures likely.
-        let scale = (inflow / outflow.max(BOUNDS.0)).min(TRIPS * TRIPS);
+        let scale = if self.trips.is_empty() {
+            // A loop that is left only by failing doesn't make its failures likely.
+            (inflow / outflow.max(BOUNDS.0)).min(TRIPS * TRIPS)
+        } else {
+            let header = loops[this].header;
+            let outflow = outflow.max(self.blocks[header] / MAX_TRIPS);
+            self.trips[header] = (self.blocks[header] / outflow).max(1.0);
+            inflow / outflow
+        };
         for index in first..end {
             let edge = self.exits[index];
             self.edges[edge as usize] *= scale;

@@ -156,7 +156,7 @@ impl Function {
     pub fn compact(&mut self, spare: &mut Self, renumbered: &mut Table<Value, Value>) {
         std::mem::swap(self, spare);
         self.clear();
-        self.signature = spare.signature;
+        (self.signature, self.heat) = (spare.signature, spare.heat);
         std::mem::swap(&mut self.block_names, &mut spare.block_names);
         renumbered.reset(spare.value_count(), Value::NONE);
         for lists in spare.blocks.iter() {

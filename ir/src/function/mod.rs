@@ -4,6 +4,7 @@
 //! module verifies every body that it is given.
 
 mod edit;
+pub(crate) mod heat;
 pub(crate) mod history;
 mod tracking;
 
@@ -13,6 +14,7 @@ use std::ops::{Index, IndexMut};
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
+use self::heat::Heat;
 use self::history::{History, Origin};
 use crate::{Block, EntityRef, Inst, Opcode, SigId, Slot, Span, Symbol, Table, Type, Value};
 
@@ -53,6 +55,8 @@ pub struct Function {
     pub signature: SigId,
     /// The stack slots.
     pub slots: Table<Slot, StackSlot>,
+    /// How much it ran, if it has a profile. Its weights are then measured, and say how long its loops run.
+    pub heat: Option<Heat>,
     insts: Table<Value, Inst>,
     blocks: Table<Block, BlockLists>,
     edges: Vec<Edge>,
@@ -71,6 +75,7 @@ impl Function {
     /// Empties the function, keeping its memory.
     pub fn clear(&mut self) {
         self.slots.clear();
+        self.heat = None;
         self.insts.clear();
         self.blocks.clear();
         self.edges.clear();
@@ -393,6 +398,7 @@ impl Clone for Function {
         let Self {
             signature,
             slots,
+            heat,
             insts,
             blocks,
             edges,
@@ -403,7 +409,7 @@ impl Clone for Function {
             history,
             block_names,
         } = source;
-        self.signature = *signature;
+        (self.signature, self.heat) = (*signature, *heat);
         self.slots.clone_from(slots);
         self.insts.clone_from(insts);
         self.blocks.clone_from(blocks);

@@ -123,6 +123,9 @@ impl<'m> Interpreter<'m> {
         loop {
             let out_of_fuel = || Stop::new(StopKind::OutOfFuel, "the fuel ran out");
             self.fuel = self.fuel.checked_sub(1).ok_or_else(out_of_fuel)?;
+            if let (Some(tracer), 0) = (&mut self.tracer, at.index) {
+                tracer(self.frames.len(), r.plan.symbol, at.block);
+            }
             let value = function.insts(at.block)[at.index];
             let (inst, operands) = (&function[value], function.operands(value));
             match inst.op.effect() {

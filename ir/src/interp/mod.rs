@@ -53,9 +53,10 @@ use self::plan::Plan;
 pub use self::stop::{Stop, StopKind};
 use self::value::Lane;
 pub use self::value::Val;
-use crate::{Module, Result, Symbol, Table, Type, Value};
+use crate::{Block, Module, Result, Symbol, Table, Type, Value};
 
 type HostFunction<'m> = Box<dyn FnMut(&mut Memory, &[Val]) -> Result<Vec<Val>, Stop> + 'm>;
+type Tracer<'m> = Box<dyn FnMut(usize, Symbol, Block) + 'm>;
 
 /// Runs the functions of a module. Its data keeps its contents from one call to the next.
 pub struct Interpreter<'m> {
@@ -82,6 +83,7 @@ pub struct Interpreter<'m> {
     max_depth: usize,
     /// The broken promises so far, if they are being forgiven.
     forgiven: Option<BTreeSet<(Symbol, Value)>>,
+    tracer: Option<Tracer<'m>>,
 }
 
 impl<'m> Interpreter<'m> {
@@ -106,6 +108,7 @@ impl<'m> Interpreter<'m> {
             fuel: u64::MAX,
             max_depth: 100_000,
             forgiven: None,
+            tracer: None,
         };
         interpreter.plans.reset(module.symbols().len(), None);
         interpreter.place_symbols()?;
@@ -136,6 +139,11 @@ impl<'m> Interpreter<'m> {
     /// Each instruction that has been [forgiven](Self::forgive_promises), with its function.
     pub fn broken_promises(&self) -> impl Iterator<Item = (Symbol, Value)> {
         self.forgiven.iter().flatten().copied()
+    }
+
+    /// Calls `tracer` as each block is entered, with the number of calls that are under way, and the function.
+    pub fn trace(&mut self, tracer: impl FnMut(usize, Symbol, Block) + 'm) {
+        self.tracer = Some(Box::new(tracer));
     }
 
     /// Sends what the program writes to `stdout` and `stderr` here, and not to this process's own.

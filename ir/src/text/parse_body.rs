@@ -7,9 +7,9 @@ use super::lexer::{Cursor, Kind, Token};
 use super::parse_module::Classes;
 use super::resolve::{Draft, DraftBlock, DraftEdge, Operand, Statement};
 use crate::{
-    Assignment, Block, Content, Effect, Error, Flags, FloatCond, Fragment, ImmKind, Immediate, Inst, IntCond,
-    Mem, Module, Opcode, Ordering, Otherwise, Result, SigId, SourceLoc, StackSlot, Symbol, TrapCode, Type,
-    Value,
+    Assignment, Block, Content, Effect, Error, Flags, FloatCond, Fragment, Heat, ImmKind, Immediate, Inst,
+    IntCond, Mem, Module, Opcode, Ordering, Otherwise, Result, SigId, SourceLoc, StackSlot, Symbol, TrapCode,
+    Type, Value,
 };
 
 /// Reads a body, from after its `{` to after its `}`, and defines `symbol` with it.
@@ -58,6 +58,8 @@ impl<'a> Reader<'a, '_> {
                 self.label()?;
             } else if self.cursor.eat("debug") {
                 self.assignment()?;
+            } else if self.cursor.eat("heat") {
+                self.heat()?;
             } else {
                 self.line()?;
             }
@@ -79,6 +81,16 @@ impl<'a> Reader<'a, '_> {
         let params =
             names.iter().zip(types).map(|(&name, ty)| self.define(name, ty)).collect::<Result<Vec<_>>>()?;
         self.start_block(offset, &params);
+        Ok(())
+    }
+
+    fn heat(&mut self) -> Result<()> {
+        let mut field = |words: &[&str]| {
+            words.iter().try_for_each(|word| self.cursor.expect(word))?;
+            self.cursor.number()
+        };
+        let (calls, peak, hot) = (field(&["calls"])?, field(&[",", "peak"])?, field(&[",", "hot"])?);
+        self.draft.function.heat = Some(Heat { calls, peak, hot });
         Ok(())
     }
 

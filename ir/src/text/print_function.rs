@@ -57,6 +57,9 @@ impl<'a> FunctionDisplay<'a> {
 
     pub(super) fn write_body(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, " {{")?;
+        if let Some(crate::Heat { calls, peak, hot }) = self.function.heat {
+            writeln!(f, "    heat calls {calls}, peak {peak}, hot {hot}")?;
+        }
         for (index, slot) in self.function.slots.iter().enumerate() {
             writeln!(f, "    %s{index} = slot {}, align {}", slot.size, slot.align)?;
         }

@@ -1,6 +1,6 @@
 //! Whether a call is worth inlining, and how much a caller may grow. Sizes are in machine instructions, roughly.
 
-use windlass_ir::{Effect, Function, FunctionAttrs, Module, Opcode, SigId, Symbol, Value};
+use windlass_ir::{Effect, Function, FunctionAttrs, Module, Opcode, SigId, Symbol, Temperature, Value};
 
 use super::Callee;
 
@@ -14,12 +14,16 @@ const KNOWN_ARGUMENT: u32 = 10;
 /// A call is cold or hot if it is made less or more often than this, for each call of its function.
 const COLD: f32 = 1.0 / 200.0;
 const HOT: f32 = 2.0;
+/// How many times the usual allowance a call has if a profile says that it is hot.
+const MEASURED_HOT: u32 = 10;
 /// A callee with one use adds nothing to the module. Each level that it rises is optimised again, though.
 const ONE_USE_SIZE: u32 = 3000;
 const ONE_USE_DEPTH: u32 = 8;
 
 /// A function may grow by so much and by so many times its size, not counting callees with one use.
 const GROWTH: (u32, u32) = (500, 2);
+/// The same for a function that a profile says is hot.
+const HOT_GROWTH: (u32, u32) = (2000, 3);
 /// Nothing that is optional takes a function past this size, and nothing at all past the second.
 const GREATEST: (u32, u32) = (20_000, 500_000);
 /// The bytes that a frame may grow by: usually, and in a function that can call itself.
@@ -84,6 +88,11 @@ impl Measures {
     }
 }
 
+/// Whether a profile says that some of a function is hot.
+pub(crate) fn is_hot(function: &Function) -> bool {
+    function.heat.is_some_and(|heat| heat.temperature() == Temperature::Hot)
+}
+
 /// What inlining a call adds to its function.
 fn growth(function: &Function, call: Value, callee: &Callee<'_>) -> u32 {
     callee.measures.size.saturating_sub(CALL + function.operands(call).len() as u32 - 1)
@@ -103,17 +112,20 @@ pub(super) fn price(
     let known = function.operands(call)[1..].iter().filter(is_known).count() as u32;
     let hinted = if attrs.contains(FunctionAttrs::INLINEHINT) { HINT } else { 0 };
     let usual = allowance.unwrap_or(ALLOWANCE).min(GREATEST.0) + hinted;
-    let allowance = match frequency {
+    let measured = function.heat.map(|heat| heat.at(frequency));
+    let is_cold = measured.map_or(frequency < COLD, |measured| measured == Temperature::Cold);
+    let allowance = match measured {
         _ if attrs.contains(FunctionAttrs::NOINLINE) => return Err("the call is `noinline`"),
         _ if attrs.contains(FunctionAttrs::ALWAYSINLINE) => return Ok(0.0),
         // The hint that this path is cold would go with the call.
         _ if attrs.intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN) => return Err("it is cold"),
-        ..COLD => 0,
+        _ if is_cold => 0,
         _ if callee.has_one_use && callee.measures.depth < ONE_USE_DEPTH => ONE_USE_SIZE,
-        HOT.. => 2 * usual + known * KNOWN_ARGUMENT,
+        Some(Temperature::Hot) => MEASURED_HOT * usual + known * KNOWN_ARGUMENT,
+        None if frequency >= HOT => 2 * usual + known * KNOWN_ARGUMENT,
         _ => usual + known * KNOWN_ARGUMENT,
     };
-    let excuse = if frequency < COLD { "the call is on a cold path" } else { "it is too large" };
+    let excuse = if is_cold { "the call is on a cold path" } else { "it is too large" };
     (growth <= allowance).then_some(growth as f32 / frequency).ok_or(excuse)
 }
 
@@ -130,7 +142,8 @@ impl Budget {
     pub(super) fn new(module: &Module, function: &Function, is_recursive: bool) -> Self {
         let Measures { size, personality, .. } = Measures::of(module, function, 0);
         let frame = if is_recursive { FRAME_GROWTH.1 } else { FRAME_GROWTH.0 };
-        Self { size, growth: GROWTH.0 + GROWTH.1 * size, frame, personality }
+        let (least, times) = if is_hot(function) { HOT_GROWTH } else { GROWTH };
+        Self { size, growth: least + times * size, frame, personality }
     }
 
     /// Pays for a call, if there is enough left.

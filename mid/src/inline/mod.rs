@@ -2,7 +2,7 @@
 //!
 //! It goes bottom-up. A callee is optimised first, with its own calls inlined, so its size is what it
 //! will really add, and the calls in it aren't considered again. No function is inlined into another
-//! of its own cycle. Each call is [priced](cost), and those that pay best go first while the caller's
+//! of its own cycle, except where [a profile](crate::CallGraph) says which calls matter. Each call is [priced](cost), and those that pay best go first while the caller's
 //! budget lasts. Then they are all [spliced](splice) in at once.
 //!
 //! Promises about the callee's parameters are dropped with the call. `noalias` holds only for the
@@ -17,7 +17,7 @@ use crate::pipeline::Job;
 use crate::program::direct_callee;
 use crate::{Outcome, Preserved};
 use cost::Budget;
-pub(crate) use cost::Measures;
+pub(crate) use cost::{Measures, is_hot};
 
 /// A function that is ready to be inlined.
 #[derive(Clone, Copy)]

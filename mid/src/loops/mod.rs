@@ -176,7 +176,7 @@ impl LoopOptimiser {
         if job.function.slots.len() > slots {
             self.slots.run(job);
         }
-        if T::RESHAPES && self.simplify_cfg.run(job.function, job.flow) != Preserved::All {
+        if T::RESHAPES && self.simplify_cfg.run(job) != Preserved::All {
             job.flow.invalidate();
         }
         job.is_untidy = true;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use windlass_ir::{FunctionAttrs, TargetCosts};
+use windlass_ir::{FunctionAttrs, TargetCosts, Temperature};
 
 use super::editor::Editor;
 use super::{Exit, Shape};
@@ -57,10 +57,24 @@ pub(crate) struct Survey<'a> {
 impl Survey<'_> {
     /// Whether a loop is run often enough, and for long enough, to be worth more code.
     pub(super) fn require_hot(&self, shape: &Shape) -> Result<(), Miss> {
+        require(!shape.is_brief(self.scev.function), NOTHING)?;
+        require(!self.is_cold(shape), "the loop is cold")
+    }
+
+    /// Whether a profile says that a loop is where the time goes, however brief it is.
+    pub(super) fn is_measured_hot(&self, shape: &Shape) -> bool {
+        self.temperature(shape) == Some(Temperature::Hot)
+    }
+
+    fn temperature(&self, shape: &Shape) -> Option<Temperature> {
+        Some(self.scev.function.heat?.at(self.scev.flow.frequencies.block(shape.header)))
+    }
+
+    fn is_cold(&self, shape: &Shape) -> bool {
         let Scev { function, flow, .. } = self.scev;
-        require(!shape.is_brief(function), NOTHING)?;
-        let is_cold = self.aliases.program.module[function.signature].attrs.contains(FunctionAttrs::COLD);
-        require(!is_cold && flow.frequencies.block(shape.header) >= COLD, "the loop is cold")
+        let is_marked = self.aliases.program.module[function.signature].attrs.contains(FunctionAttrs::COLD);
+        let seems_cold = is_marked || flow.frequencies.block(shape.header) < COLD;
+        self.temperature(shape).map_or(seems_cold, |measured| measured == Temperature::Cold)
     }
 
     /// Adds a sum to those that will be checked not to be negative before a loop, unless that is sure. This fails

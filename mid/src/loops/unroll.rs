@@ -54,7 +54,9 @@ impl Transform for Flatten {
             .filter(|count| (0..MAX_TRIPS).contains(&count.0))
             .ok_or(NOTHING)?;
         if passes > 0 {
-            survey.require_hot(shape)?;
+            if !survey.is_measured_hot(shape) {
+                survey.require_hot(shape)?;
+            }
             // The test goes too, and a call takes several instructions.
             let left = shape.size.saturating_sub(folding(&mut survey.scev, shape) + 2)
                 * if shape.has_calls { 4 } else { 1 };

@@ -61,7 +61,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("split-slots", |memory, job, _| memory.split_slots.run(job)),
     pass("split-params", |_, job, _| split_params(job.function)),
     pass("slots-to-ssa", |memory, job, _| memory.slots.run(job)),
-    pass("simplify-cfg", |memory, job, _| memory.simplify_cfg.run(job.function, job.flow)),
+    pass("simplify-cfg", |memory, job, _| memory.simplify_cfg.run(job)),
     pass("merge-branches", |memory, job, _| memory.merge_branches.run(job)),
     pass("rotate", |memory, job, _| memory.rotate.run(job)),
     pass("sccp", |memory, job, _| memory.sccp.run(job)),
@@ -157,12 +157,12 @@ fn tidy(memory: &mut Memory, job: &mut Job<'_, '_>, settings: &Settings) -> Pres
     if !job.is_untidy && !memory.loops.has_loops(job) {
         return Preserved::All;
     }
-    memory.simplify_cfg.run(job.function, job.flow);
+    memory.simplify_cfg.run(job);
     if job.is_untidy {
         job.flow.invalidate();
         egraph(memory, job, settings);
         job.flow.invalidate();
-        memory.simplify_cfg.run(job.function, job.flow);
+        memory.simplify_cfg.run(job);
     }
     compact(memory, job, settings)
 }

@@ -1,11 +1,18 @@
 //! The call graph of the module as it was built, and which functions each one may inline.
 //!
 //! Cycles are found by Tarjan's algorithm, over the functions that a body mentions in any way.
+//!
+//! No function inlines one of its own cycle, which in an interpreter may hold most of them. With a profile,
+//! the hot calls within cycles are searched again by themselves, and those that are then in none can be inlined.
 
 use windlass_ir::{Definition, Function, FunctionAttrs, Groups, Linkage, Module, Symbol, Table};
 
+use crate::inline::is_hot;
+
 /// A callee with more instructions than this, before it is optimised, isn't considered: usually, and if it has one use.
 const GREATEST: (usize, usize) = (600, 12_000);
+/// The same if a profile says that it is often called.
+const GREATEST_HOT: usize = 2000;
 
 #[derive(Clone, Copy, Default)]
 struct Node {
@@ -32,6 +39,10 @@ fn mentions(body: &Function) -> impl Iterator<Item = Symbol> {
     body.values().filter_map(|value| body.as_symbol(value))
 }
 
+fn is_often_called(body: &Function) -> bool {
+    body.heat.is_some_and(|heat| heat.calls >= heat.hot)
+}
+
 impl CallGraph {
     pub(crate) fn new(module: &Module) -> Self {
         let mut graph = Self { nodes: Table::default(), candidates: Groups::default(), order: Vec::new() };
@@ -48,14 +59,32 @@ impl CallGraph {
 
         let mut can_inline = Table::default();
         can_inline.extend(module.symbols().map(|symbol| graph.obstacle(module, symbol).is_none()));
+        let mut has_hot_cycle = false;
         edges.retain(|&(caller, callee)| {
             let in_cycle = graph.nodes[caller].root == graph.nodes[callee].root;
             graph.nodes[caller].is_recursive |= in_cycle;
-            graph.nodes[callee].is_wanted |= !in_cycle && can_inline[callee];
-            !in_cycle && can_inline[callee]
+            let is_hot = || {
+                module.body(caller).is_some_and(is_hot) && module.body(callee).is_some_and(is_often_called)
+            };
+            let is_kept = can_inline[callee] && (!in_cycle || caller != callee && is_hot());
+            has_hot_cycle |= is_kept && in_cycle;
+            is_kept
         });
+        if has_hot_cycle {
+            graph.open_cycles(&mut edges);
+        }
+        edges.iter().for_each(|&(_, callee)| graph.nodes[callee].is_wanted = true);
         graph.candidates.rebuild(graph.nodes.len(), edges.iter().copied());
         graph
+    }
+
+    /// Orders the functions again by these edges alone, and drops those that are still in a cycle. The members
+    /// of a former cycle stay together, since all that they reach outside it comes before them.
+    fn open_cycles(&mut self, edges: &mut Vec<(Symbol, Symbol)>) {
+        self.candidates.rebuild(self.nodes.len(), edges.iter().copied());
+        self.nodes.iter_mut().for_each(|node| (node.number, node.root) = (0, None));
+        std::mem::take(&mut self.order).into_iter().for_each(|symbol| self.search(symbol));
+        edges.retain(|&(caller, callee)| self.nodes[caller].root != self.nodes[callee].root);
     }
 
     /// The functions that one may inline, in the order in which its body first mentions them.
@@ -128,6 +157,7 @@ impl CallGraph {
         let greatest = match self.has_one_use(symbol) {
             _ if signature.attrs.contains(FunctionAttrs::ALWAYSINLINE) => usize::MAX,
             true => GREATEST.1,
+            false if is_often_called(body) => GREATEST_HOT,
             false => GREATEST.0,
         };
         let has_one_meaning = matches!(module[symbol].linkage, Linkage::Shared | Linkage::Available);

@@ -132,7 +132,7 @@ pub(crate) fn direct_callee(module: &Module, function: &Function, call: Value) -
     (made == expected || crosses_alike(&module[made], &module[expected])).then_some(callee)
 }
 
-fn crosses_alike(made: &Signature, expected: &Signature) -> bool {
+pub(crate) fn crosses_alike(made: &Signature, expected: &Signature) -> bool {
     let places = |signature: &'_ Signature| {
         (signature.params.len(), signature.results.len(), signature.named_params, signature.conv)
     };

@@ -14,7 +14,7 @@ use windlass_ir::ssa::Substitution;
 use windlass_ir::{Block, Edge, Function, Opcode, Table, Value};
 
 use crate::Preserved;
-use crate::flow::Flow;
+use crate::pipeline::Job;
 use thread::Threader;
 
 /// How many times parameters are searched for trivial ones. Each round sees through one more level of loops.
@@ -52,11 +52,19 @@ pub(crate) fn edge_index(function: &Function, block: Block, bits: u128) -> usize
 }
 
 impl SimplifyCfg {
-    pub(crate) fn run(&mut self, function: &mut Function, flow: &mut Flow) -> Preserved {
+    pub(crate) fn run(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        let (function, flow) = (&mut *job.function, &mut *job.flow);
         if function.block_count() == 1 {
             return Preserved::All;
         }
         flow.need_cfg(function);
+        self.threader.flows.clear();
+        if function.heat.is_some_and(|heat| heat.calls > 0) {
+            flow.need_frequencies(job.program.module, function);
+            self.threader
+                .flows
+                .extend((0..function.edge_count() as u32).map(|edge| flow.frequencies.edge(edge)));
+        }
         if self.threader.run(function, &flow.cfg) {
             flow.invalidate();
             flow.need_cfg(function);

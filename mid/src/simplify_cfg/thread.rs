@@ -11,8 +11,9 @@
 use windlass_ir::analysis::Cfg;
 use windlass_ir::{Block, Edge, Function, Inst, Opcode, Table, Type, Value};
 
-use super::edge_taken;
+use super::{edge_index, edge_taken};
 use crate::egraph::{fold, follows};
+use crate::profile::weights;
 use crate::repair::Repair;
 
 /// The most instructions, with its terminator, that a bypassed block has.
@@ -39,6 +40,10 @@ pub(super) struct Threader {
     /// Those of them that are used further on.
     escaping: Vec<(Value, Value)>,
     args: Vec<Value>,
+    /// The blocks that it has been led past, each with the number of the edge that it would have left by.
+    passed: Vec<(Block, u32)>,
+    /// The frequency of each edge, if the function has a profile.
+    pub(super) flows: Vec<f32>,
     pub(super) repair: Repair,
 }
 
@@ -83,10 +88,13 @@ impl Threader {
             (branch.op == Opcode::Br).then(|| (branch.arg(0), number == function.edge_span(source).start));
         self.known.clear();
         self.escaping.clear();
+        self.passed.clear();
         let (mut edge, mut best, mut skips_marker) = (*function.edge(number), None, false);
         for _ in 0..MAX_HOPS {
             let (block, before) = (edge.target, self.known.len());
-            let Some(next) = self.hop(function, cfg, edge) else { break };
+            let Some(onward) = self.hop(function, cfg, edge) else { break };
+            let next = *function.edge(onward);
+            self.passed.push((block, onward));
             let decides = function.edges(block).len() > 1;
             // A block that only jumps to a join dominates nothing, so nothing else can use its values.
             if decides || cfg.preds(next.target).len() == 1 || self.roles[next.target] == Role::Header {
@@ -99,11 +107,14 @@ impl Threader {
             if !self.escaping.is_empty() && !self.repair.has_room(function) {
                 break;
             } else if decides || self.escaping.is_empty() && !skips_marker {
-                best = Some((next, self.escaping.len()));
+                best = Some((next, self.escaping.len(), self.passed.len()));
             }
             edge = next;
         }
-        let Some((last, count)) = best else { return false };
+        let Some((last, count, hops)) = best else { return false };
+        if let Some(&flow) = self.flows.get(number as usize) {
+            self.passed[..hops].iter().for_each(|&hop| weights::bypass(function, &mut self.flows, hop, flow));
+        }
         self.args.clear();
         self.args.extend(function.list(last.args).iter().map(|&arg| lookup(&self.known, arg)));
         let direct = Edge {
@@ -115,8 +126,8 @@ impl Threader {
         true
     }
 
-    /// The edge that the target of `edge` is sure to leave by, if all its instructions fold.
-    fn hop(&mut self, function: &mut Function, cfg: &Cfg, edge: Edge) -> Option<Edge> {
+    /// The number of the edge that the target of `edge` is sure to leave by, if all its instructions fold.
+    fn hop(&mut self, function: &mut Function, cfg: &Cfg, edge: Edge) -> Option<u32> {
         let block = Some(edge.target).filter(|&block| self.roles[block] == Role::Bypassable)?;
         for (&param, &arg) in function.params(block).iter().zip(function.list(edge.args)) {
             self.known.push((param, lookup(&self.known, arg)));
@@ -130,21 +141,22 @@ impl Threader {
                 self.known.push((value, self.evaluate(function, &inst)?));
             }
         }
-        let next = match (function.edges(block), function.operands(function.terminator(block))) {
+        let index = match (function.edges(block), function.operands(function.terminator(block))) {
             ([only], _)
                 if self.roles[only.target] == Role::Header
                     && cfg.position(only.target) > cfg.position(block) =>
             {
                 return None;
             }
-            ([only], _) => *only,
+            ([_], _) => 0,
             (_, operands) => {
                 let tested = lookup(&self.known, operands[0]);
                 let repeated = self.test.filter(|test| test.0 == tested).map(|test| test.1.into());
-                edge_taken(function, block, function.const_bits(tested).or(repeated)?)
+                edge_index(function, block, function.const_bits(tested).or(repeated)?)
             }
         };
-        (next.args.len as usize <= MAX_LIST).then_some(next)
+        let number = function.edge_span(block).start + index as u32;
+        (function.edge(number).args.len as usize <= MAX_LIST).then_some(number)
     }
 
     /// The constant that an instruction comes to, by its operands or by the edge's own comparison.

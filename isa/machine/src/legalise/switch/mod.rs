@@ -4,6 +4,7 @@
 //! gathered into a cluster while that stays dense, or fits a word and has few targets. The tree splits
 //! the clusters in half, and tests the last few one by one. Within a cluster, the way is found by a
 //! [look-up](lookup) of constants, by a mask for each target, or by a jump table.
+//! A range that has most of the weight is tested before all that.
 
 mod lookup;
 
@@ -19,6 +20,9 @@ const ENTRIES_PER_RANGE: u128 = 10;
 const MAX_MASKS: usize = 3;
 /// This many clusters are tested one by one.
 const LINEAR_CLUSTERS: usize = 3;
+
+/// A range is tested first if it has this many times the weight of all else.
+const DOMINANT: u64 = 2;
 
 /// Consecutive values that go the same way. They are ordered as signed numbers.
 #[derive(Clone, Copy)]
@@ -95,7 +99,8 @@ impl Legaliser<'_> {
             exhaustive: only_inst(edges[0].target)
                 .is_some_and(|insts| self.function[insts[0]].op == Opcode::Unreachable),
         };
-        let ranges = self.ranges(inst, weighted);
+        let mut ranges = self.ranges(inst, weighted);
+        self.peel_dominant(&switch, &mut ranges);
         let clusters = clusters(&ranges);
         let mut pending = vec![(self.block, &clusters[..])];
         while let Some((block, clusters)) = pending.pop() {
@@ -112,6 +117,32 @@ impl Legaliser<'_> {
                 edge
             });
             self.branch(Opcode::Br, &[is_lower], &edges);
+        }
+    }
+
+    /// Cases that only choose a constant are left alone, since a look-up has no branch to mispredict.
+    fn peel_dominant(&mut self, switch: &Switch, ranges: &mut Vec<Range>) {
+        let total = switch.default_weight + weight(ranges);
+        let is_dominant = |range: &Range| range.weight >= DOMINANT * (total - range.weight);
+        let Some(index) = ranges.iter().position(is_dominant) else { return };
+        if !switch.weighted || ranges.len() < 2 || self.state.original_edges[ranges[index].edge].args.len > 0
+        {
+            return;
+        }
+        let range = ranges.remove(index);
+        let offset = self.binary_const(Opcode::Sub, switch.value, range.low as u128);
+        let matches = self.is_within(switch, &[range], offset);
+        let edges =
+            [self.weighted_edge(range.edge, range.weight), self.edge_to_new_block(total - range.weight)];
+        self.branch(Opcode::Br, &[matches], &edges);
+        self.block = edges[1].target;
+    }
+
+    /// Whether the value, which is `offset` past the start of a cluster, is in it.
+    fn is_within(&mut self, switch: &Switch, cluster: &[Range], offset: Value) -> Value {
+        match extent(cluster) {
+            0 => self.compare_const(IntCond::Eq, switch.value, cluster[0].low as u128),
+            extent => self.compare_const(IntCond::Ule, offset, extent),
         }
     }
 
@@ -168,10 +199,7 @@ impl Legaliser<'_> {
             if is_last && switch.exhaustive {
                 return self.dispatch(switch, cluster, offset);
             }
-            let matches = match extent(cluster) {
-                0 => self.compare_const(IntCond::Eq, switch.value, cluster[0].low as u128),
-                extent => self.compare_const(IntCond::Ule, offset, extent),
-            };
+            let matches = self.is_within(switch, cluster, offset);
             let later =
                 switch.default_weight + clusters[index + 1..].iter().map(|later| weight(later)).sum::<u64>();
             // Without real weights, a lone test is left to the usual estimates, which know what is cold.

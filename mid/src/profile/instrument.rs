@@ -1,0 +1,326 @@
+//! Adds counters to a module.
+//!
+//! Each function gets a [plan](super::plan), which becomes steps at the starts of blocks and on edges.
+//! An edge's steps go into its source or its target if it has either to itself, and else it is split.
+//! The counters have an alias class of their own, so the passes treat the program much as they would without them.
+
+use windlass_ir::{
+    AliasClass, Block, Data, DataReloc, DataRelocKind, Definition, Edge, Function, FunctionAttrs, Inst,
+    Linkage, Mem, Module, Opcode, Ordering, Result, SigId, Span, StackSlot, Symbol, Table, Type, Value,
+};
+
+use super::leaving::Leaving;
+use super::paths::{self, Numbering};
+use super::plan::Plan;
+use super::record::{self, RECORD_PREFIX, TARGETS, Writer};
+use super::shape::{self, Shape, is_indirect_call};
+use super::{Counting, runtime, tree};
+use crate::flow::Flow;
+
+/// How to [`instrument`] a module.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Instrumentation {
+    /// What is counted.
+    pub counting: Counting,
+    /// Whether counters are updated atomically, so that threads lose no counts. That is several times slower.
+    pub atomic: bool,
+    /// Whether a JIT is to read the counters while the code runs. Otherwise a destructor adds them to the
+    /// file `$WINDLASS_PROFILE`, or `default.wprof`, through the C library.
+    pub live: bool,
+}
+
+struct Planned {
+    symbol: Symbol,
+    blocks: Vec<Block>,
+    shape: Shape,
+    plan: Plan,
+    /// For each node, whether a call in it may return again, when the path so far is another.
+    restarts: Vec<bool>,
+}
+
+/// Makes every function of a module count what it does. A module that counts already is left as it is.
+pub fn instrument(module: &mut Module, how: Instrumentation) -> Result<()> {
+    if module.symbols().any(|symbol| module[symbol].name.starts_with(RECORD_PREFIX)) {
+        return Ok(());
+    } else if !how.live {
+        runtime::check_library(module)?;
+    }
+    let (targets, mut writer) = (possible_targets(module), Writer::default());
+    writer.number(targets.len());
+    targets.iter().for_each(|&target| writer.text(&module[target].name));
+    let functions = plan_module(module, how.counting, &mut writer);
+    let words =
+        |Planned { shape, plan, .. }: &Planned| plan.counters(shape) + 2 * TARGETS * shape.sites.len();
+    let counters: usize = functions.iter().map(words).sum();
+    let (record, mut offset) = define_record(module, writer, (&targets, counters), how.live)?;
+
+    let mem = Mem::PLAIN.aligned(8).in_class(module.add_alias_class("profile counter", AliasClass::ANY)?);
+    let has_sites = functions.iter().any(|function| !function.shape.sites.is_empty());
+    let note = has_sites.then(|| runtime::define_note_target(module, record, mem, how.atomic)).transpose()?;
+    for planned in &functions {
+        let Some(mut function) = module.body(planned.symbol).cloned() else { continue };
+        let (record, path, insts) = (function.symbol_addr(record), Value::NONE, Vec::new());
+        Emitter { function: &mut function, record, offset, mem, how, path, insts }.run(planned, note);
+        module.set_body(planned.symbol, function)?;
+        offset += 8 * words(planned);
+    }
+    if how.live { Ok(()) } else { runtime::define_writer(module, record, offset / 8) }
+}
+
+/// Gives the record, and where its first counter is.
+fn define_record(
+    module: &mut Module,
+    description: Writer,
+    (targets, counters): (&[Symbol], usize),
+    is_live: bool,
+) -> Result<(Symbol, usize)> {
+    let bytes = description.finish(targets.len() + counters);
+    let (name, addresses) =
+        (format!("{RECORD_PREFIX}{:016x}", record::checksum(record::words(&bytes))), bytes.len());
+    let first = addresses + 8 * targets.len();
+    let mut data = Data::variable(bytes, 8);
+    data.size = (first + 8 * counters + 8) as u64;
+    let reloc = |(offset, &symbol)| DataReloc { offset, kind: DataRelocKind::Absolute, symbol, addend: 0 };
+    data.relocs.extend((addresses as u64..).step_by(8).zip(targets).map(reloc));
+    // The name stands for the whole description, so a module that a JIT is given twice can count in one record.
+    let record = module.declare_data(&name, if is_live { Linkage::Shared } else { Linkage::Local })?;
+    module.define_data(record, data).map(|()| (record, first))
+}
+
+/// The module's functions that its indirect calls may reach.
+fn possible_targets(module: &Module) -> Vec<Symbol> {
+    let (mut is_taken, mut has_sites) = (Table::default(), false);
+    is_taken.extend(module.symbols().map(|symbol| module[symbol].linkage != Linkage::Local));
+    for symbol in module.symbols() {
+        match module.definition(symbol) {
+            Definition::Data(data) => data.relocs.iter().for_each(|reloc| is_taken[reloc.symbol] = true),
+            Definition::Function(body) => {
+                let insts = || body.blocks().flat_map(|block| body.insts(block));
+                has_sites |= insts().any(|&value| is_indirect_call(body, value));
+                let operands =
+                    insts().map(|&value| &body.operands(value)[usize::from(body[value].op.is_call())..]);
+                let args = body.blocks().flat_map(|block| body.edges(block)).map(|edge| body.list(edge.args));
+                let named = operands.chain(args).flatten().filter_map(|&value| body.as_symbol(value));
+                named.for_each(|named| is_taken[named] = true);
+            }
+            _ => {}
+        }
+    }
+    let functions = module.functions().map(|function| function.0);
+    functions.filter(|&symbol| has_sites && is_taken[symbol] && module.is_emitted(symbol)).collect()
+}
+
+fn returns_twice(module: &Module, function: &Function, block: Block) -> bool {
+    let calls = function.insts(block).iter().filter(|&&value| function[value].op.is_call());
+    calls
+        .map(|&call| module.call_attrs(function, call))
+        .any(|attrs| attrs.contains(FunctionAttrs::RETURNS_TWICE))
+}
+
+fn plan_module(module: &Module, counting: Counting, writer: &mut Writer) -> Vec<Planned> {
+    let (leaving, mut flow) = (Leaving::new(module), Flow::default());
+    writer.number(module.functions().count());
+    let plan = |(symbol, function): (Symbol, &Function)| {
+        flow.invalidate();
+        flow.need_frequencies(module, function);
+        let (shape, blocks) = (Shape::of(function, &flow.cfg), flow.cfg.order().to_vec());
+        let may_stop = |&block: &Block| {
+            function.edges(block).is_empty()
+                || function.insts(block).iter().any(|&value| leaving.may_leave(module, function, value))
+        };
+        let stops: Vec<_> = blocks.iter().map(may_stop).collect();
+        let restarts: Vec<_> = blocks.iter().map(|&block| returns_twice(module, function, block)).collect();
+        let plan = match counting {
+            Counting::Blocks => Plan { counting, stops, marks: Vec::new() },
+            Counting::Edges => {
+                let edges = blocks.iter().flat_map(|&block| function.edge_span(block).range());
+                let edges = edges.map(|number| flow.frequencies.edge(number as u32));
+                let ends = blocks.iter().map(|&block| flow.frequencies.block(block));
+                let frequencies: Vec<_> = edges.chain(ends).chain([1.0]).collect();
+                Plan { counting, marks: tree::choose_counters(&shape, &stops, &frequencies), stops }
+            }
+            Counting::Paths => paths::plan(&shape, stops, &restarts),
+        };
+        writer.function(&module[symbol].name, &shape, &shape::labels(function, &flow.cfg));
+        writer.plan(&plan);
+        Planned { symbol, blocks, shape, plan, restarts }
+    };
+    module.functions().map(plan).collect()
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    /// Adds one to the counter with this number.
+    Count(usize),
+    StartPath(usize),
+    ExtendPath(usize),
+    /// Adds this to the counter of the path so far.
+    CountPath(i64),
+}
+
+/// The steps at the start of each node, and those on each edge.
+fn steps(Planned { shape, plan, restarts, .. }: &Planned) -> (Vec<Vec<Step>>, Vec<Vec<Step>>) {
+    let (mut starts, mut edges) =
+        (vec![Vec::new(); shape.nodes().len()], vec![Vec::new(); shape.targets.len()]);
+    match plan.counting {
+        Counting::Blocks => shape.nodes().for_each(|node| starts[node].push(Step::Count(node))),
+        Counting::Edges => {
+            let counted = tree::arcs(shape).enumerate().filter(|&(arc, _)| plan.marks[arc]);
+            for (counter, (arc, (from, to))) in counted.enumerate() {
+                // An arc that isn't an edge has the outside at one end, which is the last node.
+                edges.get_mut(arc).unwrap_or(&mut starts[from.min(to)]).push(Step::Count(counter));
+            }
+        }
+        Counting::Paths => {
+            // Where the function may end, the path is counted on the way in, and taken back if it goes on.
+            let Numbering { values, bases, .. } = Numbering::new(shape, plan);
+            starts[0].push(Step::StartPath(0));
+            shape
+                .nodes()
+                .for_each(|node| starts[node].extend(plan.stops[node].then_some(Step::CountPath(1))));
+            for (edge, (from, to)) in shape.arcs().enumerate() {
+                edges[edge].extend(restarts[from].then_some(Step::StartPath(bases[from])));
+                edges[edge].extend(plan.stops[from].then_some(Step::CountPath(-1)));
+                edges[edge].extend((values[edge] > 0).then_some(Step::ExtendPath(values[edge])));
+                if plan.marks[edge] {
+                    edges[edge].extend([Step::CountPath(1), Step::StartPath(bases[to])]);
+                }
+            }
+        }
+    }
+    (starts, edges)
+}
+
+struct Emitter<'a> {
+    function: &'a mut Function,
+    /// The address of the record, and where the function's first counter is in it.
+    record: Value,
+    offset: usize,
+    mem: Mem,
+    how: Instrumentation,
+    /// The address of the slot that has the number of the path so far.
+    path: Value,
+    insts: Vec<Value>,
+}
+
+impl Emitter<'_> {
+    fn run(mut self, planned: &Planned, note: Option<(Symbol, SigId)>) {
+        let Planned { blocks, shape, plan, .. } = planned;
+        if plan.counting == Counting::Paths {
+            let slot = self.function.slots.add(StackSlot { size: 8, align: 8 });
+            self.path = self.function.slot_addr(slot);
+        }
+        let ((mut starts, edges), ways_in) = (steps(planned), shape.ways_in());
+        let mut ends = vec![Vec::new(); blocks.len()];
+        for ((edge, (from, to)), steps) in
+            shape.arcs().enumerate().zip(edges).filter(|edge| !edge.1.is_empty())
+        {
+            match shape.edges(from) {
+                own if own.len() == 1 => ends[from] = steps,
+                _ if ways_in[to] == 1 => _ = starts[to].splice(..0, steps),
+                own => self.split_edge(blocks[from], edge - own.start, &steps),
+            }
+        }
+        let mut table = plan.counters(shape);
+        for (node, &block) in blocks.iter().enumerate() {
+            self.steps(&starts[node]);
+            for value in self.function.insts(block).to_vec() {
+                if value == self.function.terminator(block) {
+                    self.steps(&ends[node]);
+                }
+                if let Some(note) = note.filter(|_| is_indirect_call(self.function, value)) {
+                    self.note_target(note, table, self.function.operands(value)[0]);
+                    table += 2 * TARGETS;
+                }
+                self.insts.push(value);
+            }
+            self.fill(block);
+        }
+    }
+
+    fn split_edge(&mut self, from: Block, index: usize, steps: &[Step]) {
+        let (block, edge) = (self.function.add_block(), self.function.edges(from)[index]);
+        self.steps(steps);
+        self.emit(Inst::new(Opcode::Jump, Type::VOID, &[]));
+        self.fill(block);
+        self.function.set_edges(block, &[Edge { weight: 0, ..edge }]);
+        self.function.edges_mut(from)[index] = Edge { target: block, args: Span::default(), ..edge };
+    }
+
+    fn fill(&mut self, block: Block) {
+        self.function.set_insts(block, &self.insts);
+        self.insts.clear();
+    }
+
+    fn steps(&mut self, steps: &[Step]) {
+        for &step in steps {
+            match step {
+                Step::Count(counter) => {
+                    let address = self.counter(counter);
+                    self.add_to(address, 1);
+                }
+                Step::StartPath(number) => {
+                    let number = self.number(number);
+                    self.store(number, self.path);
+                }
+                Step::ExtendPath(value) => {
+                    let path = self.load(self.path);
+                    let longer = self.with_number(Opcode::Add, path, value);
+                    self.store(longer, self.path);
+                }
+                Step::CountPath(amount) => {
+                    let path = self.load(self.path);
+                    let operands = [self.counter(0), self.with_number(Opcode::Shl, path, 3)];
+                    let address = self.emit(Inst::new(Opcode::Ptradd, Type::PTR, &operands));
+                    self.add_to(address, amount);
+                }
+            }
+        }
+    }
+
+    fn note_target(&mut self, (note, signature): (Symbol, SigId), table: usize, callee: Value) {
+        let operands = [self.function.symbol_addr(note), self.counter(table), callee];
+        let call = self.function.make(Opcode::Call, Type::VOID, &operands).with_imm(signature);
+        self.emit(call);
+    }
+
+    fn add_to(&mut self, address: Value, amount: i64) {
+        let amount = self.function.constant(Type::I64, amount as u128);
+        if self.how.atomic {
+            let add = Inst::new(Opcode::AtomicAdd, Type::I64, &[amount, address]);
+            self.emit(add.with_imm(self.mem.atomic(Ordering::Relaxed)));
+        } else {
+            let old = self.load(address);
+            let new = self.emit(Inst::new(Opcode::Add, Type::I64, &[old, amount]));
+            self.store(new, address);
+        }
+    }
+
+    fn counter(&mut self, number: usize) -> Value {
+        self.with_number(Opcode::Ptradd, self.record, self.offset + 8 * number)
+    }
+
+    fn load(&mut self, address: Value) -> Value {
+        self.emit(Inst::new(Opcode::Load, Type::I64, &[address]).with_imm(self.mem))
+    }
+
+    fn store(&mut self, value: Value, address: Value) {
+        self.emit(Inst::new(Opcode::Store, Type::VOID, &[value, address]).with_imm(self.mem));
+    }
+
+    fn with_number(&mut self, op: Opcode, value: Value, number: usize) -> Value {
+        let operands = [value, self.number(number)];
+        self.emit(Inst::new(op, self.function.ty(value), &operands))
+    }
+
+    fn number(&mut self, number: usize) -> Value {
+        self.function.constant(Type::I64, number as u128)
+    }
+
+    fn emit(&mut self, inst: Inst) -> Value {
+        let value = self.function.add(inst);
+        self.insts.push(value);
+        value
+    }
+}

@@ -1,0 +1,43 @@
+//! Keeps measured weights true while passes change the graph.
+//!
+//! Weights are relative to their block, so copying blocks keeps every frequency as it was: that covers
+//! inlining, rotation and the copies of loops. What needs care is flow that is led past a branch, and
+//! branches that become one.
+
+use windlass_ir::{Block, Edge, Function};
+
+/// Weights stay this small, so that a few can be added up.
+const GREATEST: f64 = (1 << 28) as f64;
+/// What a branch's weights come to when they are worked out afresh.
+const RESOLUTION: f64 = (1 << 24) as f64;
+/// An inlined body has the average counts of all its callers, so a difference of counts isn't trusted to be less than this share.
+const LEAST_REMAINDER: f32 = 1.0 / 64.0;
+
+/// Weighs edges by these counts, scaled down if they must be. Only an edge that was never taken gets 0.
+pub(super) fn set(edges: &mut [Edge], counts: &[u64]) {
+    let scale = (GREATEST / counts.iter().map(|&count| count as f64).sum::<f64>()).min(1.0);
+    edges
+        .iter_mut()
+        .zip(counts)
+        .for_each(|(edge, &count)| edge.weight = (count as f64 * scale).ceil() as u32);
+}
+
+/// Scales the weights of the block that an edge leads to, which has no other way in, to add up to the edge's own.
+pub(crate) fn continue_from(function: &mut Function, edge: Edge) {
+    let total: f64 = function.edges(edge.target).iter().map(|next| f64::from(next.weight)).sum();
+    if function.heat.is_some() && total > 0.0 {
+        let scaled = |weight| (f64::from(weight) * f64::from(edge.weight) / total).ceil() as u32;
+        function.edges_mut(edge.target).iter_mut().for_each(|next| next.weight = scaled(next.weight));
+    }
+}
+
+/// Takes some flow off an edge of a block that it now goes past. `flows` has the frequency of every edge.
+pub(crate) fn bypass(function: &mut Function, flows: &mut [f32], (block, edge): (Block, u32), flow: f32) {
+    let left = &mut flows[edge as usize];
+    *left = (*left - flow).max(*left * LEAST_REMAINDER);
+    let flows = &flows[function.edge_span(block).range()];
+    let scale = RESOLUTION / flows.iter().map(|&flow| f64::from(flow)).sum::<f64>();
+    for (edge, &flow) in function.edges_mut(block).iter_mut().zip(flows).filter(|edge| edge.0.weight > 0) {
+        edge.weight = ((f64::from(flow) * scale) as u32).max(1);
+    }
+}
