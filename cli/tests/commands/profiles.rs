@@ -224,6 +224,8 @@ done:
 fn passes_keep_the_counts() {
     let folder = Folder::with("p.wir", MARKED);
     folder.train("p.wir --profile-generate");
+    // With 10 edges and 4 returns among 9 blocks it would need 6, but its caller says how often it is entered.
+    assert!(folder.report("sort").contains(", 5 counters 1000 b0"), "{}", folder.report("sort"));
     for passes in
         ["inline", "inline,simplify-cfg,merge-branches", "inline,rotate,licm,unswitch", "default<O2>"]
     {

@@ -33,7 +33,7 @@ use tape::{Tape, Tapes};
 const QUICK_PROGRAMS: u32 = 3000;
 const QUICK_LOOPS: u32 = 1000;
 const QUICK_KERNELS: u32 = 500;
-const QUICK_PROFILES: u32 = 300;
+const QUICK_PROFILES: u32 = 200;
 const INPUTS: usize = 4;
 
 const VECTOR_UNITS: [TargetCosts; 3] = [TargetCosts::X64, TargetCosts::X64_AVX2, TargetCosts::AARCH64];

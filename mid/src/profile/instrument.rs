@@ -5,17 +5,15 @@
 //! The counters have an alias class of their own, so the passes treat the program much as they would without them.
 
 use windlass_ir::{
-    AliasClass, Block, Data, DataReloc, DataRelocKind, Definition, Edge, Function, FunctionAttrs, Inst,
-    Linkage, Mem, Module, Opcode, Ordering, Result, SigId, Span, StackSlot, Symbol, Table, Type, Value,
+    AliasClass, Block, Data, DataReloc, DataRelocKind, Definition, Edge, Function, Inst, Linkage, Mem,
+    Module, Opcode, Ordering, Result, SigId, Span, StackSlot, Symbol, Table, Type, Value,
 };
 
-use super::leaving::Leaving;
-use super::paths::{self, Numbering};
-use super::plan::Plan;
+use super::paths::Numbering;
+use super::planner::{Planned, plan_module};
 use super::record::{self, RECORD_PREFIX, TARGETS, Writer};
-use super::shape::{self, Shape, is_indirect_call};
+use super::shape::is_indirect_call;
 use super::{Counting, runtime, tree};
-use crate::flow::Flow;
 
 /// How to [`instrument`] a module.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,15 +28,6 @@ pub struct Instrumentation {
     pub live: bool,
 }
 
-struct Planned {
-    symbol: Symbol,
-    blocks: Vec<Block>,
-    shape: Shape,
-    plan: Plan,
-    /// For each node, whether a call in it may return again, when the path so far is another.
-    restarts: Vec<bool>,
-}
-
 /// Makes every function of a module count what it does. A module that counts already is left as it is.
 pub fn instrument(module: &mut Module, how: Instrumentation) -> Result<()> {
     if module.symbols().any(|symbol| module[symbol].name.starts_with(RECORD_PREFIX)) {
@@ -49,7 +38,7 @@ pub fn instrument(module: &mut Module, how: Instrumentation) -> Result<()> {
     let (targets, mut writer) = (possible_targets(module), Writer::default());
     writer.number(targets.len());
     targets.iter().for_each(|&target| writer.text(&module[target].name));
-    let functions = plan_module(module, how.counting, &mut writer);
+    let functions = plan_module(module, how, &mut writer);
     let words =
         |Planned { shape, plan, .. }: &Planned| plan.counters(shape) + 2 * TARGETS * shape.sites.len();
     let counters: usize = functions.iter().map(words).sum();
@@ -111,44 +100,6 @@ fn possible_targets(module: &Module) -> Vec<Symbol> {
     functions.filter(|&symbol| has_sites && is_taken[symbol] && module.is_emitted(symbol)).collect()
 }
 
-fn returns_twice(module: &Module, function: &Function, block: Block) -> bool {
-    let calls = function.insts(block).iter().filter(|&&value| function[value].op.is_call());
-    calls
-        .map(|&call| module.call_attrs(function, call))
-        .any(|attrs| attrs.contains(FunctionAttrs::RETURNS_TWICE))
-}
-
-fn plan_module(module: &Module, counting: Counting, writer: &mut Writer) -> Vec<Planned> {
-    let (leaving, mut flow) = (Leaving::new(module), Flow::default());
-    writer.number(module.functions().count());
-    let plan = |(symbol, function): (Symbol, &Function)| {
-        flow.invalidate();
-        flow.need_frequencies(module, function);
-        let (shape, blocks) = (Shape::of(function, &flow.cfg), flow.cfg.order().to_vec());
-        let may_stop = |&block: &Block| {
-            function.edges(block).is_empty()
-                || function.insts(block).iter().any(|&value| leaving.may_leave(module, function, value))
-        };
-        let stops: Vec<_> = blocks.iter().map(may_stop).collect();
-        let restarts: Vec<_> = blocks.iter().map(|&block| returns_twice(module, function, block)).collect();
-        let plan = match counting {
-            Counting::Blocks => Plan { counting, stops, marks: Vec::new() },
-            Counting::Edges => {
-                let edges = blocks.iter().flat_map(|&block| function.edge_span(block).range());
-                let edges = edges.map(|number| flow.frequencies.edge(number as u32));
-                let ends = blocks.iter().map(|&block| flow.frequencies.block(block));
-                let frequencies: Vec<_> = edges.chain(ends).chain([1.0]).collect();
-                Plan { counting, marks: tree::choose_counters(&shape, &stops, &frequencies), stops }
-            }
-            Counting::Paths => paths::plan(&shape, stops, &restarts),
-        };
-        writer.function(&module[symbol].name, &shape, &shape::labels(function, &flow.cfg));
-        writer.plan(&plan);
-        Planned { symbol, blocks, shape, plan, restarts }
-    };
-    module.functions().map(plan).collect()
-}
-
 #[derive(Clone, Copy)]
 enum Step {
     /// Adds one to the counter with this number.
@@ -167,7 +118,7 @@ fn steps(Planned { shape, plan, restarts, .. }: &Planned) -> (Vec<Vec<Step>>, Ve
         Counting::Blocks => shape.nodes().for_each(|node| starts[node].push(Step::Count(node))),
         Counting::Edges => {
             let counted = tree::arcs(shape).enumerate().filter(|&(arc, _)| plan.marks[arc]);
-            for (counter, (arc, (from, to))) in counted.enumerate() {
+            for (counter, (arc, (from, to))) in counted.take(plan.counters(shape)).enumerate() {
                 // An arc that isn't an edge has the outside at one end, which is the last node.
                 edges.get_mut(arc).unwrap_or(&mut starts[from.min(to)]).push(Step::Count(counter));
             }

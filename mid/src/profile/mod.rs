@@ -9,6 +9,7 @@ mod instrument;
 mod leaving;
 mod paths;
 mod plan;
+mod planner;
 mod promote;
 mod record;
 mod report;
@@ -41,8 +42,8 @@ pub struct FunctionProfile {
     shape: Shape,
     /// The block that each node was, and its name if it had one.
     labels: Vec<(Block, String)>,
-    /// How many counters it took. Samples take none.
-    counters: u64,
+    /// How many counters it took, unless it was sampled.
+    counters: Option<u64>,
     counts: Counts,
 }
 

@@ -28,7 +28,7 @@ pub(super) struct Numbering<'a> {
 
 /// Every path through a node that `restarts` starts there.
 pub(super) fn plan(shape: &Shape, stops: Vec<bool>, restarts: &[bool]) -> Plan {
-    let mut plan = Plan { counting: Counting::Paths, stops, marks: Vec::new() };
+    let mut plan = Plan::new(Counting::Paths, stops);
     for limit in LIMITS {
         plan.marks = cuts(shape, &plan.stops, restarts, limit);
         if plan.counters(shape) <= COUNTERS.0 + COUNTERS.1 * shape.targets.len() {

@@ -22,9 +22,15 @@ pub(super) struct Plan {
     pub(super) stops: Vec<bool>,
     /// For each arc of [the circulation](tree), whether it has a counter; or for each edge, whether paths end at it.
     pub(super) marks: Vec<bool>,
+    /// Where all its calls are, if their counts stand in for the last counter: each is a node of an earlier function.
+    pub(super) callers: Vec<[usize; 2]>,
 }
 
 impl Plan {
+    pub(super) fn new(counting: Counting, stops: Vec<bool>) -> Self {
+        Self { counting, stops, marks: Vec::new(), callers: Vec::new() }
+    }
+
     pub(super) fn marks_for(counting: Counting, shape: &Shape) -> usize {
         match counting {
             Counting::Blocks => 0,
@@ -36,7 +42,10 @@ impl Plan {
     pub(super) fn counters(&self, shape: &Shape) -> usize {
         match self.counting {
             Counting::Blocks => shape.nodes().len(),
-            Counting::Edges => self.marks.iter().filter(|&&is_counted| is_counted).count(),
+            Counting::Edges => {
+                let marked = self.marks.iter().filter(|&&is_counted| is_counted).count();
+                marked.saturating_sub(self.callers.len().min(1))
+            }
             Counting::Paths => Numbering::new(shape, self).total,
         }
     }

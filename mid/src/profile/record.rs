@@ -86,11 +86,14 @@ impl Writer {
         for flags in [&plan.stops, &plan.marks].into_iter().flat_map(|flags| flags.chunks(8)) {
             self.0.push(flags.iter().rfold(0, |byte, &flag| byte << 1 | u8::from(flag)));
         }
+        self.number(plan.callers.len());
+        plan.callers.as_flattened().iter().for_each(|&number| self.number(number));
     }
 
     fn totals(&mut self, FunctionProfile { counters, counts, .. }: &FunctionProfile) {
         self.number(KINDS.len());
-        [counters].into_iter().chain(&counts.nodes).chain(&counts.edges).for_each(|&count| self.count(count));
+        self.count(counters.map_or(0, |counters| counters + 1));
+        counts.nodes.iter().chain(&counts.edges).for_each(|&count| self.count(count));
         self.number(counts.paths.len());
         for (path, &count) in &counts.paths {
             self.numbers(path);
@@ -131,6 +134,8 @@ pub(super) fn write_totals(profile: &Profile) -> Vec<u8> {
 struct Reader<'a> {
     description: &'a [u8],
     words: &'a [u8],
+    /// The counts of the nodes of each function so far.
+    earlier: Vec<Vec<u64>>,
 }
 
 impl Reader<'_> {
@@ -171,7 +176,9 @@ impl Reader<'_> {
         let names = self.list(Self::text)?;
         let names = self.words(names.len())?.into_iter().zip(names).collect();
         for _ in 0..self.length()? {
-            profile.add(self.function(&names)?);
+            let function = self.function(&names)?;
+            self.earlier.push(function.counts.nodes.clone());
+            profile.add(function);
         }
         self.words.is_empty().then_some(())
     }
@@ -187,7 +194,7 @@ impl Reader<'_> {
         shape.sites = self.list(|reader| reader.below(nodes))?;
         let (counters, counts) = match KINDS.get(self.below(KINDS.len() + 1)?) {
             Some(&counting) => self.counters(counting, &shape, names)?,
-            None => (self.count()?, self.totals(&shape)?),
+            None => (self.count()?.checked_sub(1), self.totals(&shape)?),
         };
         Some(FunctionProfile { name, shape, labels, counters, counts })
     }
@@ -197,15 +204,23 @@ impl Reader<'_> {
         counting: Counting,
         shape: &Shape,
         names: &FxHashMap<u64, String>,
-    ) -> Option<(u64, Counts)> {
+    ) -> Option<(Option<u64>, Counts)> {
         let (stops, marks) =
             (self.flags(shape.nodes().len())?, self.flags(Plan::marks_for(counting, shape))?);
         let has_cycle = || shape.arcs().zip(&marks).any(|((from, to), &is_cut)| to <= from && !is_cut);
         if counting == Counting::Paths && has_cycle() {
             return None;
         }
-        let plan = Plan { counting, stops, marks };
-        let counters = self.words(plan.counters(shape))?;
+        let callers = self.list(|reader| Some([reader.below(usize::MAX)?, reader.below(usize::MAX)?]))?;
+        let plan = Plan { counting, stops, marks, callers };
+        let mut counters = self.words(plan.counters(shape))?;
+        let own = counters.len() as u64;
+        if counting == Counting::Edges {
+            let add = |sum: u64, &[function, node]: &[usize; 2]| {
+                Some(sum.saturating_add(*self.earlier.get(function)?.get(node)?))
+            };
+            counters.push(plan.callers.iter().try_fold(0, add)?);
+        }
         let mut counts = plan.solve(shape, &counters);
         for site in 0..shape.sites.len() {
             for &[address, count] in self.words(2 * TARGETS)?.as_chunks().0 {
@@ -214,7 +229,7 @@ impl Reader<'_> {
                 }
             }
         }
-        Some((counters.len() as u64, counts))
+        Some((Some(own), counts))
     }
 
     fn totals(&mut self, shape: &Shape) -> Option<Counts> {
@@ -261,7 +276,7 @@ fn read_record(file: &[u8], offset: usize, has_checksum: bool, profile: &mut Pro
     let mut read = || {
         let own = usize::try_from(own).ok()?.checked_mul(8)?;
         let (description, words) = body.get(8 * HEADER_WORDS..)?.split_at_checked(own)?;
-        Reader { description, words }.record(profile)
+        Reader { description, words, earlier: Vec::new() }.record(profile)
     };
     read().map(|()| 8 * all).ok_or_else(|| damaged("is malformed"))
 }

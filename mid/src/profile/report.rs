@@ -24,9 +24,9 @@ impl Display for FunctionProfile {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { name, shape, counters, counts, .. } = self;
         let source = match counters {
-            0 => "sampled".to_owned(),
-            1 => "1 counter".to_owned(),
-            _ => format!("{counters} counters"),
+            None => "sampled".to_owned(),
+            Some(1) => "1 counter".to_owned(),
+            Some(counters) => format!("{counters} counters"),
         };
         writeln!(f, "@{}: hash {:016x}, {source}", name.escape_debug(), shape.hash())?;
         if counts.nodes.iter().all(|&count| count == 0) {

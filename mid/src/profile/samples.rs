@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use windlass_ir::{Effect, Error, ErrorKind, Function, Module, Result, Symbol, Table, Value};
 
 use super::plan::estimate_edges;
-use super::shape::{self, Shape};
+use super::shape::{self, Shape, callee};
 use super::{FunctionProfile, Profile};
 use crate::flow::Flow;
 
@@ -49,10 +49,6 @@ fn line_of<'m>(module: &'m Module, symbol: Symbol, function: &Function, value: V
 
 fn all_insts(function: &Function) -> impl Iterator<Item = Value> {
     function.blocks().flat_map(|block| function.insts(block)).copied()
-}
-
-fn callee(function: &Function, value: Value) -> Option<Symbol> {
-    function.as_symbol(*function.operands(value).first().filter(|_| function[value].op.is_call())?)
 }
 
 struct Estimator<'a> {
@@ -125,7 +121,7 @@ impl Profile {
                     estimate_edges(&shape, estimates.iter().map(|n| (n * SCALE) as u64 + 1).collect());
                 counts.edges.iter_mut().for_each(|count| *count = (*count).max(1));
                 let (name, labels) = (module[symbol].name.clone(), shape::labels(function, cfg));
-                profile.add(FunctionProfile { name, shape, labels, counters: 0, counts });
+                profile.add(FunctionProfile { name, shape, labels, counters: None, counts });
             }
         }
         if profile.functions.is_empty() {

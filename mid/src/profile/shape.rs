@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use windlass_ir::analysis::Cfg;
-use windlass_ir::{Block, Function, Value};
+use windlass_ir::{Block, Function, Symbol, Value};
 
 use super::record::checksum;
 
@@ -20,6 +20,11 @@ pub(super) struct Shape {
 
 pub(super) fn is_indirect_call(function: &Function, value: Value) -> bool {
     function[value].op.is_call() && function.as_symbol(function.operands(value)[0]).is_none()
+}
+
+/// The function that an instruction calls by name.
+pub(super) fn callee(function: &Function, value: Value) -> Option<Symbol> {
+    function.as_symbol(*function.operands(value).first().filter(|_| function[value].op.is_call())?)
 }
 
 /// The indirect calls, in the order of [`Shape::sites`].

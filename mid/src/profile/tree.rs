@@ -9,7 +9,7 @@
 
 use super::plan::Plan;
 use super::shape::Shape;
-use super::{Counts, add_to};
+use super::{Counting, Counts, add_to};
 
 /// A counter on a critical edge costs a jump too.
 const CRITICAL_COST: f32 = 1.5;
@@ -25,16 +25,22 @@ fn open_arcs(shape: &Shape, stops: &[bool]) -> impl Iterator<Item = (usize, (usi
     arcs(shape).enumerate().filter(|&(_, (from, to))| to < stops.len() || stops[from])
 }
 
-/// Which arcs get a counter, given how often each is expected to be taken.
-pub(super) fn choose_counters(shape: &Shape, stops: &[bool], frequencies: &[f32]) -> Vec<bool> {
+/// Chooses the arcs to count, given how often each is expected to be taken, and the calls if all are known.
+pub(super) fn plan(
+    shape: &Shape,
+    stops: Vec<bool>,
+    frequencies: &[f32],
+    mut callers: Vec<[usize; 2]>,
+) -> Plan {
     let (outside, ways_in) = (shape.nodes().end, shape.ways_in());
     let cost = |&(arc, (from, to)): &(usize, (usize, usize))| match () {
+        () if from == outside && !callers.is_empty() => -1.0,
         () if from == outside => frequencies[arc],
         () if to == outside && !shape.edges(from).is_empty() => f32::INFINITY,
         () if shape.edges(from).len() > 1 && ways_in[to] > 1 => frequencies[arc] * CRITICAL_COST,
         () => frequencies[arc],
     };
-    let mut arcs: Vec<_> = open_arcs(shape, stops).collect();
+    let mut arcs: Vec<_> = open_arcs(shape, &stops).collect();
     arcs.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
     let (mut leaders, mut is_counted) = (Vec::from_iter(0..=outside), vec![false; frequencies.len()]);
     for (arc, (from, to)) in arcs {
@@ -47,7 +53,10 @@ pub(super) fn choose_counters(shape: &Shape, stops: &[bool], frequencies: &[f32]
         });
         (is_counted[arc], leaders[from]) = (from == to, to);
     }
-    is_counted
+    if is_counted.last() == Some(&false) {
+        callers.clear();
+    }
+    Plan { counting: Counting::Edges, stops, marks: is_counted, callers }
 }
 
 #[derive(Clone, Copy, Default)]
