@@ -80,6 +80,9 @@ fn traced(case: &Case) -> Tallies {
 /// Runs the instrumented program and its destructor, and reads the file that it writes.
 fn counted(case: &Case, how: Instrumentation) -> Result<Profile, String> {
     let mut module = oracle::round_trip(&case.module)?;
+    let mut called_from_here = module[module.lookup("f").unwrap()].clone();
+    called_from_here.retained = true;
+    module.redeclare(called_from_here).unwrap();
     windlass::instrument(&mut module, how).map_err(|error| error.to_string())?;
     let file = RefCell::new(Vec::new());
     let mut interpreter = Interpreter::new(&module).unwrap();

@@ -26,8 +26,12 @@ fn risk(module: &Module, function: &Function, value: Value) -> Risk {
             _ => Risk::Own,
         };
     }
+    let has_safe_divisor = || {
+        let divisor = inst.args().get(1).and_then(|&divisor| function.const_bits(divisor));
+        divisor.is_some_and(|bits| bits != 0 && bits != inst.ty.mask())
+    };
     let may_trap = matches!(inst.op, Opcode::Trap | Opcode::TrapIf | Opcode::Guard | Opcode::CheckStack)
-        || inst.op.effect() == Effect::Partial && inst.has_effect()
+        || inst.op.effect() == Effect::Partial && inst.has_effect() && !has_safe_divisor()
         || inst.op.info().imm == ImmKind::Mem && inst.imm::<Mem>().trap().is_some();
     if may_trap { Risk::Own } else { Risk::None }
 }

@@ -6,7 +6,7 @@
 //! imply, and none is taken never to have run.
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Effect, Error, ErrorKind, Function, Module, Result, Symbol, Table, Value};
+use windlass_ir::{Effect, Error, ErrorKind, Function, Module, Opcode, Result, Symbol, Table, Value};
 
 use super::plan::estimate_edges;
 use super::shape::{self, Shape, callee};
@@ -43,8 +43,8 @@ fn count_samples(script: &str) -> FxHashMap<Line<'_>, f64> {
 
 fn line_of<'m>(module: &'m Module, symbol: Symbol, function: &Function, value: Value) -> Option<Line<'m>> {
     let (path, location) = module.source_of(symbol, function.loc(value))?;
-    (location.line != 0 && function[value].op.effect() != Effect::Hint)
-        .then(|| (file_name(path), location.line))
+    let is_code = function[value].op != Opcode::Jump && function[value].op.effect() != Effect::Hint;
+    (is_code && location.line != 0).then(|| (file_name(path), location.line))
 }
 
 fn all_insts(function: &Function) -> impl Iterator<Item = Value> {
@@ -74,11 +74,20 @@ impl Estimator<'_> {
             calls.fold(sum / f64::from(count.max(1)), f64::max)
         };
         let mut estimates: Vec<_> = flow.cfg.order().iter().map(own).collect();
-        for (node, &block) in flow.cfg.order().iter().enumerate().rev() {
+        let place = |block| flow.cfg.position(block) as usize;
+        for &block in flow.cfg.order().iter().rev() {
             let Some(above) = flow.dominators.idom(block) else { continue };
-            let implied = estimates[node] / if flow.loops.is_header(block) { TRIPS } else { 1.0 };
-            let above = &mut estimates[flow.cfg.position(above) as usize];
-            *above = above.max(implied);
+            let implied = estimates[place(block)] / if flow.loops.is_header(block) { TRIPS } else { 1.0 };
+            estimates[place(above)] = estimates[place(above)].max(implied);
+        }
+        // A block that only jumps is taken to be as busy as its neighbours let it be.
+        for &block in flow.cfg.order() {
+            if let ([_], [edge], Some(above)) =
+                (function.insts(block), function.edges(block), flow.dominators.idom(block))
+            {
+                let most = estimates[place(above)].min(estimates[place(edge.target)]);
+                estimates[place(block)] = estimates[place(block)].max(most);
+            }
         }
         estimates
     }

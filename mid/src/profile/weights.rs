@@ -24,11 +24,15 @@ pub(super) fn set(edges: &mut [Edge], counts: &[u64]) {
 
 /// Scales the weights of the block that an edge leads to, which has no other way in, to add up to the edge's own.
 pub(crate) fn continue_from(function: &mut Function, edge: Edge) {
-    let total: f64 = function.edges(edge.target).iter().map(|next| f64::from(next.weight)).sum();
-    if function.heat.is_some() && total > 0.0 {
-        let scaled = |weight| (f64::from(weight) * f64::from(edge.weight) / total).ceil() as u32;
-        function.edges_mut(edge.target).iter_mut().for_each(|next| next.weight = scaled(next.weight));
+    if function.heat.is_none() {
+        return;
     }
+    let edges = function.edges_mut(edge.target);
+    // Code without a profile may have been inlined here.
+    let least = u32::from(edges.iter().all(|next| next.weight == 0));
+    let share = |next: &Edge| f64::from(next.weight.max(least));
+    let scale = f64::from(edge.weight) / edges.iter().map(share).sum::<f64>();
+    edges.iter_mut().for_each(|next| next.weight = (share(next) * scale).ceil() as u32);
 }
 
 /// Takes some flow off an edge of a block that it now goes past. `flows` has the frequency of every edge.
