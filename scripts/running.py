@@ -66,11 +66,11 @@ def timed(executable: Path, expected: bytes) -> float:
     return used() - before
 
 
-def least_times(executables: Sequence[Path], expected: bytes, rounds: int) -> list[float]:
+def least_times(
+    executables: Sequence[Path], expected: bytes, rounds: int
+) -> list[float]:
     """In milliseconds."""
-    times = [
-        [timed(each, expected) for each in executables] for _ in range(rounds)
-    ]
+    times = [[timed(each, expected) for each in executables] for _ in range(rounds)]
     return [1000 * min(column) for column in zip(*times, strict=True)]
 
 

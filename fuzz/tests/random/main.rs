@@ -33,7 +33,7 @@ use tape::{Tape, Tapes};
 const QUICK_PROGRAMS: u32 = 3000;
 const QUICK_LOOPS: u32 = 1000;
 const QUICK_KERNELS: u32 = 500;
-const QUICK_PROFILES: u32 = 200;
+const QUICK_PROFILES: u32 = 300;
 const INPUTS: usize = 4;
 
 const VECTOR_UNITS: [TargetCosts; 3] = [TargetCosts::X64, TargetCosts::X64_AVX2, TargetCosts::AARCH64];
@@ -116,9 +116,10 @@ fn vector_loops_run_everywhere() {
 
 #[test]
 fn profiles_agree_with_the_interpreter_and_change_no_result() {
-    for kind in [Kind::Ordinary, Kind::Loops] {
-        assert!(campaign::run(QUICK_PROFILES, |choices| vec![program(kind, choices)], profiles::check) > 0);
-    }
+    let cases = |choices: &mut Choices<'_>| {
+        vec![program(choices.pick(&[Kind::Ordinary, Kind::Ordinary, Kind::Loops]), choices)]
+    };
+    assert!(campaign::run(QUICK_PROFILES, cases, profiles::check) > 0);
 }
 
 #[test]

@@ -128,7 +128,10 @@ impl Profile {
                 let shape = Shape::of(function, cfg);
                 let mut counts =
                     estimate_edges(&shape, estimates.iter().map(|n| (n * SCALE) as u64 + 1).collect());
-                counts.edges.iter_mut().for_each(|count| *count = (*count).max(1));
+                for ((from, _), count) in shape.arcs().zip(&mut counts.edges) {
+                    // A branch with too few samples to go by is left to the usual estimates.
+                    *count = if estimates[from] < 1.0 { 0 } else { (*count).max(1) };
+                }
                 let (name, labels) = (module[symbol].name.clone(), shape::labels(function, cfg));
                 profile.add(FunctionProfile { name, shape, labels, counters: None, counts });
             }
