@@ -217,7 +217,7 @@ impl LoopOptimiser {
     /// Takes away the loops that only gather others.
     fn scatter(&mut self, job: &mut Job<'_, '_>) {
         if self.nest.shapes().any(|shape| gather::runs_once(job.function, shape)) {
-            self.simplify_cfg.run(job.function, job.flow);
+            self.simplify_cfg.run(job);
             job.flow.invalidate();
         }
     }

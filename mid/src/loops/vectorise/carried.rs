@@ -137,7 +137,10 @@ impl<'g> Chain<'g> {
         let flags = flags - Flags::NINF - if is_choice { Flags::empty() } else { Flags::NNAN };
         match self.op.get_or_insert((op, flags)) {
             _ if is_ordered => Err(ORDERED.into()),
-            (known, common) if *known == op => Ok(*common &= flags),
+            (known, common) if *known == op => {
+                *common &= flags;
+                Ok(())
+            }
             _ => Err(CYCLE.into()),
         }
     }

@@ -109,7 +109,7 @@ impl Graph {
         };
         let [lesser, greater] = if is_less { compared } else { [compared[1], compared[0]] };
         let is_strict = matches!(test.unsigned(), IntCond::Ult | IntCond::Ugt);
-        Some(Order { lesser, greater, sign: Sign::of(test), is_strict }).filter(|_| self[lesser].ty.is_int())
+        self[lesser].ty.is_int().then_some(Order { lesser, greater, sign: Sign::of(test), is_strict })
     }
 
     fn limit(&mut self, sign: Sign, is_least: bool, pair: [Id; 2]) -> Id {

@@ -92,9 +92,8 @@ impl Kernel {
         earlier.find(|&&id| id == index)?;
         let source =
             stream_of(index).filter(|_| !own.is_masked && earlier.all(|id| !self.stores.contains(id)))?;
-        Some(source).filter(|_| {
-            matches!(self.streams[source], Stream { way: Way::Consecutive { .. }, is_masked: false, .. })
-        })
+        matches!(self.streams[source], Stream { way: Way::Consecutive { .. }, is_masked: false, .. })
+            .then_some(source)
     }
 
     /// The streams that are needed.

@@ -48,7 +48,7 @@ const PACKING_GAIN: f32 = 3.0;
 enum Leaving {
     Same(Value),
     /// With its type, and what it points into.
-    Counted(Affine, Type, Option<Value>),
+    Counted(Box<Affine>, Type, Option<Value>),
     Carried(usize),
 }
 
@@ -91,7 +91,7 @@ fn leaving(scev: &mut Scev<'_>, shape: &Shape, kernel: &Kernel) -> Option<Vec<Le
         }
         let (affine, ty) = (scev.affine(value, shape)?, function.ty(value));
         let base = if ty.is_ptr() { Some(scev.base(&affine.start)?) } else { None };
-        Some(Leaving::Counted(affine, ty, base))
+        Some(Leaving::Counted(Box::new(affine), ty, base))
     };
     exit.arguments(function).iter().map(argument).collect()
 }

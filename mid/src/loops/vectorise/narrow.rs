@@ -266,8 +266,8 @@ impl Narrower<'_> {
         let is_short =
             |id| self.old.range(id).is_within(Sign::Signed.range(16)) && self.old[id].ty.bits() >= 16;
         let sign = sign_within(self.old.range(id).times(Range::only(2))?, 32);
-        Some((pair, sign.or((ty == Type::I32).then_some(Sign::Signed))?))
-            .filter(|_| pair.into_iter().all(is_short))
+        let sign = sign.or((ty == Type::I32).then_some(Sign::Signed))?;
+        pair.into_iter().all(is_short).then_some((pair, sign))
     }
 
     /// Adds the terms of a sum, in the forms that targets add up neighbouring lanes of.
