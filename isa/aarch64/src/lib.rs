@@ -181,6 +181,10 @@ impl Isa for Aarch64 {
         }
     }
 
+    fn variant(&self) -> u32 {
+        u32::from_be_bytes([b'a', 6, 4, self.features.bits()])
+    }
+
     fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand> {
         if selector.function.ty(value).is_vector() {
             return lower::constructor_lower_vector(&mut self.rules(selector), value);

@@ -56,14 +56,14 @@ rows! {
     Binary {
         Adc "adc" sf(0x1a00_0000).reads_flags();
         Sbc "sbc" sf(0x5a00_0000).reads_flags();
-        Udiv "udiv" sf(0x1ac0_0800);
-        Sdiv "sdiv" sf(0x1ac0_0c00);
+        Udiv "udiv" sf(0x1ac0_0800).takes(12);
+        Sdiv "sdiv" sf(0x1ac0_0c00).takes(12);
         Lslv "lslv" sf(0x1ac0_2000);
         Lsrv "lsrv" sf(0x1ac0_2400);
         Asrv "asrv" sf(0x1ac0_2800);
         Rorv "rorv" sf(0x1ac0_2c00);
-        Smulh "smulh" sf(0x1b40_7c00).only(8);
-        Umulh "umulh" sf(0x1bc0_7c00).only(8);
+        Smulh "smulh" sf(0x1b40_7c00).only(8).takes(4);
+        Umulh "umulh" sf(0x1bc0_7c00).only(8).takes(4);
     }
     Multiply {
         Madd "madd" sf(0x1b00_0000);
@@ -133,7 +133,7 @@ rows! {
     FloatUnary {
         Fabs "fabs" scalar(0x1e20_c000);
         Fneg "fneg" scalar(0x1e21_4000);
-        Fsqrt "fsqrt" scalar(0x1e21_c000);
+        Fsqrt "fsqrt" scalar(0x1e21_c000).takes(12);
         Frintn "frintn" scalar(0x1e24_4000);
         Frintp "frintp" scalar(0x1e24_c000);
         Frintm "frintm" scalar(0x1e25_4000);
@@ -163,7 +163,7 @@ rows! {
     }
     FloatBinary {
         Fmul "fmul" scalar(0x1e20_0800);
-        Fdiv "fdiv" scalar(0x1e20_1800);
+        Fdiv "fdiv" scalar(0x1e20_1800).takes(12);
         Fadd "fadd" scalar(0x1e20_2800);
         Fsub "fsub" scalar(0x1e20_3800);
         Fmax "fmax" scalar(0x1e20_4800);

@@ -372,6 +372,10 @@ impl Row {
         Self { shape: Shape { uses: 1 << slot, ..self.shape.tied(slot) }, ..self }
     }
 
+    const fn takes(self, cycles: u8) -> Self {
+        Self { shape: Shape { latency: cycles, ..self.shape }, ..self }
+    }
+
     const fn sets_flags(self) -> Self {
         Self { shape: Shape { writes_flags: true, ..self.shape }, ..self }
     }
@@ -391,6 +395,14 @@ impl Row {
         }
         if matches!(form, Form::Accumulate | Form::ShiftAccumulate | Form::LongAccumulate | Form::Narrow) {
             self = self.tied(A);
+        }
+        if self.shape.latency == 1 {
+            self.shape.latency = match form {
+                Form::Load | Form::Fused => 4,
+                Form::Multiply | Form::FloatBinary | Form::FromFloat | Form::Accumulate | Form::Across => 3,
+                Form::FloatUnary | Form::Lanewise | Form::LanesUnary | Form::Long | Form::LongAccumulate => 2,
+                _ => 1,
+            };
         }
         self.traffic = match form {
             Form::Structures => Traffic::Other,

@@ -24,7 +24,7 @@ const MERGING_WINDOW: usize = 6;
 pub struct Settings {
     /// Whether to take the least time: registers come from the quick allocator, and blocks keep their order.
     pub quick: bool,
-    /// Whether to take more time, and schedule the records.
+    /// Whether to take more time: tiles are chosen by cost, and scheduled.
     pub thorough: bool,
     /// Whether every function keeps a frame pointer.
     pub frame_pointer: bool,
@@ -148,9 +148,10 @@ impl Backend {
     }
 
     /// The records of the function that has just been compiled, after each stage that has them in blocks.
-    pub fn describe<I: Isa>(&self, function: &Function, names: Namer<'_>) -> [(&'static str, String); 2] {
+    pub fn describe<I: Isa>(&self, function: &Function, names: Namer<'_>) -> Vec<(&'static str, String)> {
         let describer = Describer::new(function, &self.selector.registers, &self.code, names);
-        [("select", describer.selected::<I>()), ("allocate", describer.allocated::<I>(&self.allocated))]
+        let records = [("select", describer.selected::<I>()), ("allocate", describer.allocated::<I>(&self.allocated))];
+        self.selector.describe_covers(function).map(|text| ("cover", text)).into_iter().chain(records).collect()
     }
 
     /// Gives the registers that were used, and whether the prologue may stand elsewhere than at the entry.

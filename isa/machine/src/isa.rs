@@ -66,6 +66,9 @@ pub trait Isa {
     /// If a conversion's two registers differ in their number of lanes, it uses or fills the first lanes.
     fn supports_vector(&self, inst: &Inst, operand: Type) -> bool;
 
+    /// A number that two back ends share only if their rules make the same tiles.
+    fn variant(&self) -> u32;
+
     /// Emits the tile for `value` and gives the register with its result, which is
     /// [`Operand::NONE`] if it has none. A constant's tile is one record that leaves the flags alone.
     /// A branch's tile ends with the record that [`branch`](Self::branch) later gets.
@@ -79,6 +82,11 @@ pub trait Isa {
 
     /// How an opcode, one of the ISA's own or a shared one, uses its slots.
     fn shape(op: u16) -> &'static Shape;
+
+    /// How many cycles a record takes to give its result, on a typical processor.
+    fn latency(inst: &McInst) -> u8 {
+        Self::shape(inst.op).latency
+    }
 
     /// The name of the table's row for one of the ISA's own opcodes.
     fn row_name(op: u16) -> String;

@@ -43,6 +43,6 @@ pub use lanes::{Bytes, Picks, narrowing};
 pub use notes::{CatchSite, Handlers, Notes, VariableRange, Whereabouts};
 pub use record::{Area, CallKind, Label, McInst, Operand, OperandKind, Shape, pseudo};
 pub use reg::{PReg, RegClass, RegSet, VReg};
-pub use select::Selector;
+pub use select::{Guard, Selector};
 pub use stream::Stream;
 pub use unwind::{DwarfRegisters, FrameStep, Unwind};

@@ -299,6 +299,8 @@ pub struct Shape {
     pub reads_flags: bool,
     /// Whether it leaves all of them changed or undefined.
     pub writes_flags: bool,
+    /// How many cycles it takes to give its result, on a typical processor.
+    pub latency: u8,
     /// The register that each slot must be in, if it must.
     pub fixed: [Option<PReg>; 5],
     /// Every register that the opcode names: the fixed ones, and any that it overwrites unasked.
@@ -317,6 +319,7 @@ impl Shape {
             commutes: false,
             reads_flags: false,
             writes_flags: false,
+            latency: 1,
             fixed: [None; 5],
             reserved: RegSet::EMPTY,
             clobbers: RegSet::EMPTY,

@@ -196,6 +196,10 @@ impl Isa for X64 {
         vectors::supports(self.features, inst, operand)
     }
 
+    fn variant(&self) -> u32 {
+        u32::from_be_bytes([b'x', 6, 4, self.features.bits()])
+    }
+
     fn select(&self, selector: &mut Selector<'_>, value: Value) -> Option<Operand> {
         if selector.function.ty(value).is_vector() {
             return lower::constructor_lower_vector(&mut self.rules(selector), value);
@@ -220,6 +224,12 @@ impl Isa for X64 {
     #[inline]
     fn shape(op: u16) -> &'static Shape {
         &table::row(op).shape
+    }
+
+    #[inline]
+    fn latency(inst: &McInst) -> u8 {
+        let loads = inst.is_memory() && inst.op != Op::Lea.code() && inst.op >= windlass_machine::pseudo::COUNT;
+        Self::shape(inst.op).latency + if loads { table::LOAD_LATENCY } else { 0 }
     }
 
     fn row_name(op: u16) -> String {

@@ -2,7 +2,7 @@
 
 use windlass_ir::Function;
 use windlass_machine::narrowing::*;
-use windlass_machine::{Bytes, McInst, Operand, Picks, RegClass, Selector};
+use windlass_machine::{Bytes, Guard, McInst, Operand, Picks, RegClass, Selector};
 
 use crate::inst::cond::*;
 use crate::inst::{Cond, Fields, Rm, bare, make};

@@ -9,17 +9,17 @@ rows! {
         Movsx16 "movsw#" int(0xbf).map(Map::M0f).source(2).folds();
         Movsx32 "movslq" int(0x63).only(8).source(4).folds();
         Lea "lea#" int(0x8d).memory();
-        Bsf "bsf#" int(0xbc).map(Map::M0f).sets_flags();
-        Bsr "bsr#" int(0xbd).map(Map::M0f).sets_flags();
+        Bsf "bsf#" int(0xbc).map(Map::M0f).sets_flags().takes(3);
+        Bsr "bsr#" int(0xbd).map(Map::M0f).sets_flags().takes(3);
         Tzcnt "tzcnt#" int(0xbc).map(Map::M0f).prefix(0xf3).sets_flags().needs(Features::BMI1);
         Lzcnt "lzcnt#" int(0xbd).map(Map::M0f).prefix(0xf3).sets_flags().needs(Features::LZCNT);
         Popcnt "popcnt#" int(0xb8).map(Map::M0f).prefix(0xf3).sets_flags();
-        FloatToInt32 "cvttss2si" sse(0xf3, 0x2c).wide_by_size().source(4).floats(0b100);
-        FloatToInt64 "cvttsd2si" sse(0xf2, 0x2c).wide_by_size().source(8).floats(0b100);
-        BitsOfFloat "movd|movq" sse(0x66, 0x7e).wide_by_size().reversed().register().floats(0b100);
+        FloatToInt32 "cvttss2si" sse(0xf3, 0x2c).wide_by_size().source(4).floats(0b100).takes(4);
+        FloatToInt64 "cvttsd2si" sse(0xf2, 0x2c).wide_by_size().source(8).floats(0b100).takes(4);
+        BitsOfFloat "movd|movq" sse(0x66, 0x7e).wide_by_size().reversed().register().floats(0b100).takes(3);
     }
     LoadImm {
-        ImulImm "imul#" int(0x69).imm(Imm::Shortest).sets_flags().folds();
+        ImulImm "imul#" int(0x69).imm(Imm::Shortest).sets_flags().folds().takes(3);
         Rorx "rorx#" bmi(0xf2, Map::M0f3a, 0xf0).imm(Imm::Byte).folds().needs(Features::BMI2);
     }
     Immediate {
@@ -37,7 +37,7 @@ rows! {
         And "and#" alu(4).commutes();
         Sub "sub#" alu(5);
         Xor "xor#" alu(6).commutes();
-        Imul "imul#" int(0xaf).map(Map::M0f).sets_flags().commutes().folds();
+        Imul "imul#" int(0xaf).map(Map::M0f).sets_flags().commutes().folds().takes(3);
         Cmov "cmov*#" int(0x40).map(Map::M0f).conditional().folds();
         Xchg "xchg#" int(0x87).or_bytes().stores();
         Xadd "xadd#" int(0xc1).map(Map::M0f).or_bytes().stores().locked().sets_flags();
@@ -123,25 +123,25 @@ rows! {
         LoadScalar "movs?" scalar(0x10).memory();
         LoadVector "movups" packed(0x10).memory();
         Movaps "movaps" packed(0x28).register();
-        FloatOfBits "movd|movq" sse(0x66, 0x6e).wide_by_size().floats(0b001).register();
-        Sqrt "sqrts?" scalar(0x51).merging();
-        Widen "cvtss2sd" sse(0xf3, 0x5a).source(4).merging();
-        Narrow "cvtsd2ss" sse(0xf2, 0x5a).source(8).merging();
-        IntToFloat32 "cvtsi2ss#" sse(0xf3, 0x2a).wide_by_size().floats(0b001).merging();
-        IntToFloat64 "cvtsi2sd#" sse(0xf2, 0x2a).wide_by_size().floats(0b001).merging();
-        Round32 "roundss" sse(0x66, 0x0a).map(Map::M0f3a).source(4).imm(Imm::Aux).merging();
-        Round64 "roundsd" sse(0x66, 0x0b).map(Map::M0f3a).source(8).imm(Imm::Aux).merging();
+        FloatOfBits "movd|movq" sse(0x66, 0x6e).wide_by_size().floats(0b001).register().takes(3);
+        Sqrt "sqrts?" scalar(0x51).merging().takes(18);
+        Widen "cvtss2sd" sse(0xf3, 0x5a).source(4).merging().takes(3);
+        Narrow "cvtsd2ss" sse(0xf2, 0x5a).source(8).merging().takes(3);
+        IntToFloat32 "cvtsi2ss#" sse(0xf3, 0x2a).wide_by_size().floats(0b001).merging().takes(4);
+        IntToFloat64 "cvtsi2sd#" sse(0xf2, 0x2a).wide_by_size().floats(0b001).merging().takes(4);
+        Round32 "roundss" sse(0x66, 0x0a).map(Map::M0f3a).source(4).imm(Imm::Aux).merging().takes(4);
+        Round64 "roundsd" sse(0x66, 0x0b).map(Map::M0f3a).source(8).imm(Imm::Aux).merging().takes(4);
         HalfToSingle "cvtph2ps" half(Map::M0f38, 0x13);
         SingleToHalf "cvtps2ph" half(Map::M0f3a, 0x1d).reversed().imm(Imm::Aux);
         /// Clears a register.
         FloatZero "" pseudo();
     }
     FloatBinary {
-        Fadd "adds?" scalar(0x58).extra(1).commutes().folds();
-        Fmul "muls?" scalar(0x59).extra(1).commutes().folds();
-        Fsub "subs?" scalar(0x5c).extra(1).folds();
+        Fadd "adds?" scalar(0x58).extra(1).commutes().folds().takes(3);
+        Fmul "muls?" scalar(0x59).extra(1).commutes().folds().takes(3);
+        Fsub "subs?" scalar(0x5c).extra(1).folds().takes(3);
         Fmin "mins?" scalar(0x5d).extra(1).folds();
-        Fdiv "divs?" scalar(0x5e).extra(1).folds();
+        Fdiv "divs?" scalar(0x5e).extra(1).folds().takes(13);
         Fmax "maxs?" scalar(0x5f).extra(1).folds();
         Fmask "cmps?" scalar(0xc2).extra(1).imm(Imm::Aux).folds();
         Andps "andps" packed(0x54).extra(1).commutes();
@@ -171,13 +171,13 @@ rows! {
         Psubsw "psubsw" lanes(0xe9);
         Psubusb "psubusb" lanes(0xd8);
         Psubusw "psubusw" lanes(0xd9);
-        Pmullw "pmullw" lanes(0xd5).commutes();
-        Pmulld "pmulld" lanes38(0x40).commutes();
-        Pmulhw "pmulhw" lanes(0xe5).commutes();
-        Pmulhuw "pmulhuw" lanes(0xe4).commutes();
-        Pmuldq "pmuldq" lanes38(0x28).commutes();
-        Pmuludq "pmuludq" lanes(0xf4).commutes();
-        Pmaddwd "pmaddwd" lanes(0xf5).commutes();
+        Pmullw "pmullw" lanes(0xd5).commutes().takes(3);
+        Pmulld "pmulld" lanes38(0x40).commutes().takes(4);
+        Pmulhw "pmulhw" lanes(0xe5).commutes().takes(3);
+        Pmulhuw "pmulhuw" lanes(0xe4).commutes().takes(3);
+        Pmuldq "pmuldq" lanes38(0x28).commutes().takes(3);
+        Pmuludq "pmuludq" lanes(0xf4).commutes().takes(3);
+        Pmaddwd "pmaddwd" lanes(0xf5).commutes().takes(3);
         Psadbw "psadbw" lanes(0xf6).commutes();
         Pavgb "pavgb" lanes(0xe0).commutes();
         Pavgw "pavgw" lanes(0xe3).commutes();
@@ -235,23 +235,23 @@ rows! {
         Psrlvd "psrlvd" lanes38(0x45).avx2();
         Psrlvq "psrlvq" lanes38(0x45).wide().avx2();
         Psravd "psravd" lanes38(0x46).avx2();
-        Addps "addps" singles(0x58).commutes();
-        Addpd "addpd" lanes(0x58).commutes();
-        Mulps "mulps" singles(0x59).commutes();
-        Mulpd "mulpd" lanes(0x59).commutes();
-        Subps "subps" singles(0x5c);
-        Subpd "subpd" lanes(0x5c);
+        Addps "addps" singles(0x58).commutes().takes(3);
+        Addpd "addpd" lanes(0x58).commutes().takes(3);
+        Mulps "mulps" singles(0x59).commutes().takes(3);
+        Mulpd "mulpd" lanes(0x59).commutes().takes(3);
+        Subps "subps" singles(0x5c).takes(3);
+        Subpd "subpd" lanes(0x5c).takes(3);
         Minps "minps" singles(0x5d);
         Minpd "minpd" lanes(0x5d);
-        Divps "divps" singles(0x5e);
-        Divpd "divpd" lanes(0x5e);
+        Divps "divps" singles(0x5e).takes(13);
+        Divpd "divpd" lanes(0x5e).takes(13);
         Maxps "maxps" singles(0x5f);
         Maxpd "maxpd" lanes(0x5f);
         Cmpps "cmpps" singles(0xc2).imm(Imm::Aux);
         Cmppd "cmppd" lanes(0xc2).imm(Imm::Aux);
         /// The first source has the indices.
-        Permd "permd" lanes38(0x36).only(32).avx2();
-        Perm2i128 "perm2i128" lanes3a(0x46).only(32).avx2();
+        Permd "permd" lanes38(0x36).only(32).avx2().takes(3);
+        Perm2i128 "perm2i128" lanes3a(0x46).only(32).avx2().takes(3);
         Inserti128 "inserti128" lanes3a(0x38).only(32).half_source().avx2();
         Insertps "insertps" lanes3a(0x21).only(16).register().never_folds();
         Pinsrb "pinsrb" lanes3a(0x20).only(16).floats(0b011).never_folds();
@@ -267,7 +267,7 @@ rows! {
         Pabsw "pabsw" lanes38(0x1d);
         Pabsd "pabsd" lanes38(0x1e);
         Pshufd "pshufd" lanes(0x70).imm(Imm::Aux);
-        Permq "permq" lanes3a(0x00).wide().only(32).avx2();
+        Permq "permq" lanes3a(0x00).wide().only(32).avx2().takes(3);
         Extracti128 "extracti128" lanes3a(0x39).only(32).reversed().register().never_folds().halves(0b001).avx2();
         Pmovsxbw "pmovsxbw" lanes38(0x20).half_source();
         Pmovsxbd "pmovsxbd" lanes38(0x21).half_source();
@@ -285,8 +285,8 @@ rows! {
         Pbroadcastw "pbroadcastw" lanes38(0x79).half_source().avx2();
         Pbroadcastd "pbroadcastd" lanes38(0x58).half_source().avx2();
         Pbroadcastq "pbroadcastq" lanes38(0x59).half_source().avx2();
-        Sqrtps "sqrtps" singles(0x51);
-        Sqrtpd "sqrtpd" lanes(0x51);
+        Sqrtps "sqrtps" singles(0x51).takes(18);
+        Sqrtpd "sqrtpd" lanes(0x51).takes(18);
         Roundps "roundps" lanes3a(0x08);
         Roundpd "roundpd" lanes3a(0x09);
         Cvtdq2ps "cvtdq2ps" singles(0x5b);

@@ -100,6 +100,9 @@ pub(crate) enum Accepts {
     Memory,
 }
 
+/// The cycles that an operand in memory adds to a row's own.
+pub(crate) const LOAD_LATENCY: u8 = 4;
+
 const DESCRIPTOR: FixupKind = FixupKind::ThreadLocal(ThreadLocalPart::Descriptor32);
 const SECTION_OFFSET: FixupKind = FixupKind::ThreadLocal(ThreadLocalPart::SectionOffset32);
 
@@ -308,6 +311,7 @@ words! {
     without_vex() { vex = Vex::Never }
     folds() { folds = true }
     needs(features: Features) { needs = features }
+    takes(cycles: u8) { shape.latency = cycles }
     commutes() { shape.commutes = true }
     sets_flags() { shape.writes_flags = true }
     reads_flags() { shape.reads_flags = true }
@@ -326,6 +330,13 @@ impl Row {
         const FIRST_AND_RM: u8 = 0b1110;
         const fn with(shape: Shape, uses: u8, defs: u8) -> Shape {
             Shape { uses, defs, ..shape }
+        }
+        if self.shape.latency == 1 {
+            self.shape.latency = match form {
+                Form::Divide => 20,
+                Form::MultiplyHigh | Form::MultiplyFromRdx | Form::FusedMultiply | Form::FusedLanes => 4,
+                _ => 1,
+            };
         }
         let shape = self.shape;
         self.mnemonic = mnemonic;

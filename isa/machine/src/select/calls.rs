@@ -175,7 +175,7 @@ impl Selector<'_> {
 
     /// What is on the x87 stack is taken off it even if nothing wants it.
     fn receive<I: Isa>(&mut self, isa: &I, value: Option<Value>, piece: Piece) {
-        let wanted = value.filter(|&value| self.is_computed(value));
+        let wanted = value.filter(|&value| self.state.usage[value].read);
         let result = match (piece.place, wanted) {
             (Place::X87, _) => isa.load_from_area(self, piece.part.ty, Area::X87, 0),
             (_, None) => return,

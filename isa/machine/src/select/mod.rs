@@ -6,13 +6,19 @@
 //! only if it has an effect or some tile has read its register, so what is folded everywhere, and
 //! what is dead, vanishes.
 //!
+//! The first rule that matches wins. What it may cover is up to its [`guards`], which go by rules of thumb, or by the
+//! block's cheapest [`cover`] if there is time to find that.
+//!
 //! Until [`finish`] has run, records name a value by its own index, and the rules' temporaries come
 //! after those.
 
+mod automaton;
 mod calls;
+mod cover;
 mod finish;
+mod guards;
+mod trials;
 
-use std::cell::Cell;
 use std::hint::select_unpredictable;
 
 use rustc_hash::FxHashMap;
@@ -26,6 +32,8 @@ use crate::abi::Plan;
 use crate::code::{BlockInfo, Code, Constant, EdgeInfo, Exit, JumpTable, Tie, Trap, VRegInfo};
 use crate::legalise::{self, CallPlans};
 use crate::{Area, Bytes, Isa, Label, McInst, Operand, RegClass, VReg};
+pub use guards::Guard;
+use guards::Purpose;
 
 /// What the rules can ask about a value.
 #[derive(Clone, Copy, Default)]
@@ -54,6 +62,10 @@ pub(crate) struct Scratch {
     reusable: FxHashMap<(u16, u8, u8, [Operand; 5]), Operand>,
     own_plan: Plan,
     call_plan: Option<Box<Plan>>,
+    automaton: automaton::Automaton,
+    trials: trials::Trials,
+    cover: cover::Cover,
+    waste: Option<Box<Code>>,
 }
 
 /// The function being selected, as the rules see it.
@@ -68,14 +80,18 @@ pub struct Selector<'a> {
     state: &'a mut Scratch,
     /// Its records are in reverse until the end, apart from those of the tile being made.
     code: &'a mut Code,
+    /// What takes its place during trials.
+    waste: &'a mut Code,
+    purpose: Purpose,
     /// The instruction whose tile is being made.
     root: Usage,
     maker: Value,
     /// Whether each record's maker is noted.
     notes_makers: bool,
-    /// Whether each record's tie is, and whether the tile may have taken a load in.
-    notes_ties: bool,
-    may_load: Cell<bool>,
+    /// Whether tiles are chosen by cost, and noted with their ties for the scheduler.
+    is_thorough: bool,
+    /// Whether the tile may have taken a load in.
+    may_load: bool,
 }
 
 /// The trap that a fault in an instruction's own code stands for.
@@ -87,13 +103,22 @@ pub(crate) fn own_trap(inst: &Inst) -> Option<TrapCode> {
     }
 }
 
+#[inline]
+fn is_selected_by_rules(op: Opcode) -> bool {
+    use Opcode::*;
+    !matches!(
+        op,
+        Call | TryCall | CallRoutine | TailCall | ThreadLocalAddr | Ret | Jump | Landing | Result | Barrier
+    )
+}
+
 /// Selects `function` into `code`.
 pub(crate) fn run<I: Isa>(
     isa: &I,
     (module, function, legalised): (&Module, &Function, &legalise::Scratch),
     (dominators, loops, frequencies): (&Dominators, &Loops, &Frequencies),
     state: &mut Scratch,
-    (code, notes_ties): (&mut Code, bool),
+    (code, is_thorough): (&mut Code, bool),
 ) -> Result<()> {
     code.clear(function.slots.len());
     code.blocks.reset(loops.order().len(), BlockInfo::default());
@@ -102,6 +127,12 @@ pub(crate) fn run<I: Isa>(
     state.constants_read.clear();
     state.pool_labels.clear();
     state.reusable.clear();
+    state.cover.reset(if is_thorough { function.value_count() } else { 0 });
+    let mut waste = state.waste.take().unwrap_or_default();
+    if is_thorough {
+        state.automaton.prepare(isa.variant());
+        waste.clear(function.slots.len());
+    }
     let (call_plans, root, maker) = (&legalised.call_plans, Usage::default(), Value::NONE);
     let notes_makers = !function.origins().is_empty() || !legalised.findings.is_empty();
     let mut selector = Selector {
@@ -112,11 +143,13 @@ pub(crate) fn run<I: Isa>(
         loops,
         state,
         code,
+        waste: &mut waste,
+        purpose: Purpose::FirstMatch,
         root,
         maker,
         notes_makers,
-        notes_ties,
-        may_load: Cell::new(false),
+        is_thorough,
+        may_load: false,
     };
     selector.survey();
     selector.plan_own_signature(isa);
@@ -126,7 +159,9 @@ pub(crate) fn run<I: Isa>(
     if selector.state.registers.len() >= Operand::LIMIT {
         return Err(Error::new(ErrorKind::Limit, "the function needs more than 268 million registers"));
     }
-    selector.finish(isa)
+    selector.finish(isa)?;
+    state.waste = Some(waste);
+    Ok(())
 }
 
 /// What records call a value until its register is known.
@@ -175,27 +210,34 @@ impl Selector<'_> {
         let edges = self.record_edges(block, frequencies);
         let end = self.code.insts.len();
         let insts = function.insts(block);
+        if self.is_thorough {
+            self.choose_cover(isa, block);
+        }
         for (index, &value) in insts.iter().enumerate().rev() {
             (self.root, self.maker) = (self.state.usage[value], value);
             if !(self.root.read | self.root.stays) {
                 continue;
             }
+            if self.is_thorough {
+                self.purpose = self.state.cover.purpose(value, &self.state.automaton.tiles);
+            }
             let tile = self.code.insts.len();
             match function[value].op {
+                op if is_selected_by_rules(op) => {
+                    self.select_by_rules(isa, value).map(|result| self.define(value, result))?;
+                    self.notes_makers |= self.root.stays && own_trap(&function[value]).is_some();
+                }
                 Opcode::Call | Opcode::TryCall | Opcode::CallRoutine => {
                     self.select_call(isa, value, &insts[index + 1..])
                 }
                 Opcode::TailCall => self.select_tail_call(isa, value),
                 Opcode::ThreadLocalAddr => self.select_thread_local(isa, value),
                 Opcode::Ret => self.select_return(isa, value),
-                Opcode::Jump | Opcode::Landing | Opcode::Result | Opcode::Barrier => {}
-                _ => {
-                    self.select_by_rules(isa, value).map(|result| self.define(value, result))?;
-                    self.notes_makers |= self.root.stays && own_trap(&function[value]).is_some();
-                }
+                _ => {}
             }
             self.commit_tile(tile);
         }
+        self.purpose = Purpose::FirstMatch;
         let mut params = function.params(block);
         if block == Block::ENTRY {
             let tile = self.code.insts.len();
@@ -289,13 +331,13 @@ impl Selector<'_> {
             self.code.makers.resize(start, Value::NONE);
             self.code.makers.resize(self.code.insts.len(), self.maker);
         }
-        if self.notes_ties {
+        if self.is_thorough {
             self.note_tie();
         }
     }
 
     fn note_tie(&mut self) {
-        let (inst, may_load) = (self.function.get(self.maker), self.may_load.take());
+        let (inst, may_load) = (self.function.get(self.maker), std::mem::take(&mut self.may_load));
         let tie = match inst.map(|inst| (inst.op, inst.op.effect())) {
             Some((Opcode::ThreadLocalAddr | Opcode::LoadedField, _)) => Tie::Barrier,
             Some((Opcode::Store | Opcode::TrapIf, _)) if own_trap(&self.function[self.maker]).is_none() => {
@@ -340,6 +382,10 @@ impl Selector<'_> {
     /// The register of a value, which the tile then reads.
     #[inline]
     pub fn read(&mut self, value: Value) -> Operand {
+        if self.purpose == Purpose::Trial {
+            self.state.trials.read(value);
+            return raw(value).into();
+        }
         self.read_vreg(value).into()
     }
 
@@ -348,46 +394,6 @@ impl Selector<'_> {
     pub fn temporary(&mut self, class: RegClass, bytes: u8) -> Operand {
         let register = self.new_register(VRegInfo { class, bytes: bytes.max(4), recipe: None });
         self.state.registers.add(register).into()
-    }
-
-    /// Whether a later tile reads the register of `value`, so that it is computed anyway.
-    #[inline]
-    pub fn is_computed(&self, value: Value) -> bool {
-        self.state.usage[value].read
-    }
-
-    /// Whether `value` is live past this tile anyway: a later one reads it, or it comes from outside this one's loop.
-    #[inline]
-    pub fn lives_on(&self, value: Value) -> bool {
-        let usage = self.state.usage[value];
-        usage.read || !self.loops.contains(self.loops.innermost(self.root.block), usage.block)
-    }
-
-    /// Whether `value` is defined in the loop of this tile, or as it is in none.
-    #[inline]
-    pub fn is_in_same_loop(&self, value: Value) -> bool {
-        self.loops.innermost(self.state.usage[value].block) == self.loops.innermost(self.root.block)
-    }
-
-    /// Whether `value` has one use, and that use would be the only reason to compute it here.
-    #[inline]
-    pub fn is_used_once(&self, value: Value) -> bool {
-        self.state.usage[value].uses == 1 && self.is_in_same_loop(value)
-    }
-
-    /// Whether `value` is defined in the block of this tile.
-    #[inline]
-    pub fn is_local(&self, value: Value) -> bool {
-        self.state.usage[value].block == self.root.block
-    }
-
-    /// Whether the load `value` can happen in this tile instead of where it stands.
-    #[inline]
-    pub fn can_move_load(&self, value: Value) -> bool {
-        let usage = self.state.usage[value];
-        let can = (usage.uses == 1) & (usage.epoch == self.root.epoch) & !usage.stays;
-        self.may_load.set(self.may_load.get() | can);
-        can
     }
 
     /// Whether a symbol is sure to be linked into the same executable or library as this code.
@@ -425,7 +431,9 @@ impl Selector<'_> {
 
     /// The address of a vector's bytes, aligned to at least 16.
     pub fn pool_vector(&mut self, Bytes { bits, len: bytes }: Bytes) -> Operand {
-        if let Some(&label) = self.state.pool_labels.get(&(bits, bytes)) {
+        if self.purpose == Purpose::Trial {
+            return self.new_label().into();
+        } else if let Some(&label) = self.state.pool_labels.get(&(bits, bytes)) {
             return label.into();
         }
         let label = self.new_label();
@@ -438,6 +446,9 @@ impl Selector<'_> {
     pub fn reusable(&mut self) -> Operand {
         let mut record = self.code.insts.pop().expect("a record has just been emitted");
         let result = std::mem::take(&mut record.slots[0]);
+        if self.purpose == Purpose::Trial {
+            return result;
+        }
         *self.state.reusable.entry((record.op, record.mode, record.aux, record.slots)).or_insert_with(|| {
             let vreg = self.state.registers[result.as_vreg().unwrap_or_default()];
             self.code.vregs[vreg].recipe = Some(self.code.recipes.len() as u32);
@@ -455,6 +466,9 @@ impl Selector<'_> {
 
     /// The address of code that traps. Neighbours share it if nothing tells them apart.
     pub fn trap_label(&mut self, code: TrapCode) -> Operand {
+        if self.purpose == Purpose::Trial {
+            return self.new_label().into();
+        }
         let (function, maker, block) = (self.function, self.maker, self.renamed(self.root.block));
         let is_alike = |trap: &&Trap| {
             (trap.block, function[trap.maker].imm(), function.origin(trap.maker))
