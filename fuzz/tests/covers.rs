@@ -104,7 +104,10 @@ fn check(triple: &str, cpu: &str) {
     let optimal = costs.iter().filter(|(chosen, least)| chosen == least).count();
     let excess: u32 = costs.iter().map(|(chosen, least)| chosen - least).sum();
     let whole: u32 = costs.iter().map(|cost| cost.1).sum();
-    println!("{triple}: {optimal} of {} covers are optimal, and the rest add {excess} to {whole}", costs.len());
+    println!(
+        "{triple}: {optimal} of {} covers are optimal, and the rest add {excess} to {whole}",
+        costs.len()
+    );
     assert!(costs.len() >= 200 && 100 * optimal >= 99 * costs.len());
 }
 

@@ -98,7 +98,8 @@ impl RuleSet {
     /// Lets rules select instructions, with the terms that every ISA has. Their Rust side is the macro
     /// `selecting_methods!`, for a context whose field `selector` is the machine crate's `Selector`.
     pub fn selecting(self) -> Self {
-        Self { selects: true, ..self }.text("selecting.isle", include_str!("../rules/selecting.isle"))
+        Self { selects: true, ..self }
+            .text("selecting.isle", include_str!("../rules/selecting.isle"))
             .text("lanes.isle", include_str!("../rules/lanes.isle"))
             .constant_terms(["imm32"])
     }
@@ -147,7 +148,8 @@ impl RuleSet {
         let code = code.replace("\npub fn constructor_", "\n#[inline]\npub fn constructor_");
         let building = if self.builds_ir { "building_methods!();" } else { "" };
         let methods = PRELUDE_METHODS.replace("/* generated */", &(terms::word_methods() + building));
-        let methods = methods.replace("/* notice */", if self.selects { "self.selector.notice(value);" } else { "" });
+        let methods =
+            methods.replace("/* notice */", if self.selects { "self.selector.notice(value);" } else { "" });
         Ok(format!(
             "{methods}\n#[allow(warnings, clippy::all)]\nmod generated {{\nextern crate alloc;\n{code}\n}}\n"
         ))

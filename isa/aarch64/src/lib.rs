@@ -1,6 +1,7 @@
 //! The AArch64 back end of Windlass: an instruction table, selection rules, frames and an encoder.
 
 mod atomics;
+mod combine;
 mod encode;
 mod finish;
 mod frame;
@@ -22,7 +23,7 @@ use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
     Anchors, Area, BranchForms, DwarfRegisters, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet,
-    Selector, Shape, Stream,
+    Repetition, Selector, Shape, Stream,
 };
 
 use inst::Address;
@@ -92,6 +93,7 @@ impl Isa for Aarch64 {
     const PINNED: [PReg; 4] = regs::PINNED;
     const CAUGHT: [PReg; 2] = PReg::int(0).sequence();
     const DWARF: DwarfRegisters = regs::DWARF;
+    const SETS_FLAGS_ON_REQUEST: bool = true;
     const CODE_LIMIT: usize = 1 << 27;
     // A load reaches 1 MiB. No record is longer than a load with a constant of sixteen bytes.
     const CONSTANT_REACH: usize = (1 << 20) / 20 - 2;
@@ -225,13 +227,24 @@ impl Isa for Aarch64 {
         inst.op != table::Op::View.code() && !table::row(inst.op).shape.tied.is_some_and(is_empty)
     }
 
-    fn reuse_flags(setter: &mut McInst, compare: &McInst, _: &mut [McInst]) -> bool {
-        use table::Op::*;
-        let only_compares = matches!(
-            table::Op::of(compare.op),
-            Some(Subs | SubsImm | SubsExt | AddsImm | Ands | AndsImm | Fcmp | FcmpZero)
-        );
-        only_compares && setter == compare
+    #[inline]
+    fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8 {
+        combine::significant_bits(inst, of)
+    }
+
+    #[inline]
+    fn repetition(inst: &McInst) -> Option<Repetition> {
+        combine::repetition(inst)
+    }
+
+    #[inline]
+    fn merge(producer: &McInst, user: &McInst) -> Option<McInst> {
+        combine::merge(producer, user)
+    }
+
+    #[inline]
+    fn reuse_flags(setter: &mut McInst, compare: &McInst, following: &mut [McInst]) -> bool {
+        combine::reuse_flags(setter, compare, following)
     }
 
     fn anchors(frame: &Frame) -> Anchors {

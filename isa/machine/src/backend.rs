@@ -4,7 +4,9 @@ use windlass_ir::analysis::{Cfg, Dominators, Frequencies, Loops};
 use windlass_ir::{Error, Function, Module, PassTimes, Result};
 
 use crate::abi::Convention;
+use crate::banks::Banks;
 use crate::code::Code;
+use crate::combine::Combiner;
 use crate::describe::Describer;
 use crate::emit::Emitter;
 use crate::layout::Layout;
@@ -50,6 +52,8 @@ pub struct Backend {
     frequencies: Frequencies,
     selector: select::Scratch,
     code: Code,
+    banks: Banks,
+    combiner: Combiner,
     scheduler: Scheduler,
     framed: Framed,
     allocator: Allocator,
@@ -73,6 +77,9 @@ impl Backend {
     ) -> Result<MachineCode> {
         times
             .time("legalise", || legalise::run(isa, module, function, &mut self.cfg, &mut self.legaliser))?;
+        if settings.thorough {
+            times.time("combine", || self.banks.run(function, self.cfg.order()));
+        }
         let function = &*function;
         times.time("analyse", || {
             self.dominators.compute(function, &self.cfg);
@@ -88,6 +95,7 @@ impl Backend {
             select::run(isa, input, analyses, &mut self.selector, (&mut self.code, settings.thorough))
         })?;
         if settings.thorough {
+            times.time("combine", || self.combiner.run::<I>(&mut self.code));
             // Flags that can be reused keep their tiles together, and the new order may bring more side by side.
             times.time("combine", || combine::reuse_flags::<I>(&mut self.code));
             times.time("schedule", || self.scheduler.run::<I>(&mut self.code));
@@ -103,9 +111,13 @@ impl Backend {
         self.frame.compute::<I>(function, (convention, red_zone), &self.code.needs, &self.allocated)?;
         times.time("lay out", || {
             self.framed.settle::<I>(&self.code, &mut self.allocated, may_wrap && self.frame.is_simple());
+            self.framed.is_empty = self.stream.is_empty_frame(isa, &self.frame);
             match settings.quick {
                 true => self.layout.keep_order(&self.code, &self.allocated),
                 false => self.layout.arrange(&self.allocated, &self.framed),
+            }
+            if settings.thorough {
+                self.layout.refine(&self.code, &self.allocated, &self.framed);
             }
             self.stream.window = if settings.quick { 1 } else { MERGING_WINDOW };
             let Self { code, allocated, layout, frame, framed, stream: out, .. } = self;
@@ -150,8 +162,14 @@ impl Backend {
     /// The records of the function that has just been compiled, after each stage that has them in blocks.
     pub fn describe<I: Isa>(&self, function: &Function, names: Namer<'_>) -> Vec<(&'static str, String)> {
         let describer = Describer::new(function, &self.selector.registers, &self.code, names);
-        let records = [("select", describer.selected::<I>()), ("allocate", describer.allocated::<I>(&self.allocated))];
-        self.selector.describe_covers(function).map(|text| ("cover", text)).into_iter().chain(records).collect()
+        let records =
+            [("select", describer.selected::<I>()), ("allocate", describer.allocated::<I>(&self.allocated))];
+        self.selector
+            .describe_covers(function)
+            .map(|text| ("cover", text))
+            .into_iter()
+            .chain(records)
+            .collect()
     }
 
     /// Gives the registers that were used, and whether the prologue may stand elsewhere than at the entry.

@@ -122,6 +122,8 @@ pub(crate) struct FrameNeeds {
     pub uses_scratch: bool,
     pub saves_arguments: bool,
     pub catches: bool,
+    /// Whether an instruction other than a test traps on purpose.
+    pub faults: bool,
     /// The preserved registers that a routine which is done in line uses.
     pub borrowed: RegSet,
     /// How many registers must be pinned.
@@ -194,6 +196,16 @@ impl Code {
         let looped = self.blocks.iter().filter(|block| block.in_loop.len != 0 && block.frequency > 1.0);
         let records = looped.flat_map(|block| &self.insts[block.insts.range()]);
         self.named_in_loops = records.fold(RegSet::EMPTY, |named, inst| named | I::shape(inst.op).reserved);
+    }
+
+    /// Visits each use of a register: by a record, an edge or a transfer.
+    #[inline]
+    pub fn for_each_use<I: Isa>(&self, visit: impl FnMut(VReg)) {
+        let read =
+            self.insts.iter().flat_map(|inst| inst.vregs(I::shape(inst.op).uses)).map(|operand| operand.1);
+        let passed = self.edges.iter().flat_map(|edge| self.args(edge)).copied();
+        let given = self.transfers.iter().flat_map(|transfer| &self.pinned[transfer.uses.range()]);
+        read.chain(passed).chain(given.map(|pin| pin.0)).for_each(visit);
     }
 
     pub fn find_preds(&mut self) {

@@ -5,8 +5,8 @@ use windlass_ir::{CallConv, Inst, Type, Value, limits};
 use crate::abi::Convention;
 use crate::syntax::Namer;
 use crate::{
-    Anchors, Area, DwarfRegisters, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Selector, Shape,
-    Stream,
+    Anchors, Area, DwarfRegisters, Encoded, Frame, Label, McInst, Operand, PReg, RegSet, Repetition,
+    Selector, Shape, Stream,
 };
 
 /// The two encodings of a branch to a label.
@@ -36,6 +36,11 @@ pub trait Isa {
     const DWARF: DwarfRegisters;
     /// The preserved registers that routines which are done in line use.
     const BORROWED: RegSet = RegSet::EMPTY;
+
+    /// Whether arithmetic has forms that set the flags and forms that don't.
+    const SETS_FLAGS_ON_REQUEST: bool = false;
+    /// What the top of a hot loop is aligned to, and with how many bytes of padding at most.
+    const LOOP_ALIGNMENT: (u8, u8) = (1, 0);
 
     /// The greatest size of a function's code, within which every long form reaches.
     const CODE_LIMIT: usize;
@@ -106,8 +111,18 @@ pub trait Isa {
         None
     }
 
-    /// Whether `compare` can go, since `setter`, which last wrote the flags, tells its readers as much. If so, it may
-    /// change the setter, and the conditions of the readers among the records that follow. Registers are virtual.
+    /// How many low bits of the whole register can be set in a record's result, given the same of its operands.
+    fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8;
+
+    /// How a record repeats its operand, if it does no more than that.
+    fn repetition(inst: &McInst) -> Option<Repetition>;
+
+    /// One record that does what `user` does with the result of `producer`, which nothing else reads.
+    fn merge(producer: &McInst, user: &McInst) -> Option<McInst>;
+
+    /// Whether `compare` can go, since `setter` tells its readers as much. If so, it may change the setter, and the
+    /// conditions of the readers among the records that follow. Registers are virtual. The setter is the last record that
+    /// wrote the flags, or with [`SETS_FLAGS_ON_REQUEST`](Self::SETS_FLAGS_ON_REQUEST) a later one that could.
     fn reuse_flags(setter: &mut McInst, compare: &McInst, following: &mut [McInst]) -> bool;
 
     /// How code finds a frame of this shape, once the prologue has run.

@@ -6,13 +6,14 @@
 //! |---|---|---|
 //! | legalise | any IR | IR with only the types and operations that the ISA has |
 //! | select | that IR | [`McInst`] records over virtual registers, still in SSA form |
-//! | schedule, combine | those records | the same in a better order, with fewer comparisons |
+//! | combine, schedule | those records | fewer of them, in a better order |
 //! | allocate | those records | the same over physical registers, with moves between them |
 //! | lay out | blocks of records | one stream, with a frame, labels and branches |
 //! | emit | that stream | bytes, relocations, and the steps that an unwinder follows |
 
 pub mod abi;
 mod backend;
+mod banks;
 mod code;
 mod combine;
 mod describe;
@@ -36,6 +37,7 @@ mod unwind;
 mod wrap;
 
 pub use backend::{Backend, Settings};
+pub use combine::Repetition;
 pub use emit::{Encoded, Fixup, FixupKind, Line, MachineCode, Reloc, RelocTarget, ThreadLocalPart};
 pub use frame::{Anchors, Frame, PAGE};
 pub use isa::{BranchForms, Isa};

@@ -1,4 +1,4 @@
-//! A list scheduler, for fewer spills and copies. Processors that run out of order hide latency by themselves.
+//! A list scheduler: for fewer spills and copies first, and then for fewer stalls.
 //!
 //! It moves whole tiles, so flags and pairs that fuse stay together, and only within a *region*: a run of tiles between
 //! calls and other barriers. Effects keep their order, and no load passes one. A region is filled from its end, each
@@ -6,7 +6,8 @@
 //!
 //! 1. While a class is short of registers, the one that leaves the fewest values live.
 //! 2. One that wants the register of a value which others still read, since it then needs no copy.
-//! 3. The one that came last.
+//! 3. In a loop with registers to spare, the one whose users would wait least for its result.
+//! 4. The one that came last.
 
 use std::ops::Range;
 
@@ -20,6 +21,11 @@ type Tiles = u128;
 const MAX_TILES: usize = Tiles::BITS as usize;
 /// How many registers are left for the values that only pass through a region.
 const RESERVE: u32 = 3;
+/// How many more must be free for latency to count, and how many records a processor starts in a cycle.
+const COMFORT: u32 = 6;
+const ISSUE_WIDTH: u32 = 2;
+/// Longer waits can't be filled without holding many values. Processors that run out of order hide them anyway.
+const LONGEST_WAIT: u32 = 3;
 
 #[derive(Clone, Default)]
 struct Tile {
@@ -31,6 +37,11 @@ struct Tile {
     defs: Range<usize>,
     /// The value whose register it would like for its result.
     wanted: Option<VReg>,
+    /// How many records fit between it and a user that isn't to wait, and the clock by which that holds for all.
+    slack: u32,
+    ripe: u32,
+    /// The tiles whose results it reads.
+    definers: Tiles,
 }
 
 /// What is known of a register, in the region that `epoch` numbers.
@@ -56,6 +67,9 @@ pub(crate) struct Scheduler {
     /// How many values of each class are live where the region has been filled to, and how many may be.
     pressure: [u32; 2],
     limits: [u32; 2],
+    /// Whether the block is hot enough for latency to count, and how many records have been placed.
+    is_hot: bool,
+    clock: u32,
     order: Vec<usize>,
     moved: Vec<(McInst, Value)>,
 }
@@ -76,6 +90,7 @@ impl Scheduler {
         for block in code.blocks.keys() {
             let (mut start, end) =
                 (code.blocks[block].insts.start as usize, code.blocks[block].insts.range().end);
+            self.is_hot = code.blocks[block].in_loop.len != 0 && code.blocks[block].frequency > 1.0;
             while start < end {
                 start = self.cut_region(code, start..end);
                 if self.tiles.len() > 1 && self.link::<I>(code) && self.choose_order(code) {
@@ -88,12 +103,7 @@ impl Scheduler {
 
     fn count_uses<I: Isa>(&mut self, code: &Code) {
         self.lives.reset(code.vregs.len(), Life::default());
-        let read =
-            code.insts.iter().flat_map(|inst| inst.vregs(I::shape(inst.op).uses)).map(|operand| operand.1);
-        let passed = code.edges.iter().flat_map(|edge| code.args(edge)).copied();
-        let given =
-            code.transfers.iter().flat_map(|transfer| &code.pinned[transfer.uses.range()]).map(|pin| pin.0);
-        read.chain(passed).chain(given).for_each(|vreg| self.lives[vreg].uses += 1);
+        code.for_each_use::<I>(|vreg| self.lives[vreg].uses += 1);
     }
 
     fn note_arguments(&mut self, code: &Code) {
@@ -145,7 +155,9 @@ impl Scheduler {
         let is_read_later = |(index, tile): (usize, &Tile)| {
             tile.wanted.is_some_and(|own| self.lives[own].readers >> index > 1)
         };
-        self.tiles.len() > self.limits[0] as usize || self.tiles.iter().enumerate().any(is_read_later)
+        self.tiles.len() > self.limits[0] as usize
+            || self.is_hot && self.tiles.len() > 3 && self.tiles.iter().any(|tile| tile.slack > 0)
+            || self.tiles.iter().enumerate().any(is_read_later)
     }
 
     /// Gives the tiles that define what a tile reads.
@@ -176,6 +188,8 @@ impl Scheduler {
             }
         }
         let tile = &mut self.tiles[index];
+        let wait = records.last().map_or(0, |last| u32::from(I::latency(last)) - 1);
+        (tile.slack, tile.definers) = (wait.min(LONGEST_WAIT) * ISSUE_WIDTH, definers);
         (tile.defs, tile.uses, tile.wanted) = (first..middle, middle..self.operands.len(), wanted);
         definers
     }
@@ -188,7 +202,7 @@ impl Scheduler {
 
     /// Says whether the order is a new one.
     fn choose_order(&mut self, code: &Code) -> bool {
-        self.pressure = [0; 2];
+        (self.pressure, self.clock) = ([0; 2], 0);
         for index in 0..self.operands.len() {
             let vreg = self.operands[index];
             self.set_live(code, vreg, self.lives[vreg].uses > self.lives[vreg].own_uses);
@@ -198,7 +212,11 @@ impl Scheduler {
         while let Some(best) = self.best(code, waiting) {
             waiting ^= 1 << best;
             self.order.push(best);
-            let Tile { uses, defs, .. } = self.tiles[best].clone();
+            let Tile { uses, defs, records, definers, .. } = self.tiles[best].clone();
+            self.clock += records.len() as u32;
+            for definer in members(definers) {
+                self.tiles[definer].ripe = self.clock + self.tiles[definer].slack;
+            }
             defs.for_each(|index| self.set_live(code, self.operands[index], false));
             uses.for_each(|index| self.set_live(code, self.operands[index], true));
         }
@@ -214,11 +232,13 @@ impl Scheduler {
             let own = self.operands[span.clone()].iter();
             own.filter(|&&vreg| self.lives[vreg].is_live == is_live && is_short(vreg)).count() as i32
         };
+        let has_room = [0, 1].iter().all(|&class| self.pressure[class] + COMFORT < self.limits[class]);
         members(waiting).filter(|&index| self.tiles[index].later & waiting == 0).min_by_key(|&index| {
             let tile = &self.tiles[index];
             let is_shared = |life: &Life| life.readers & !waiting == 0 && life.readers != 1 << index;
             let spares_copy = tile.wanted.is_some_and(|wanted| is_shared(&self.lives[wanted]));
-            ((count(&tile.uses, false) - count(&tile.defs, true)).max(0), !spares_copy)
+            let wait = if self.is_hot && has_room { tile.ripe.saturating_sub(self.clock) } else { 0 };
+            ((count(&tile.uses, false) - count(&tile.defs, true)).max(0), !spares_copy, wait)
         })
     }
 

@@ -1,6 +1,5 @@
 //! Writes a function's records in their final order, with its frame, labels and branches.
 //!
-//! A jump to a bare return, or to a bare jump through a table, becomes a copy of that, so an interpreter's dispatch is threaded.
 //! A call that catches costs nothing if it returns. If it unwinds, control arrives out of line, at a
 //! copy of the rest of its block, so the allocator can treat the block as one that merely branches.
 
@@ -9,17 +8,12 @@ use std::ops::Range;
 use windlass_ir::Block;
 
 use crate::code::{Code, Exit};
-use crate::layout::Layout;
+use crate::layout::{Entrance, Layout};
 use crate::notes::Mark;
 use crate::regalloc::Allocated;
 use crate::unwind::FrameNote;
 use crate::wrap::Framed;
 use crate::{Area, Frame, FrameStep, Isa, Label, McInst, Operand, pool, pseudo};
-
-/// A jump through a table is copied into the blocks that would jump to it, if it takes no more records than this.
-const DISPATCH_RECORDS: usize = 14;
-/// The same for a return that has no frame to take down.
-const RETURN_RECORDS: usize = 2;
 
 /// Something to say about a place in the code, once its offset is known.
 #[derive(Clone, Copy)]
@@ -68,6 +62,13 @@ impl Stream {
         &mut self.insts[start..]
     }
 
+    /// Whether the prologue of a frame has no instruction. This leaves the stream in no useful state.
+    pub(crate) fn is_empty_frame<I: Isa>(&mut self, isa: &I, frame: &Frame) -> bool {
+        self.insts.clear();
+        isa.prologue(frame, self);
+        self.insts.is_empty()
+    }
+
     /// A label that isn't bound yet.
     pub fn new_label(&mut self) -> Label {
         self.label_count += 1;
@@ -103,7 +104,7 @@ impl<I: Isa> Writer<'_, I> {
         let (code, allocated, order) = (self.code, self.allocated, self.layout.order());
         self.out.insts.clear();
         self.out.remarks.clear();
-        self.out.label_count = code.label_count + allocated.blocks.len() as u32;
+        self.out.label_count = code.label_count + (allocated.blocks.len() + self.layout.doors().len()) as u32;
         for (index, &block) in order.iter().enumerate() {
             self.write_block(block, order.get(index + 1).map(|&next| self.label(next)));
         }
@@ -131,7 +132,19 @@ impl<I: Isa> Writer<'_, I> {
 
     #[inline]
     fn label(&self, block: Block) -> Label {
-        Label::from_u32(self.code.label_count + self.layout.forward(block).as_u32())
+        self.label_of(self.layout.entrance(block))
+    }
+
+    #[inline]
+    fn label_of(&self, entrance: Entrance) -> Label {
+        let number = match entrance {
+            Entrance::Top(block) => block.as_u32(),
+            Entrance::Door(record) => {
+                (self.allocated.blocks.len() + self.layout.doors().partition_point(|&door| door < record))
+                    as u32
+            }
+        };
+        Label::from_u32(self.code.label_count + number)
     }
 
     #[inline]
@@ -151,23 +164,41 @@ impl<I: Isa> Writer<'_, I> {
     #[inline]
     fn write_block(&mut self, block: Block, next: Option<Label>) {
         let (info, edges) = (self.allocated.blocks[block], self.allocated.edges(block));
-        let ((align, most), records) = (self.layout.alignment(block, info.frequency), info.insts.range());
+        let (align, most) = self.layout.alignment::<I>(block, info.frequency);
         self.expect_frame(self.framed.blocks[block] && block != self.framed.top);
         self.out.bind_aligned(self.label(block), align, most);
         if block == self.framed.top {
             self.write_prologue();
         }
-        self.write_records(records.start..records.end - usize::from(info.exit == Exit::Branch), records.end);
-        match info.exit {
-            Exit::Branch => {
-                self.mark(Mark::Record(records.end as u32 - 1));
-                let [taken, otherwise] = [0, 1].map(|index| self.label(edges[index].target));
-                self.isa.branch(self.allocated.insts[records.end - 1], taken, otherwise, next, self.out);
+        let (records, (shared, door)) = (info.insts.range(), self.layout.shared_tail(block));
+        self.write_body(block, shared, next);
+        if let Some(door) = door {
+            self.mark(Mark::Other);
+            return self.out.push(I::jump(self.label_of(Entrance::Door(door))));
+        }
+        for index in records.end - shared..records.end {
+            if self.layout.doors().binary_search(&(index as u32)).is_ok() {
+                self.out.bind(self.label_of(Entrance::Door(index as u32)));
             }
-            Exit::Jump | Exit::Landing if next != Some(self.label(edges[0].target)) => {
-                self.write_jump(edges[0].target)
-            }
-            _ => {}
+            self.mark(Mark::Shared);
+            self.write_record(index, records.end);
+        }
+        if matches!(info.exit, Exit::Jump | Exit::Landing) && next != Some(self.label(edges[0].target)) {
+            self.write_jump(block, self.layout.forward(edges[0].target));
+        }
+    }
+
+    /// Writes a block's records apart from so many at its end, and its branch if it has one.
+    #[inline]
+    fn write_body(&mut self, block: Block, left_out: usize, next: Option<Label>) {
+        let info = self.allocated.blocks[block];
+        let (records, branches) = (info.insts.range(), info.exit == Exit::Branch);
+        self.write_records(records.start..records.end - left_out - usize::from(branches), records.end);
+        if branches {
+            self.mark(Mark::Record(records.end as u32 - 1));
+            let [taken, otherwise] =
+                [0, 1].map(|index| self.label(self.allocated.edges(block)[index].target));
+            self.isa.branch(self.allocated.insts[records.end - 1], taken, otherwise, next, self.out);
         }
     }
 
@@ -186,44 +217,46 @@ impl<I: Isa> Writer<'_, I> {
     /// Writes some records of the block that ends at `end`.
     #[inline]
     fn write_records(&mut self, records: Range<usize>, end: usize) {
-        let insts = &self.allocated.insts[..end];
-        for (index, inst) in records.clone().zip(&insts[records]) {
+        for index in records {
             self.mark(Mark::Record(index as u32));
-            if self.code.widest_register > 16 && self.code.leaves_wide_registers(inst) {
-                self.isa.leave_wide_registers(self.out);
-            }
-            let finished = match inst.op {
-                pseudo::COUNT.. | pseudo::CALL => *inst,
-                pseudo::MOVE => with_recipe(self.code, *inst),
-                pseudo::ENTRY => continue,
-                _ => {
-                    if std::mem::take(&mut self.has_frame) {
-                        self.isa.epilogue(self.frame, self.out);
-                    }
-                    if inst.op == pseudo::EPILOGUE { continue } else { *inst }
+            self.write_record(index, end);
+        }
+    }
+
+    #[inline(always)]
+    fn write_record(&mut self, index: usize, end: usize) {
+        let (inst, rest) = (&self.allocated.insts[index], &self.allocated.insts[index + 1..end]);
+        if self.code.widest_register > 16 && self.code.leaves_wide_registers(inst) {
+            self.isa.leave_wide_registers(self.out);
+        }
+        let finished = match inst.op {
+            pseudo::COUNT.. | pseudo::CALL => *inst,
+            pseudo::MOVE => with_recipe(self.code, *inst),
+            pseudo::ENTRY => return,
+            _ => {
+                if std::mem::take(&mut self.has_frame) {
+                    self.isa.epilogue(self.frame, self.out);
                 }
-            };
-            self.isa.finish(finished, self.frame, || flags_are_live::<I>(&insts[index + 1..]), self.out);
-            if self.code.needs.catches && inst.catches() {
-                self.mark(Mark::Other);
-                self.isa.after_catching_call(self.out);
+                if inst.op == pseudo::EPILOGUE { return } else { *inst }
             }
+        };
+        self.isa.finish(finished, self.frame, || flags_are_live::<I>(rest), self.out);
+        if self.code.needs.catches && inst.catches() {
+            self.mark(Mark::Other);
+            self.isa.after_catching_call(self.out);
         }
     }
 
     #[inline]
-    fn write_jump(&mut self, target: Block) {
-        let target = self.layout.forward(target);
-        let is_frameless =
-            !self.framed.blocks[target] || self.framed.top == Block::ENTRY && self.out.prologue.is_empty();
-        let is_bare_return = is_frameless
-            && matches!(self.allocated.insts(target), [.., McInst { op: pseudo::RET, .. }] if self.allocated.insts(target).len() <= RETURN_RECORDS);
-        if (is_bare_return || is_dispatch(self.allocated, target)) && target != self.framed.top {
-            let records = self.allocated.blocks[target].insts.range();
-            self.write_records(records.clone(), records.end);
-        } else {
+    fn write_jump(&mut self, from: Block, target: Block) {
+        if !self.layout.is_copied(self.allocated, self.framed, from, target) {
             self.mark(Mark::Other);
-            self.out.push(I::jump(self.label(target)));
+            return self.out.push(I::jump(self.label(target)));
+        }
+        let mut way = Some(target);
+        while let Some(block) = way {
+            way = self.layout.onward(self.allocated, block);
+            self.write_body(block, 0, way.map(|next| self.label(next)));
         }
     }
 
@@ -245,11 +278,6 @@ impl<I: Isa> Writer<'_, I> {
         self.mark(Mark::Other);
         self.out.push(I::jump(self.label(self.allocated.edges(block)[1].target)));
     }
-}
-
-fn is_dispatch(allocated: &Allocated, block: Block) -> bool {
-    let info = allocated.blocks[block];
-    info.exit == Exit::Explicit && info.edges.len != 0 && info.insts.len as usize <= DISPATCH_RECORDS
 }
 
 /// A move from a constant becomes the constant's recipe.

@@ -22,6 +22,8 @@ pub(crate) struct Framed {
     /// The block that sets it up.
     pub top: Block,
     pub blocks: Table<Block, bool>,
+    /// Whether setting it up takes no instruction.
+    pub is_empty: bool,
     /// The block that holds the epilogue for edges to each block.
     epilogues: Table<Block, Option<Block>>,
 }
@@ -45,6 +47,12 @@ fn uses_frame<I: Isa>(code: &Code, inst: &McInst, saved: RegSet) -> bool {
 }
 
 impl Framed {
+    /// Whether a return from this block has a frame to take down.
+    #[inline]
+    pub fn has_work(&self, block: Block) -> bool {
+        self.blocks[block] && !self.is_empty
+    }
+
     /// Finds the blocks that need the frame before any register is allocated.
     pub fn predict<I: Isa>(&mut self, code: &Code, allowed: bool) {
         let needs = |&block: &Block| {

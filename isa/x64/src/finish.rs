@@ -33,6 +33,13 @@ impl X64 {
             Op::Sum if result == first => inst.with_op(Op::Add),
             Op::Sum if result == second => make(Op::Add, inst.bytes(), result, result, Rm::reg(first)),
             Op::Sum => make(Op::Lea, inst.bytes(), result, NONE, Rm::indexed(first, second, 0, 0)),
+            Op::SumImm if result == second && matches!(first.as_number(), 1 | -1) => make(
+                if first.as_number() == 1 { Op::Inc } else { Op::Dec },
+                inst.bytes(),
+                result,
+                NONE,
+                Rm::reg(result),
+            ),
             Op::SumImm if result == second => inst.with_op(Op::AddImm),
             Op::SumImm => make(Op::Lea, inst.bytes(), result, NONE, Rm::at(second, first.as_number())),
             Op::FloatZero => self.clear(result),

@@ -1,5 +1,6 @@
 //! The x86-64 back end of Windlass: an instruction table, selection rules, frames and an encoder.
 
+mod combine;
 mod encode;
 mod finish;
 mod flags;
@@ -18,7 +19,7 @@ use windlass_machine::abi::Convention;
 use windlass_machine::syntax::{Namer, ObjectFormat};
 use windlass_machine::{
     Anchors, Area, BranchForms, DwarfRegisters, Encoded, Frame, Isa, Label, McInst, Operand, PReg, RegSet,
-    Selector, Shape, Stream,
+    Repetition, Selector, Shape, Stream,
 };
 
 use inst::{Fields, Rm};
@@ -133,6 +134,7 @@ impl Isa for X64 {
     const CAUGHT: [PReg; 2] = [regs::RAX, regs::RDX];
     const DWARF: DwarfRegisters = regs::DWARF;
     const BORROWED: RegSet = RegSet::only(regs::RBX);
+    const LOOP_ALIGNMENT: (u8, u8) = (16, 10);
     const CODE_LIMIT: usize = 1 << 30;
     const INLINE_CONV: CallConv = CallConv::SystemV;
 
@@ -228,7 +230,8 @@ impl Isa for X64 {
 
     #[inline]
     fn latency(inst: &McInst) -> u8 {
-        let loads = inst.is_memory() && inst.op != Op::Lea.code() && inst.op >= windlass_machine::pseudo::COUNT;
+        let loads =
+            inst.is_memory() && inst.op != Op::Lea.code() && inst.op >= windlass_machine::pseudo::COUNT;
         Self::shape(inst.op).latency + if loads { table::LOAD_LATENCY } else { 0 }
     }
 
@@ -255,6 +258,21 @@ impl Isa for X64 {
             row.sizing != table::Sizing::Packed || inst.is_vex() || row.vex == table::Vex::Always;
         (slot == 2 && !inst.is_memory() && row.folds && may_be_unaligned)
             .then(|| inst.with_rm(Rm::at(place, 0)))
+    }
+
+    #[inline]
+    fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8 {
+        combine::significant_bits(inst, of)
+    }
+
+    #[inline]
+    fn repetition(inst: &McInst) -> Option<Repetition> {
+        combine::repetition(inst)
+    }
+
+    #[inline]
+    fn merge(producer: &McInst, user: &McInst) -> Option<McInst> {
+        combine::merge(producer, user)
     }
 
     fn reuse_flags(setter: &mut McInst, compare: &McInst, following: &mut [McInst]) -> bool {

@@ -125,6 +125,7 @@ impl generated::Context for Rules<'_, '_> {
         fits_u32(&mut self, bits: u128) -> Option<i32> = u32::try_from(bits).ok().map(|bits| bits as i32);
         fits_byte_test(&mut self, bits: u128) -> Option<i32> = u8::try_from(bits).ok().map(i32::from);
         extreme_imm(&mut self, imm: i32) -> Option<i32> = matches!(imm, 127 | -128 | i32::MAX | i32::MIN).then_some(imm);
+        variable(&mut self, value: Value) -> Option<Value> = (self.node(value).0 != Opcode::Const).then_some(value);
         index_shift(&mut self, amount: u128) -> Option<u8> = (1..=3).contains(&amount).then_some(amount as u8);
         lea_multiplier(&mut self, factor: u128) -> Option<u8> = matches!(factor, 3 | 5 | 9).then(|| factor.ilog2() as u8);
 

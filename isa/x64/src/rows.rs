@@ -63,6 +63,8 @@ rows! {
         ShrImm "shr#" shift(0xc1, 5).imm(Imm::Byte);
         SarImm "sar#" shift(0xc1, 7).imm(Imm::Byte);
         StoreImm "mov#" int(0xc7).or_bytes().memory().digit(0).imm(Imm::Full);
+        Inc "inc#" int(0xff).or_bytes().digit(0).sets_flags();
+        Dec "dec#" int(0xff).or_bytes().digit(1).sets_flags();
         Not "not#" int(0xf7).or_bytes().digit(2);
         Neg "neg#" int(0xf7).or_bytes().digit(3).sets_flags();
         Bswap "bswap#" int(0xc8).map(Map::M0f).in_opcode(2);
@@ -93,6 +95,8 @@ rows! {
     Compare {
         Cmp "cmp#" alu(7).reg_in(1);
         Test "test#" int(0x85).or_bytes().reg_in(1).rm_first().sets_flags().commutes().folds();
+        /// Sets only the carry flag, to the bit that its first operand numbers.
+        BitTest "bt#" int(0xa3).map(Map::M0f).reg_in(1).rm_first().register().sets_flags();
         Ucomi "ucomis?" scalar(0x2e).compares().reg_in(1).sets_flags().folds();
     }
     CompareImm {

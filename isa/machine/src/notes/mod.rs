@@ -118,6 +118,8 @@ pub(crate) enum Mark {
     Landing(u32),
     /// It is the prologue, which starts this allocated block.
     Prologue(Block),
+    /// It stands for records of several blocks.
+    Shared,
     /// It is none of those.
     Other,
 }
@@ -194,7 +196,7 @@ impl Emitted<'_> {
                     calls.push((makers[record as usize], code.start));
                     continue;
                 }
-                Mark::Prologue(_) | Mark::Other => continue,
+                Mark::Prologue(_) | Mark::Shared | Mark::Other => continue,
             };
             let origin = Origin { binding: 0, ..origin };
             let is_new = notes.origins.last().is_none_or(|last| last.1 != origin);

@@ -163,6 +163,11 @@ impl Locator<'_> {
                 }
                 // A jump that ends a block sees what its last record left.
                 Mark::Other => self.tracer.advance_by_one(&mut cursor),
+                // What holds there depends on the way in, and so it does for a jump that follows.
+                Mark::Shared => {
+                    cursor = self.tracer.cursor(Block::ENTRY, Holdings::default());
+                    continue;
+                }
                 Mark::Trap(_) | Mark::Landing(_) => return,
             }
             let mut locate = |code: Span, holdings: &Holdings, restored: RegSet| {

@@ -5,10 +5,11 @@
 
 use windlass_ir::Block;
 
-use super::edges::EdgeMoves;
+use super::edges::{EdgeMoves, Excuse};
 use super::moves::{Move, Sequencer};
-use super::spills::{Spills, is_stored_at_definition};
+use super::spills::Spills;
 use super::state::{Plan, slot_of};
+use super::stores::Storing;
 use super::{Allocated, Registers};
 use crate::code::{Code, Exit};
 use crate::{Isa, McInst, OperandKind, RegSet, Shape, VReg, pseudo};
@@ -102,7 +103,7 @@ impl Assembler<'_> {
             exit.iter().fold(named(|shape| shape.uses | shape.defs), |set, held| set.with(held.reg)),
             named(|shape| shape.defs),
         );
-        let is_free = |(step, _): &(Move, bool)| {
+        let is_free = |(step, _): &(Move, Excuse)| {
             step.to.as_preg().is_some_and(|reg| !taken.has(reg) && !self.registers.preserved.has(reg))
                 && step.from.as_preg().map_or(step.from.as_vreg().is_some(), |reg| !written.has(reg))
         };
@@ -129,7 +130,7 @@ impl Assembler<'_> {
         let mut mask = I::shape(inst.op).uses;
         if inst.op == pseudo::MOVE {
             if let OperandKind::Spill(vreg) = inst.slots[0].kind()
-                && is_stored_at_definition(self.code, self.plan, VReg::from_u32(vreg))
+                && self.plan.values[VReg::from_u32(vreg)].storing != Storing::AtEvictions
             {
                 return;
             }
@@ -148,8 +149,13 @@ impl Assembler<'_> {
         if moves.is_empty() {
             return;
         }
-        for &(step, is_eviction) in moves {
-            if !is_eviction || !is_stored_at_definition(self.code, self.plan, step.vreg) {
+        for &(step, excuse) in moves {
+            let is_needless = match excuse {
+                Excuse::None => false,
+                Excuse::Eviction => self.plan.values[step.vreg].storing != Storing::AtEvictions,
+                Excuse::SharedSlot => self.spills.resolve(step.to) == self.spills.resolve(slot_of(step.vreg)),
+            };
+            if !is_needless {
                 self.sequencer.add(Move {
                     to: self.spills.resolve(step.to),
                     from: self.spills.resolve(step.from),

@@ -5,15 +5,25 @@ use windlass_ir::{Span, Table};
 use super::liveness::Liveness;
 use super::moves::Move;
 use super::state::{Held, Plan, home_of, slot_of};
+use super::stores::Storing;
 use crate::code::{Code, EdgeInfo};
-use crate::{Operand, PReg, VReg};
+use crate::{Operand, VReg};
+
+/// When a move can be left out.
+#[derive(Clone, Copy)]
+pub(super) enum Excuse {
+    None,
+    /// It is an eviction, and its value is stored sooner than that.
+    Eviction,
+    /// Its value is in its own slot, and that is where it would go.
+    SharedSlot,
+}
 
 #[derive(Default)]
 pub(super) struct EdgeMoves {
     /// For each edge, its span of `moves`.
     pub spans: Vec<Span>,
-    /// Each move, and whether it is an eviction that a store after the definition makes needless.
-    pub moves: Vec<(Move, bool)>,
+    pub moves: Vec<(Move, Excuse)>,
     /// The states on the two sides of the edge in hand.
     before: Table<VReg, Option<Held>>,
     after: Table<VReg, Option<Held>>,
@@ -47,29 +57,39 @@ impl EdgeMoves {
             let Held { vreg, reg, stored } = plan.held[index];
             let expected_in_slot = self.after[vreg].is_none_or(|held| held.stored);
             if !stored && expected_in_slot && liveness.find(edge.target, vreg).is_some() {
-                self.moves.push((Move { to: slot_of(vreg), from: reg.into(), vreg }, true));
+                self.moves.push((Move { to: slot_of(vreg), from: reg.into(), vreg }, Excuse::Eviction));
                 plan.count_eviction(vreg, edge.frequency, code);
             }
         }
         for held in &plan.held[plan.blocks[edge.target].entry.range()] {
             let is_param = !code.is_constant(held.vreg) && plan.values[held.vreg].block == edge.target;
             if !is_param {
-                self.add(code, held.reg.into(), held.vreg);
+                self.add(code, held.reg.into(), held.vreg, Excuse::None);
             }
         }
         for (&param, &arg) in code.params(edge.target).iter().zip(code.args(edge)) {
             let value = &plan.values[param];
-            let first_reg: Option<PReg> = value.first_reg;
-            if let Some(to) = first_reg.map(Operand::from).or(value.needs_slot.then(|| slot_of(param))) {
-                self.add(code, to, arg);
+            if let Some(reg) = value.first_reg {
+                self.add(code, reg.into(), arg, Excuse::None);
+            }
+            if value.needs_slot && (value.first_reg.is_none() || value.storing == Storing::OnEdges) {
+                let is_stored = !code.is_constant(arg)
+                    && (plan.values[arg].storing != Storing::AtEvictions
+                        || self.before[arg].is_none_or(|held| held.stored));
+                self.add(
+                    code,
+                    slot_of(param),
+                    arg,
+                    if is_stored { Excuse::SharedSlot } else { Excuse::None },
+                );
             }
         }
     }
 
-    fn add(&mut self, code: &Code, to: Operand, vreg: VReg) {
+    fn add(&mut self, code: &Code, to: Operand, vreg: VReg, excuse: Excuse) {
         let from = self.before[vreg].map_or_else(|| home_of(code, vreg), |held| held.reg.into());
         if from != to {
-            self.moves.push((Move { to, from, vreg }, false));
+            self.moves.push((Move { to, from, vreg }, excuse));
         }
     }
 }

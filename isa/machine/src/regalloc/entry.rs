@@ -25,6 +25,8 @@ pub(super) struct LoopLoad {
     pressure_at_calls: u32,
     /// How often it makes a call, for each call of the function.
     calls: f32,
+    /// The registers that its records must have.
+    named: RegSet,
 }
 
 /// A value that may be given a register at the top of a block.
@@ -64,13 +66,19 @@ impl<I: Isa> Walk<'_, I> {
             let calls = outlook.calls as f32 * frequency;
             let mut part = (
                 block,
-                LoopLoad { pressure: outlook.pressure, pressure_at_calls: outlook.pressure_at_calls, calls },
+                LoopLoad {
+                    pressure: outlook.pressure,
+                    pressure_at_calls: outlook.pressure_at_calls,
+                    calls,
+                    named: outlook.named,
+                },
             );
             while let Some(&header) = scratch.open_loops.last() {
                 let (whole, (first, load)) = (&mut scratch.loop_loads[header], part);
                 whole.calls += load.calls;
                 if code.blocks[first].frequency >= code.blocks[header].frequency * NEGLIGIBLE {
                     whole.pressure = [0, 1].map(|class| whole.pressure[class].max(load.pressure[class]));
+                    whole.named |= load.named;
                     whole.pressure_at_calls = whole.pressure_at_calls.max(load.pressure_at_calls);
                 }
                 if code.blocks[header].in_loop.range().end != block.index() + 1 {
@@ -151,8 +159,13 @@ impl<I: Isa> Walk<'_, I> {
                 continue;
             }
             // Until it is given a register, it lives in its slot.
-            self.plan.values[param] =
-                ValuePlan { block: self.block, start: self.after, needs_slot: true, ..ValuePlan::default() };
+            self.plan.values[param] = ValuePlan {
+                block: self.block,
+                start: self.after,
+                needs_slot: true,
+                is_param: true,
+                ..ValuePlan::default()
+            };
             let reg = self.location(arg);
             let in_memory = reg.is_none() && !code.is_constant(arg);
             if !in_memory || prospect.soon >= 0.5 || code.is_header(self.block) {
@@ -280,6 +293,7 @@ impl<I: Isa> Walk<'_, I> {
             candidates.iter_mut().for_each(|candidate| candidate.allowed -= self.registers.preserved);
         }
         let params_first = self.code.is_header(self.block);
+        let named = self.scratch.loop_loads[self.block].named;
         for params in [params_first, !params_first] {
             for candidate in candidates.iter_mut().filter(|candidate| candidate.is_param == params) {
                 if let Some(reg) = candidate.reg.filter(|&reg| (candidate.allowed - self.occupied).has(reg))
@@ -293,7 +307,9 @@ impl<I: Isa> Walk<'_, I> {
             let future = self.at_top(&candidate.prospect);
             let later =
                 |reg: &PReg| !params_first && self.future[reg.index()].due < future.due.saturating_sub(8);
-            let free = self.best_of(candidate.allowed - self.occupied, candidate.vreg, &future);
+            let named = future.hint.as_preg().map_or(named, |hint| named.without(hint));
+            let free = (candidate.allowed - self.occupied).preferring(RegSet::ALL - named);
+            let free = self.best_of(free, candidate.vreg, &future);
             let Some(reg) = free.or_else(|| self.victim(candidate.allowed).filter(later)) else { continue };
             if self.occupied.has(reg) {
                 let value = &mut self.plan.values[self.holder[reg.index()]];
@@ -306,14 +322,18 @@ impl<I: Isa> Walk<'_, I> {
         }
     }
 
-    /// Whether a parameter of a join should leave its argument's register for the one that a loop
-    /// around it expects it in, so that the move is on one path and not on all.
+    /// Whether a value should leave the register that it arrives in. In a loop whose records name registers, it makes way
+    /// for those or goes where they want it. A parameter of a join goes where it is expected next, so that the move is on
+    /// one path and not on all.
     fn would_rather_move(&self, candidate: &Candidate, reg: PReg) -> bool {
-        let wish = self.scratch.web_reg[self.liveness.webs[candidate.vreg]];
-        candidate.is_param
-            && !self.code.is_header(self.block)
-            && self.code.blocks[self.block].in_loop.len != 0
-            && wish.is_some_and(|wish| wish != reg && !self.occupied.has(wish))
+        let hint = candidate.prospect.future.hint.as_preg();
+        if self.code.is_header(self.block) {
+            let named = self.scratch.loop_loads[self.block].named;
+            return hint != Some(reg) && (named.has(reg) || hint.is_some_and(|hint| named.has(hint)));
+        }
+        let is_in_loop = self.code.blocks[self.block].in_loop.len != 0;
+        let wish = if is_in_loop { self.scratch.web_reg[self.liveness.webs[candidate.vreg]] } else { hint };
+        candidate.is_param && wish.is_some_and(|wish| wish != reg && !self.occupied.has(wish))
     }
 
     fn give(&mut self, candidate: &mut Candidate, reg: PReg) {

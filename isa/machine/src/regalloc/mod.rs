@@ -4,7 +4,7 @@
 //! 2. [`outlook`] looks backwards, and tells each operand what lies ahead for its value.
 //! 3. [`walk`] gives out registers record by record, and [`entry`] picks each block's first state.
 //! 4. [`edges`] lists the moves that make each block's last state into its successor's first.
-//! 5. [`spills`] picks where each spilled value is stored, and lets values share stack slots.
+//! 5. [`stores`] picks where each spilled value is stored, and [`spills`] lets values share stack slots.
 //! 6. [`assemble`] puts the stream together, with [`moves`] ordering each set of parallel moves.
 //!
 //! The invariant throughout: a live value is in one register, or in its spill slot, or in both; a
@@ -22,6 +22,7 @@ mod quick;
 mod slots;
 mod spills;
 mod state;
+mod stores;
 mod trace;
 mod walk;
 
@@ -153,6 +154,7 @@ pub(crate) struct Allocator {
     plan: state::Plan,
     walk: state::Scratch,
     edge_moves: edges::EdgeMoves,
+    stores: stores::Stores,
     spills: spills::Spills,
     sequencer: moves::Sequencer,
 }
@@ -166,7 +168,7 @@ impl Allocator {
         out: &mut Allocated,
         times: &mut PassTimes,
     ) -> bool {
-        let Self { liveness, outlook, plan, walk, edge_moves, spills, sequencer } = self;
+        let Self { liveness, outlook, plan, walk, edge_moves, stores, spills, sequencer } = self;
         if !times.time("liveness", || liveness.compute::<I>(code)) {
             return false;
         }
@@ -177,6 +179,9 @@ impl Allocator {
         });
         times.time("resolve", || {
             edge_moves.compute(code, liveness, plan);
+            if stores.choose(code, liveness, plan) {
+                edge_moves.compute(code, liveness, plan);
+            }
             spills.compute(code, liveness, plan);
             assemble::run::<I>(code, registers, (plan, edge_moves, spills), sequencer, out);
         });

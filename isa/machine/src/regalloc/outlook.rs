@@ -9,7 +9,7 @@ use windlass_ir::{Block, EntityRef, Table};
 
 use super::liveness::Liveness;
 use crate::code::{Code, EdgeInfo};
-use crate::{Isa, McInst, Operand, VReg, pseudo};
+use crate::{Isa, McInst, Operand, RegSet, VReg, pseudo};
 
 /// The distance across a loop's exit. A value this far away isn't used in the loop.
 pub(super) const FAR: i32 = 1 << 20;
@@ -67,6 +67,8 @@ pub(super) struct BlockOutlook {
     pub pressure: [u32; 2],
     pub pressure_at_calls: u32,
     pub calls: u32,
+    /// The registers that its records must have.
+    pub named: RegSet,
 }
 
 #[derive(Clone, Copy)]
@@ -177,7 +179,9 @@ impl Outlook {
         }
         for (index, &arg) in code.blocks[edge.target].params.range().zip(code.args(edge)) {
             let mut prospect = self.params[index];
-            prospect.future.hint = code.lists[index].into();
+            if prospect.future.hint.as_preg().is_none() || code.blocks[edge.target].in_loop.len != 0 {
+                prospect.future.hint = code.lists[index].into();
+            }
             if prospect.future.is_dead() || edge.target <= edge.source {
                 prospect.future.due = 0;
             }
@@ -228,17 +232,26 @@ impl Outlook {
         }
         self.futures[first..].reverse();
         self.now.length += 1;
+        self.now.named |= shape.reserved;
+        let mut heirs = 0;
         for (slot, vreg) in inst.vregs(shape.uses) {
             let dies = self.tracked[vreg].scan != self.scan;
             let future = self.read(code, vreg);
             match shape.fixed[slot] {
-                Some(reg) if dies => future.hint = reg.into(),
+                Some(reg) if dies || !shape.clobbers.has(reg) => future.hint = reg.into(),
                 // The result takes over this register, so its wishes are this value's too.
-                None if dies && shape.tied == Some(slot as u8) => {
-                    (future.hint, future.reloads) = (result.hint, result.reloads);
+                None if dies
+                    && (shape.tied == Some(slot as u8)
+                        || shape.commutes && shape.tied.is_some() && I::can_commute(inst)) =>
+                {
+                    (future.hint, future.reloads, heirs) = (result.hint, result.reloads, heirs + 1);
                 }
                 _ => {}
             }
+        }
+        // Of two that could hand their register on, one will do. The other may be a call's result, which is best left alone.
+        if heirs > 1 {
+            inst.vregs(shape.uses).for_each(|(_, vreg)| self.tracked[vreg].prospect.future.reloads = 0.0);
         }
     }
 

@@ -1,8 +1,7 @@
-//! Spill slots: who stores to them, and who shares them.
+//! Who shares a spill slot.
 //!
-//! A value is stored once after its definition, unless its evictions together run less often than
-//! that. Values of one web share a slot where their live ranges don't overlap, which removes the
-//! copies between them. Those groups then reuse each other's slots, one after another.
+//! Values of one web share a slot where their live ranges don't overlap, which removes the copies between them. Those
+//! groups then reuse each other's slots, one after another.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +11,7 @@ use super::liveness::Liveness;
 use super::position;
 use super::slots::{SLOT_UNIT, SlotPool};
 use super::state::Plan;
+use super::stores::Storing;
 use crate::code::Code;
 use crate::{Operand, OperandKind, VReg};
 
@@ -61,7 +61,7 @@ impl Spills {
         }
         self.defined.sort_unstable_by_key(|&vreg| (plan.values[vreg].start, vreg));
         self.stored_at_definition
-            .extend(self.defined.iter().filter(|&&vreg| is_stored_at_definition(code, plan, vreg)));
+            .extend(self.defined.iter().filter(|&&vreg| plan.values[vreg].storing == Storing::AtDefinition));
         self.find_segments(code, liveness, plan);
         self.form_groups(code);
         self.place_groups();
@@ -142,9 +142,4 @@ impl Spills {
             group.slot = self.pool.take(group.bytes, group.start, group.end);
         }
     }
-}
-
-pub(super) fn is_stored_at_definition(code: &Code, plan: &Plan, vreg: VReg) -> bool {
-    let value = &plan.values[vreg];
-    value.first_reg.is_some() && !value.unframed && code.blocks[value.block].frequency <= value.evictions
 }

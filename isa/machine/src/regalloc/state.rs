@@ -9,6 +9,7 @@ use super::entry::{Candidate, LoopLoad};
 use super::liveness::Liveness;
 use super::moves::Sequencer;
 use super::outlook::{Future, Outlook};
+use super::stores::Storing;
 use crate::code::Code;
 use crate::wrap::Framed;
 use crate::{Isa, McInst, Operand, OperandKind, PReg, RegSet, VReg};
@@ -49,6 +50,8 @@ pub(super) struct ValuePlan {
     /// How often it leaves its register without being in its slot.
     pub evictions: f32,
     pub needs_slot: bool,
+    pub storing: Storing,
+    pub is_param: bool,
     /// Whether its definition is in a block that is meant to do without the frame.
     pub unframed: bool,
 }

@@ -11,7 +11,7 @@ use windlass_ir::{Block, Error, ErrorKind, Result, Table};
 
 use super::{Allocated, Registers};
 use crate::code::Code;
-use crate::{Isa, McInst, Operand, RegSet, Shape, VReg, pseudo};
+use crate::{Isa, McInst, Operand, PReg, RegSet, Shape, VReg, pseudo};
 
 /// The values that places are sure to hold, in order. Each place is its operand's bits.
 #[derive(Clone, Default, PartialEq)]
@@ -210,7 +210,8 @@ impl<'a> Tracer<'a> {
         let Some([uses, defs]) = self.code.transfer(inst) else {
             return self.run_record(original, inst, state);
         };
-        uses.iter().try_for_each(|&(vreg, reg)| self.expect(state, reg.into(), vreg))?;
+        let place = |reg: PReg| if original.slots[0] == reg.into() { inst.slots[0] } else { reg.into() };
+        uses.iter().try_for_each(|&(vreg, reg)| self.expect(state, place(reg), vreg))?;
         let sparing = self.code.sparing(inst);
         let is_spared =
             |reg, vreg: VReg| sparing.regs.has(reg) && self.code.vregs[vreg].bytes <= sparing.bytes;

@@ -311,19 +311,29 @@ impl<I: Isa> Walk<'_, I> {
         [uses, defs]: [&[(VReg, PReg)]; 2],
         futures: &mut impl Iterator<Item = Future>,
     ) {
-        let busy = self.occupied;
-        for &(vreg, reg) in uses {
+        let (busy, mut inst) = (self.occupied, *inst);
+        let callee = uses.last().filter(|pin| inst.op == pseudo::CALL && inst.slots[0] == pin.1.into());
+        let callee = callee.map(|&(vreg, reg)| Move { to: reg.into(), from: self.source(vreg), vreg });
+        for &(vreg, reg) in &uses[..uses.len() - usize::from(callee.is_some())] {
             self.sequencer.add(Move { to: reg.into(), from: self.source(vreg), vreg });
         }
         for (&(vreg, _), future) in uses.iter().zip(&mut *futures) {
             self.retire(vreg, future);
         }
         if inst.op == pseudo::CALL {
-            self.shelter_survivors(self.code.sparing(inst));
+            self.shelter_survivors(self.code.sparing(&inst));
+        }
+        match callee {
+            // An address that stays where it is can be called from there.
+            Some(step) if self.location(step.vreg).map(Operand::from) == Some(step.from) => {
+                inst.slots[0] = step.from
+            }
+            Some(step) => self.sequencer.add(step),
+            None => {}
         }
         let spare = (self.registers.clobbered() | self.plan.saved) - (busy & self.occupied);
         self.sequencer.emit(self.code, spare, &mut self.plan.insts);
-        self.plan.insts.push(*inst);
+        self.plan.insts.push(inst);
 
         let mut defined = RegSet::EMPTY;
         for (&(vreg, reg), future) in defs.iter().zip(futures) {

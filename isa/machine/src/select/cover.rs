@@ -82,9 +82,11 @@ impl Cover {
     fn label(&mut self, tiles: &[Tile]) {
         for index in (0..self.nodes.len()).rev() {
             let label = self.labels[self.nodes[index]];
-            let totals = (0..).zip(&tiles[label.tiles.range()]).map(|(at, tile)| (self.total(&label, tile), at));
+            let totals =
+                (0..).zip(&tiles[label.tiles.range()]).map(|(at, tile)| (self.total(&label, tile), at));
             // Of two that cost the same, the later covers less, and so leaves shorter lives.
-            let (total, best) = totals.min_by_key(|&(total, at): &(u32, u32)| (total, !at)).unwrap_or_default();
+            let (total, best) =
+                totals.min_by_key(|&(total, at): &(u32, u32)| (total, !at)).unwrap_or_default();
             let price = if label.is_fixed { 0 } else { total };
             self.labels[self.nodes[index]] = Label { best, total, price, readers: 0, saving: 0, ..label };
         }
@@ -152,8 +154,11 @@ impl Selector<'_> {
     /// Gives an instruction its tiles, tells its operands of them, and says how many there are.
     fn add_node<I: Isa>(&mut self, isa: &I, value: Value) -> u32 {
         let function = self.function;
-        let tiles =
-            if is_selected_by_rules(function[value].op) { self.tiles_of(isa, value) } else { Span::default() };
+        let tiles = if is_selected_by_rules(function[value].op) {
+            self.tiles_of(isa, value)
+        } else {
+            Span::default()
+        };
         if tiles.len == 0 {
             for &operand in function.operands(value) {
                 self.state.cover.labels[operand].is_root |= self.is_in_block(operand);
@@ -193,7 +198,8 @@ impl Scratch {
             for &value in function.insts(block).iter().filter(|&&value| cover.labels[value].tiles.len != 0) {
                 let label = &cover.labels[value];
                 let tiles = (0..).zip(&self.automaton.tiles[label.tiles.range()]).map(|(at, tile)| {
-                    let reads: String = cover.among(label.met, tile.reads).map(|read| format!(" %{read}")).collect();
+                    let reads: String =
+                        cover.among(label.met, tile.reads).map(|read| format!(" %{read}")).collect();
                     format!("{}{}{reads}", if at == label.best { "*" } else { "" }, own_cost(label, tile))
                 });
                 let mark = if label.is_root { "!" } else { "" };

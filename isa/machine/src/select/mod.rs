@@ -225,7 +225,9 @@ impl Selector<'_> {
             match function[value].op {
                 op if is_selected_by_rules(op) => {
                     self.select_by_rules(isa, value).map(|result| self.define(value, result))?;
-                    self.notes_makers |= self.root.stays && own_trap(&function[value]).is_some();
+                    if self.root.stays && own_trap(&function[value]).is_some() {
+                        (self.notes_makers, self.code.needs.faults) = (true, true);
+                    }
                 }
                 Opcode::Call | Opcode::TryCall | Opcode::CallRoutine => {
                     self.select_call(isa, value, &insts[index + 1..])

@@ -7,9 +7,9 @@
 
 use windlass_ir::{Function, Value};
 
+use super::Selector;
 use super::automaton::{Answer, Met, Question};
 use super::guards::{Guard, Purpose, Verdict};
-use super::Selector;
 use crate::{Isa, McInst};
 
 /// What a record costs, in units of one register that it reads. Every two cycles that it takes add one more.
@@ -86,7 +86,8 @@ impl Trials {
         let (mut covered, mut frontier) = (0, self.operands[0] & !self.reads);
         while frontier != 0 {
             covered |= 1 << frontier.trailing_zeros();
-            frontier = (frontier | self.operands[frontier.trailing_zeros() as usize]) & !self.reads & !covered;
+            frontier =
+                (frontier | self.operands[frontier.trailing_zeros() as usize]) & !self.reads & !covered;
         }
         covered
     }

@@ -4,20 +4,30 @@
 //! blocks if it leads from the end of one to the start of the other (Pettis and Hansen). That
 //! rotates a loop whose test is at the top. Chains keep their order, with the cold ones last.
 //! Without frequencies to go by, the blocks stay in their order.
+//!
+//! A jump to a bare return, or to a bare jump through a table, becomes a copy of that. With more time, so do the hot jumps
+//! to a short way there, which threads an interpreter's dispatch, and other blocks share their [`tails`].
+
+mod tails;
 
 use windlass_ir::{Block, Table};
 
 use crate::code::{Code, Exit};
 use crate::regalloc::Allocated;
 use crate::wrap::Framed;
+use crate::{Isa, McInst, pseudo};
 
 /// A chain is cold if it runs less often than this for each call of the function.
 const COLD: f32 = 1.0 / 200.0;
 /// Falling through saves a jump outright, but only turns a conditional branch round.
 const JUMP_BONUS: f32 = 1.05;
-/// The top of a loop is aligned to 16 bytes if it runs this often and that takes little padding.
+/// The top of a loop is aligned if it runs this often.
 const HOT: f32 = 2.0;
-const LOOP_ALIGNMENT: (u8, u8) = (16, 10);
+/// The most records on the way to a jump through a table, and to a return that has no frame to take down, that are copied.
+const DISPATCH_RECORDS: usize = 14;
+const RETURN_RECORDS: usize = 2;
+/// A way of several blocks is copied only for a jump that has this share of its runs.
+const DISPATCH_SHARE: f32 = 1.0 / 128.0;
 
 #[derive(Clone, Copy)]
 struct Node {
@@ -30,6 +40,21 @@ struct Node {
     placed: bool,
     /// How often a later block branches back to this one.
     repeats: f32,
+    /// How many of its last records it shares. A guest goes on at a record of its host, and may have none left.
+    shared: u32,
+    door: Option<u32>,
+    is_merged_away: bool,
+}
+
+/// A block that ends in a jump: its target, what tells its last record apart, its rank as a host, and itself.
+type Jump = (Block, (bool, u16, [i32; 5]), u32, Block);
+
+/// Where code can be entered.
+#[derive(Clone, Copy)]
+pub(crate) enum Entrance {
+    Top(Block),
+    /// Before one of the allocated records.
+    Door(u32),
 }
 
 #[derive(Default)]
@@ -39,6 +64,10 @@ pub(crate) struct Layout {
     edges: Vec<(u32, Block, Block)>,
     chains: Vec<(bool, Block, Block)>,
     order: Vec<Block>,
+    jumps: Vec<Jump>,
+    /// The records at which guests enter their hosts, in order.
+    doors: Vec<u32>,
+    threads_dispatch: bool,
 }
 
 impl Layout {
@@ -47,6 +76,16 @@ impl Layout {
         self.skip_empty_blocks(allocated, framed.top);
         self.form_chains(allocated);
         self.order_chains(allocated);
+    }
+
+    /// Copies and merges tails, in blocks that have been arranged.
+    pub fn refine(&mut self, code: &Code, allocated: &Allocated, framed: &Framed) {
+        self.threads_dispatch = true;
+        if !code.needs.faults {
+            self.merge_tails(allocated, framed);
+            self.doors.sort_unstable();
+            self.doors.dedup();
+        }
     }
 
     /// Keeps the order of the input, with the moves on each edge just after its source.
@@ -75,12 +114,61 @@ impl Layout {
 
     /// What a block that runs so often is aligned to, and with how much padding at most.
     #[inline]
-    pub fn alignment(&self, block: Block, frequency: f32) -> (u8, u8) {
-        if self.nodes[block].repeats >= HOT.max(frequency / 2.0) { LOOP_ALIGNMENT } else { (1, 0) }
+    pub fn alignment<I: Isa>(&self, block: Block, frequency: f32) -> (u8, u8) {
+        if self.nodes[block].repeats >= HOT.max(frequency / 2.0) { I::LOOP_ALIGNMENT } else { (1, 0) }
+    }
+
+    /// Where the edges to a block enter the code.
+    #[inline]
+    pub fn entrance(&self, block: Block) -> Entrance {
+        let node = &self.nodes[self.forward(block)];
+        node.door.filter(|_| node.is_merged_away).map_or(Entrance::Top(node.forward), Entrance::Door)
+    }
+
+    /// How many records at the end of a block are shared, and for a guest where they are.
+    #[inline]
+    pub fn shared_tail(&self, block: Block) -> (usize, Option<u32>) {
+        (self.nodes[block].shared as usize, self.nodes[block].door)
+    }
+
+    pub fn doors(&self) -> &[u32] {
+        &self.doors
+    }
+
+    /// The block that is most likely to come next.
+    pub fn onward(&self, allocated: &Allocated, block: Block) -> Option<Block> {
+        let edges = allocated.edges(block).iter().filter(|_| allocated.blocks[block].exit != Exit::Explicit);
+        edges.max_by(|a, b| a.frequency.total_cmp(&b.frequency)).map(|edge| self.forward(edge.target))
+    }
+
+    /// Whether a jump becomes a copy of its target, and of the blocks [onward](Self::onward) from there.
+    #[inline]
+    pub fn is_copied(&self, allocated: &Allocated, framed: &Framed, from: Block, target: Block) -> bool {
+        let [frequency, runs] = [from, target].map(|block| allocated.blocks[block].frequency);
+        let may_branch = self.threads_dispatch && runs >= HOT && frequency >= runs * DISPATCH_SHARE;
+        let mut records = 0;
+        for block in std::iter::successors(Some(target), |&block| self.onward(allocated, block)) {
+            let (info, insts) = (allocated.blocks[block], allocated.insts(block));
+            records += insts.len().max(1);
+            if records > DISPATCH_RECORDS || block == framed.top {
+                break;
+            }
+            match (info.exit, insts.last()) {
+                (Exit::Explicit, Some(McInst { op: pseudo::RET, .. })) => {
+                    return block == target && records <= RETURN_RECORDS && !framed.has_work(block);
+                }
+                (Exit::Explicit, _) => return info.edges.len != 0,
+                _ if !may_branch || insts.iter().any(|inst| inst.op == pseudo::CALL) => break,
+                _ => {}
+            }
+        }
+        false
     }
 
     /// Only forward jumps are followed through, so an empty loop stays.
     fn skip_empty_blocks(&mut self, allocated: &Allocated, prologue: Block) {
+        self.doors.clear();
+        self.threads_dispatch = false;
         self.nodes.clear();
         self.nodes.extend(allocated.blocks.keys().map(|block| Node {
             forward: block,
@@ -89,6 +177,9 @@ impl Layout {
             other_end: block,
             placed: false,
             repeats: 0.0,
+            shared: 0,
+            door: None,
+            is_merged_away: false,
         }));
         let is_empty = |block: Block| allocated.blocks[block].insts.len == 0 && block != prologue;
         for block in allocated.blocks.keys().rev().filter(|&block| is_empty(block)) {

@@ -6,33 +6,43 @@
 
 use windlass_ir::Span;
 
-use crate::Isa;
 use crate::code::{Code, Tie};
+use crate::{Isa, McInst};
 
 /// How many records after a comparison are searched for the end of its readers.
 const HORIZON: usize = 16;
+/// How many records before it may be asked to set the flags.
+const REQUESTS: usize = 4;
 
 pub(crate) fn reuse_flags<I: Isa>(code: &mut Code) {
     let Code { insts, makers, ties, blocks, .. } = code;
-    let mut kept = 0;
+    let mut kept = 0usize;
     for block in blocks.iter_mut() {
-        let (old, start, mut setter) = (block.insts.range(), kept, None);
+        let (old, start) = (block.insts.range(), kept);
+        // The last record that has written the flags, and the first after which none has written or read them.
+        let (mut writer, mut idle) = (None, kept);
         for index in old.clone() {
             let inst = insts[index];
-            if I::shape(inst.op).writes_flags {
+            let shape = I::shape(inst.op);
+            if shape.writes_flags {
                 let (before, after) = insts[..old.end].split_at_mut(index + 1);
-                let is_redundant = setter.is_some_and(|setter: usize| {
-                    let next = after.iter().take(HORIZON).position(|later| I::shape(later.op).writes_flags);
-                    let reach = next.map(|next| next + 1).or((after.len() <= HORIZON).then_some(after.len()));
-                    reach.is_some_and(|reach| I::reuse_flags(&mut before[setter], &inst, &mut after[..reach]))
-                });
-                if let Some(setter) = setter.filter(|_| is_redundant) {
+                let willing =
+                    (idle.max(kept.saturating_sub(REQUESTS))..kept).filter(|_| I::SETS_FLAGS_ON_REQUEST);
+                let mut serves = |setter: &usize| {
+                    readers::<I>(after)
+                        .is_some_and(|readers| I::reuse_flags(&mut before[*setter], &inst, readers))
+                };
+                if let Some(setter) = writer.into_iter().chain(willing).find(|setter| serves(setter)) {
                     if let Some(&own) = ties.get(index) {
                         glue(&mut ties[start..kept], setter - start, own);
                     }
+                    (writer, idle) = (Some(setter), kept);
                     continue;
                 }
-                setter = Some(kept);
+                writer = Some(kept);
+            }
+            if shape.writes_flags | shape.reads_flags {
+                idle = kept + 1;
             }
             insts[kept] = inst;
             if !makers.is_empty() {
@@ -48,6 +58,15 @@ pub(crate) fn reuse_flags<I: Isa>(code: &mut Code) {
     insts.truncate(kept);
     makers.truncate(kept);
     ties.truncate(kept);
+}
+
+/// The first of these records, up to the next that writes the flags, unless that is too far.
+#[inline]
+fn readers<I: Isa>(following: &mut [McInst]) -> Option<&mut [McInst]> {
+    match following.iter().take(HORIZON).position(|later| I::shape(later.op).writes_flags) {
+        Some(next) => Some(&mut following[..=next]),
+        None => (following.len() <= HORIZON).then_some(following),
+    }
 }
 
 /// Makes one tile of that of a record and all that follow, and of another that is tied so.
