@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::process::succeed;
 use windlass_bridge::{Machine, X64};
 
-const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus");
+pub const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus");
 const PREPARED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/corpus");
 
 /// The four libraries are compiled for this too, though not run.
@@ -22,18 +22,24 @@ pub struct Program {
     pub group: String,
     pub name: String,
     pub machine: Machine,
+    corpus: PathBuf,
 }
 
 impl Program {
     /// Every program, in order. One is a C file in a group's folder, or a folder there with a driver.
-    pub fn all() -> Result<Vec<Self>> {
+    pub fn all(corpus: &Path) -> Result<Vec<Self>> {
         let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut programs = Vec::new();
-        for group in entries(CORPUS.as_ref())?.iter().filter(|path| path.is_dir()) {
+        for group in entries(corpus)?.iter().filter(|path| path.is_dir()) {
             let is_program =
                 |path: &PathBuf| path.extension() == Some("c".as_ref()) || path.join("driver.c").exists();
             let sources = entries(group)?.into_iter().filter(is_program);
-            programs.extend(sources.map(|path| Self { group: stem(group), name: stem(&path), machine: X64 }));
+            programs.extend(sources.map(|path| Self {
+                group: stem(group),
+                name: stem(&path),
+                machine: X64,
+                corpus: corpus.into(),
+            }));
         }
         programs.sort();
         let libraries = programs.iter().filter(|program| program.group == LIBRARIES);
@@ -41,6 +47,7 @@ impl Program {
             group: format!("aarch64/{LIBRARIES}"),
             name: program.name.clone(),
             machine: AARCH64,
+            corpus: corpus.into(),
         };
         programs.extend(libraries.map(for_aarch64).collect::<Vec<_>>());
         Ok(programs)
@@ -66,7 +73,8 @@ impl Program {
         succeed(
             Command::new(Path::new(CORPUS).join("prepare"))
                 .arg(folder)
-                .args(["--target", &target, "--only", &self.name]),
+                .args(["--target", &target, "--only", &self.name, "--corpus"])
+                .arg(&self.corpus),
         )?;
         Ok(self.file("ll"))
     }

@@ -21,6 +21,9 @@ use crate::measure::{CONTENDERS, Compiler, Contender};
 struct Arguments {
     /// Only the programs whose GROUP/NAME contains one of these
     filters: Vec<String>,
+    /// The folder of the programs, from `benches/`
+    #[arg(long, default_value = corpus::CORPUS)]
+    corpus: std::path::PathBuf,
     /// Leave LLVM out, which is most of the time
     #[arg(long)]
     no_llvm: bool,
@@ -50,7 +53,7 @@ impl Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let mut programs = Program::all()?;
+    let mut programs = Program::all(&arguments.corpus)?;
     programs.retain(|program| {
         arguments.filters.is_empty()
             || arguments.filters.iter().any(|filter| program.label().contains(filter))

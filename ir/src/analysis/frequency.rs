@@ -19,6 +19,8 @@ const MAX_TRIPS: f32 = 1e9;
 const COLD_ODDS: f32 = 1.0 / 2000.0;
 /// The odds that two values are equal, or that a number is negative.
 const SPECIAL_CASE_ODDS: f32 = 0.6;
+/// The odds of an arm that makes a call, as slow paths do.
+const CALL_ODDS: f32 = 0.4;
 /// Frequencies stay within these bounds, so that sums and ratios of them are finite.
 const BOUNDS: (f32, f32) = (1e-12, 1e18);
 
@@ -28,6 +30,9 @@ pub struct Frequencies {
     blocks: Table<Block, f32>,
     edges: Vec<f32>,
     cold: Table<Block, bool>,
+    /// Whether a block makes a call, and how many edges lead to it.
+    calls: Table<Block, bool>,
+    entrances: Table<Block, u32>,
     /// How often each header runs for each entry. This is empty without a profile.
     trips: Table<Block, f32>,
     /// The loops that the walk is in, each with the flow into it and its first entry in `exits`.
@@ -87,12 +92,17 @@ impl Frequencies {
     /// A block is cold if it traps, makes a cold call, or leads only to cold blocks.
     fn find_cold_blocks(&mut self, module: &Module, function: &Function, loops: &Loops) {
         self.cold.reset(function.block_count(), false);
+        self.calls.reset(function.block_count(), false);
+        self.entrances.reset(function.block_count(), 0);
         for &block in loops.order().iter().rev() {
+            function.edges(block).iter().for_each(|edge| self.entrances[edge.target] += 1);
             let calls_cold = |&value| {
-                function[value].op == Opcode::Call
-                    && module
+                function[value].op == Opcode::Call && {
+                    self.calls[block] = true;
+                    module
                         .call_attrs(function, value)
                         .intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN)
+                }
             };
             self.cold[block] =
                 !matches!(function[function.terminator(block)].op, Opcode::Ret | Opcode::TailCall)
@@ -115,9 +125,15 @@ impl Frequencies {
                 .for_each(|(share, edge)| *share = (edge.weight as f32).max(COLD_ODDS));
         } else {
             let this = loops.innermost(block);
+            let leaves_loop = edges.iter().any(|edge| !loops.contains(this, edge.target));
             for (share, edge) in shares.iter_mut().zip(edges) {
                 let leaves = if loops.contains(this, edge.target) { 1.0 } else { 1.0 / (TRIPS - 1.0) };
-                *share = if self.cold[edge.target] { leaves * COLD_ODDS } else { leaves };
+                let is_slow = self.calls[edge.target] && self.entrances[edge.target] == 1 && !leaves_loop;
+                *share = match () {
+                    () if self.cold[edge.target] => leaves * COLD_ODDS,
+                    () if is_slow => leaves * CALL_ODDS,
+                    () => leaves,
+                };
             }
             if let Some(unlikely) = special_case_edge(function, block) {
                 shares[unlikely] *= SPECIAL_CASE_ODDS;

@@ -114,10 +114,7 @@ impl Backend {
             self.framed.is_empty = self.stream.is_empty_frame(isa, &self.frame);
             match settings.quick {
                 true => self.layout.keep_order(&self.code, &self.allocated),
-                false => self.layout.arrange(&self.allocated, &self.framed),
-            }
-            if settings.thorough {
-                self.layout.refine(&self.code, &self.allocated, &self.framed);
+                false => self.layout.arrange(&self.code, &self.allocated, &self.framed, settings.thorough),
             }
             self.stream.window = if settings.quick { 1 } else { MERGING_WINDOW };
             let Self { code, allocated, layout, frame, framed, stream: out, .. } = self;

@@ -181,7 +181,7 @@ impl fmt::Debug for Operand {
 }
 
 /// A machine instruction. The ISA's table says what each slot and the two small fields mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct McInst {
     /// A row of the ISA's table, or one of the shared [`pseudo`] opcodes.
     pub op: u16,

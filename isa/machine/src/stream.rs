@@ -171,7 +171,7 @@ impl<I: Isa> Writer<'_, I> {
             self.write_prologue();
         }
         let (records, (shared, door)) = (info.insts.range(), self.layout.shared_tail(block));
-        self.write_body(block, shared, next);
+        self.write_body(block, shared + usize::from(self.layout.is_cut(block)), next);
         if let Some(door) = door {
             self.mark(Mark::Other);
             return self.out.push(I::jump(self.label_of(Entrance::Door(door))));
@@ -198,7 +198,17 @@ impl<I: Isa> Writer<'_, I> {
             self.mark(Mark::Record(records.end as u32 - 1));
             let [taken, otherwise] =
                 [0, 1].map(|index| self.label(self.allocated.edges(block)[index].target));
-            self.isa.branch(self.allocated.insts[records.end - 1], taken, otherwise, next, self.out);
+            // If neither follows, the less likely way is the one to take a second jump.
+            let [first, second] = [0, 1].map(|index| self.allocated.edges(block)[index].frequency);
+            let detour = (next != Some(otherwise) && next != Some(taken) && first < second).then_some(taken);
+            self.isa.branch(
+                self.allocated.insts[records.end - 1],
+                taken,
+                otherwise,
+                detour.or(next),
+                self.out,
+            );
+            detour.into_iter().for_each(|label| self.out.push(I::jump(label)));
         }
     }
 

@@ -48,7 +48,7 @@ pub(crate) fn reuse(setter: &mut McInst, compare: &McInst, readers: &mut [McInst
         _ if setter == compare => true,
         Sub if op == Cmp => is_in_registers && [a, b] == [first, second],
         And | Or | Xor | AndImm | OrImm | XorImm => tests_result,
-        Sum | SumImm | Sub | Neg if tests_result => translate(readers, of_result),
+        Sum | SumImm | Sub | Neg | Andn | Blsr | Blsi if tests_result => translate(readers, of_result),
         // A sum is below an addend exactly if it has carried.
         Sum | SumImm if op == Cmp && a == result && is_addend(b) => {
             translate(readers, |condition| (condition == cond::BELOW).then_some(cond::BELOW))

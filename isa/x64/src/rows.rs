@@ -14,6 +14,8 @@ rows! {
         Tzcnt "tzcnt#" int(0xbc).map(Map::M0f).prefix(0xf3).sets_flags().needs(Features::BMI1);
         Lzcnt "lzcnt#" int(0xbd).map(Map::M0f).prefix(0xf3).sets_flags().needs(Features::LZCNT);
         Popcnt "popcnt#" int(0xb8).map(Map::M0f).prefix(0xf3).sets_flags();
+        Blsr "blsr#" bmi(0, Map::M0f38, 0xf3).digit(1).extra(0).sets_flags().folds().needs(Features::BMI1);
+        Blsi "blsi#" bmi(0, Map::M0f38, 0xf3).digit(3).extra(0).sets_flags().folds().needs(Features::BMI1);
         FloatToInt32 "cvttss2si" sse(0xf3, 0x2c).wide_by_size().source(4).floats(0b100).takes(4);
         FloatToInt64 "cvttsd2si" sse(0xf2, 0x2c).wide_by_size().source(8).floats(0b100).takes(4);
         BitsOfFloat "movd|movq" sse(0x66, 0x7e).wide_by_size().reversed().register().floats(0b100).takes(3);

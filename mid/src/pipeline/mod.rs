@@ -22,7 +22,7 @@ const O2: &str = "infer,\
     merge-branches,rotate,simplify-cfg,\
     licm,promote,unswitch,remove-checks,predicate,loop-idioms,exit-values,flatten,peel,sink,\
     simplify-cfg,carry-loads,reassociate,\
-    split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,compact,\
+    split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,rotate,compact,\
     offer-inlining,\
     version,split-loops,version,distribute,vectorise,relay,licm,slp,unroll,tidy<escapes>,reduce-strength,tidy";
 

@@ -44,6 +44,8 @@ struct Node {
     shared: u32,
     door: Option<u32>,
     is_merged_away: bool,
+    /// Whether its last record is left out, as no call returns to it.
+    is_cut: bool,
 }
 
 /// A block that ends in a jump: its target, what tells its last record apart, its rank as a host, and itself.
@@ -71,20 +73,20 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// Orders the blocks by their frequencies.
-    pub fn arrange(&mut self, allocated: &Allocated, framed: &Framed) {
+    /// Orders the blocks by their frequencies. Tails are merged and threaded only if it `is_thorough`.
+    pub fn arrange(&mut self, code: &Code, allocated: &Allocated, framed: &Framed, is_thorough: bool) {
         self.skip_empty_blocks(allocated, framed.top);
+        self.threads_dispatch = is_thorough;
+        // A place that traps on purpose must stay its own.
+        let may_merge = is_thorough && !code.needs.faults;
+        if may_merge {
+            self.merge_failures(allocated, framed);
+        }
         self.form_chains(allocated);
         self.order_chains(allocated);
-    }
-
-    /// Copies and merges tails, in blocks that have been arranged.
-    pub fn refine(&mut self, code: &Code, allocated: &Allocated, framed: &Framed) {
-        self.threads_dispatch = true;
-        if !code.needs.faults {
+        if may_merge {
             self.merge_tails(allocated, framed);
-            self.doors.sort_unstable();
-            self.doors.dedup();
+            self.cut_dead_ends(allocated, framed);
         }
     }
 
@@ -129,6 +131,11 @@ impl Layout {
     #[inline]
     pub fn shared_tail(&self, block: Block) -> (usize, Option<u32>) {
         (self.nodes[block].shared as usize, self.nodes[block].door)
+    }
+
+    #[inline]
+    pub fn is_cut(&self, block: Block) -> bool {
+        self.nodes[block].is_cut
     }
 
     pub fn doors(&self) -> &[u32] {
@@ -180,6 +187,7 @@ impl Layout {
             shared: 0,
             door: None,
             is_merged_away: false,
+            is_cut: false,
         }));
         let is_empty = |block: Block| allocated.blocks[block].insts.len == 0 && block != prologue;
         for block in allocated.blocks.keys().rev().filter(|&block| is_empty(block)) {
