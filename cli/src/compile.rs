@@ -59,7 +59,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     let path = &arguments.input;
     let mut input = Input::read(path, arguments.target.as_deref())?;
     let target = arguments.settings.target_for(&input, path, arguments.target.as_deref())?;
-    arguments.guidance.prepare(path, &mut input.module)?;
+    arguments.guidance.prepare(path, &mut input.module, &target)?;
     let mut options = input.adjust(arguments.settings.options());
     (options.time_passes, options.count_rewrites) = (arguments.report.is_some(), arguments.report.is_some());
     options.remarks = arguments.remarks;

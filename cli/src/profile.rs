@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
-use windlass::{Counting, Instrumentation, Module, Profile};
+use target_lexicon::OperatingSystem;
+use windlass::{Counting, Instrumentation, Module, Profile, Target};
 
 use crate::Failure;
 use crate::files::{self, Input};
@@ -33,11 +34,12 @@ pub struct Guidance {
 
 impl Guidance {
     /// Gives the module that was read from `path` its counters or its counts.
-    pub fn prepare(&self, path: &Path, module: &mut Module) -> Result<(), Failure> {
+    pub fn prepare(&self, path: &Path, module: &mut Module, target: &Target) -> Result<(), Failure> {
         let describe = |error| files::describe(path, &error);
         if let Some(counted) = self.profile_generate {
             let mut how = Instrumentation::default();
-            how.atomic = self.profile_atomic;
+            (how.atomic, how.append) =
+                (self.profile_atomic, target.triple().operating_system == OperatingSystem::Windows);
             how.counting = match counted {
                 Counted::Blocks => Counting::Blocks,
                 Counted::Edges => Counting::Edges,
@@ -98,8 +100,12 @@ impl Command {
             Self::Show { profiles, functions } => files::print(show(&sum(profiles)?, functions)?.as_bytes()),
             Self::Merge { profiles, output } => files::write(output, &sum(profiles)?.to_bytes()),
             Self::Samples { input, script, output } => {
-                let profile =
-                    Profile::from_perf_script(&Input::read(input, None)?.module, &files::read_text(script)?);
+                // A symbol's name may be any bytes.
+                let text = std::fs::read(script).map_err(|cause| files::failure(script, &cause))?;
+                let profile = Profile::from_perf_script(
+                    &Input::read(input, None)?.module,
+                    &String::from_utf8_lossy(&text),
+                );
                 files::write(output, &profile.map_err(|error| files::describe(script, &error))?.to_bytes())
             }
         }

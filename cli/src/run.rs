@@ -18,8 +18,8 @@ pub fn run(
     args: Vec<OsString>,
 ) -> Result<ExitCode, Failure> {
     let mut input = Input::read(path, None)?;
-    guidance.prepare(path, &mut input.module)?;
     let target = settings.target(None, "native")?;
+    guidance.prepare(path, &mut input.module, &target)?;
     input.check_target(path, &target)?;
     let main = find_main(&input.module).map_err(|cause| format!("{}: {cause}", path.display()))?;
     let args =

@@ -120,7 +120,7 @@ fn check_counts(case: &Case, turn: usize) -> Result<Case, String> {
     let body = |name: &str| case.module.body(case.module.lookup(name).unwrap()).unwrap();
     for counting in [Counting::Blocks, Counting::Paths, Counting::Edges] {
         let mut how = Instrumentation::default();
-        (how.counting, how.atomic) = (counting, turn.is_multiple_of(3));
+        (how.counting, how.atomic, how.append) = (counting, turn.is_multiple_of(3), true);
         profile = counted(case, how)?;
         let (found, all) = (tallies(&profile), |_: &str| true);
         let compare = |found: &Tally, seen: &Tally, is_exact: &dyn Fn(&str) -> bool| {

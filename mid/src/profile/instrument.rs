@@ -11,9 +11,9 @@ use windlass_ir::{
 
 use super::paths::Numbering;
 use super::planner::{Planned, plan_module};
-use super::record::{self, RECORD_PREFIX, TARGETS, Writer};
+use super::record::{self, Layout, RECORD_PREFIX, TARGETS, Writer};
 use super::shape::is_indirect_call;
-use super::{Counting, runtime, tree};
+use super::{Counting, targets, tree, writer};
 
 /// How to [`instrument`] a module.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +26,9 @@ pub struct Instrumentation {
     /// Whether a JIT is to read the counters while the code runs. Otherwise a destructor adds them to the
     /// file `$WINDLASS_PROFILE`, or `default.wprof`, through the C library.
     pub live: bool,
+    /// Whether each run appends its counts to the file, which takes only ISO C. Windows needs this. Otherwise the file
+    /// is locked and replaced by one with the sum, which takes POSIX.
+    pub append: bool,
 }
 
 /// Makes every function of a module count what it does. A module that counts already is left as it is.
@@ -33,54 +36,61 @@ pub fn instrument(module: &mut Module, how: Instrumentation) -> Result<()> {
     if module.symbols().any(|symbol| module[symbol].name.starts_with(RECORD_PREFIX)) {
         return Ok(());
     } else if !how.live {
-        runtime::check_library(module)?;
+        writer::check_library(module, how.append)?;
     }
-    let (targets, mut writer) = (possible_targets(module), Writer::default());
-    writer.number(targets.len());
-    targets.iter().for_each(|&target| writer.text(&module[target].name));
-    let functions = plan_module(module, how, &mut writer);
-    let words =
-        |Planned { shape, plan, .. }: &Planned| plan.counters(shape) + 2 * TARGETS * shape.sites.len();
-    let counters: usize = functions.iter().map(words).sum();
-    let (record, mut offset) = define_record(module, writer, (&targets, counters), how.live)?;
+    let (targets, mut description) = (possible_targets(module), Writer::default());
+    description.number(targets.len());
+    targets.iter().for_each(|&target| description.text(&module[target].name));
+    let functions = plan_module(module, how, &mut description);
+    let counters = |planned: &Planned| planned.plan.counters(&planned.shape);
+    let tables = |planned: &Planned| 2 * TARGETS * planned.shape.sites.len();
+    let sizes = [functions.iter().map(counters).sum(), functions.iter().map(tables).sum()];
+    let (record, layout) = define_record(module, description, (&targets, sizes), how.live)?;
 
     let mem = Mem::PLAIN.aligned(8).in_class(module.add_alias_class("profile counter", AliasClass::ANY)?);
-    let has_sites = functions.iter().any(|function| !function.shape.sites.is_empty());
-    let note = has_sites.then(|| runtime::define_note_target(module, record, mem, how.atomic)).transpose()?;
+    let has_sites = layout.tables < layout.end;
+    let note = has_sites.then(|| targets::define_note_target(module, record, mem, how.atomic)).transpose()?;
+    let (mut first, mut table) = (layout.counters, layout.tables);
     for planned in &functions {
         let Some(mut function) = module.body(planned.symbol).cloned() else { continue };
         let (record, path, insts) = (function.symbol_addr(record), Value::NONE, Vec::new());
-        Emitter { function: &mut function, record, offset, mem, how, path, insts }.run(planned, note);
+        Emitter { function: &mut function, record, first, table, mem, how, path, insts }.run(planned, note);
         module.set_body(planned.symbol, function)?;
-        offset += 8 * words(planned);
+        (first, table) = (first + counters(planned), table + tables(planned));
     }
-    if how.live { Ok(()) } else { runtime::define_writer(module, record, offset / 8) }
+    if how.live { Ok(()) } else { writer::define(module, record, layout, how.append) }
 }
 
-/// Gives the record, and where its first counter is.
 fn define_record(
     module: &mut Module,
     description: Writer,
-    (targets, counters): (&[Symbol], usize),
+    (targets, [counters, tables]): (&[Symbol], [usize; 2]),
     is_live: bool,
-) -> Result<(Symbol, usize)> {
-    let bytes = description.finish(targets.len() + counters);
+) -> Result<(Symbol, Layout)> {
+    let bytes = description.finish(targets.len() + counters + tables);
     let (name, addresses) =
-        (format!("{RECORD_PREFIX}{:016x}", record::checksum(record::words(&bytes))), bytes.len());
-    let first = addresses + 8 * targets.len();
+        (format!("{RECORD_PREFIX}{:016x}", record::checksum(record::words(&bytes))), bytes.len() / 8);
+    let first = addresses + targets.len();
+    let layout =
+        Layout { addresses, counters: first, tables: first + counters, end: first + counters + tables };
     let mut data = Data::variable(bytes, 8);
-    data.size = (first + 8 * counters + 8) as u64;
+    data.size = 8 * layout.words() as u64;
     let reloc = |(offset, &symbol)| DataReloc { offset, kind: DataRelocKind::Absolute, symbol, addend: 0 };
-    data.relocs.extend((addresses as u64..).step_by(8).zip(targets).map(reloc));
+    data.relocs.extend((8 * addresses as u64..).step_by(8).zip(targets).map(reloc));
     // The name stands for the whole description, so a module that a JIT is given twice can count in one record.
     let record = module.declare_data(&name, if is_live { Linkage::Shared } else { Linkage::Local })?;
-    module.define_data(record, data).map(|()| (record, first))
+    module.define_data(record, data).map(|()| (record, layout))
 }
 
 /// The module's functions that its indirect calls may reach.
 fn possible_targets(module: &Module) -> Vec<Symbol> {
+    taken_functions(module, |symbol| module[symbol].linkage != Linkage::Local)
+}
+
+/// Those whose addresses it takes, or that others may take. There are none unless it has an indirect call.
+pub(super) fn taken_functions(module: &Module, is_taken_outside: impl Fn(Symbol) -> bool) -> Vec<Symbol> {
     let (mut is_taken, mut has_sites) = (Table::default(), false);
-    is_taken.extend(module.symbols().map(|symbol| module[symbol].linkage != Linkage::Local));
+    is_taken.extend(module.symbols().map(is_taken_outside));
     for symbol in module.symbols() {
         match module.definition(symbol) {
             Definition::Data(data) => data.relocs.iter().for_each(|reloc| is_taken[reloc.symbol] = true),
@@ -145,9 +155,10 @@ fn steps(Planned { shape, plan, restarts, .. }: &Planned) -> (Vec<Vec<Step>>, Ve
 
 struct Emitter<'a> {
     function: &'a mut Function,
-    /// The address of the record, and where the function's first counter is in it.
+    /// The address of the record, and the words of the function's first counter and its next table of targets.
     record: Value,
-    offset: usize,
+    first: usize,
+    table: usize,
     mem: Mem,
     how: Instrumentation,
     /// The address of the slot that has the number of the path so far.
@@ -173,7 +184,6 @@ impl Emitter<'_> {
                 own => self.split_edge(blocks[from], edge - own.start, &steps),
             }
         }
-        let mut table = plan.counters(shape);
         for (node, &block) in blocks.iter().enumerate() {
             self.steps(&starts[node]);
             for value in self.function.insts(block).to_vec() {
@@ -181,8 +191,7 @@ impl Emitter<'_> {
                     self.steps(&ends[node]);
                 }
                 if let Some(note) = note.filter(|_| is_indirect_call(self.function, value)) {
-                    self.note_target(note, table, self.function.operands(value)[0]);
-                    table += 2 * TARGETS;
+                    self.note_target(note, self.function.operands(value)[0]);
                 }
                 self.insts.push(value);
             }
@@ -230,8 +239,10 @@ impl Emitter<'_> {
         }
     }
 
-    fn note_target(&mut self, (note, signature): (Symbol, SigId), table: usize, callee: Value) {
-        let operands = [self.function.symbol_addr(note), self.counter(table), callee];
+    fn note_target(&mut self, (note, signature): (Symbol, SigId), callee: Value) {
+        let table = self.with_number(Opcode::Ptradd, self.record, 8 * self.table);
+        self.table += 2 * TARGETS;
+        let operands = [self.function.symbol_addr(note), table, callee];
         let call = self.function.make(Opcode::Call, Type::VOID, &operands).with_imm(signature);
         self.emit(call);
     }
@@ -249,7 +260,7 @@ impl Emitter<'_> {
     }
 
     fn counter(&mut self, number: usize) -> Value {
-        self.with_number(Opcode::Ptradd, self.record, self.offset + 8 * number)
+        self.with_number(Opcode::Ptradd, self.record, 8 * (self.first + number))
     }
 
     fn load(&mut self, address: Value) -> Value {

@@ -5,6 +5,7 @@
 //! of functions.
 
 mod apply;
+mod fit;
 mod instrument;
 mod leaving;
 mod paths;
@@ -13,11 +14,12 @@ mod planner;
 mod promote;
 mod record;
 mod report;
-mod runtime;
 mod samples;
 mod shape;
+mod targets;
 mod tree;
 pub(crate) mod weights;
+mod writer;
 
 use std::collections::BTreeMap;
 

@@ -60,7 +60,7 @@ impl Plan {
 }
 
 /// An edge that is the only way out of a block or into one has its count. The others share what is left.
-pub(super) fn estimate_edges(shape: &Shape, nodes: Vec<u64>) -> Counts {
+fn estimate_edges(shape: &Shape, nodes: Vec<u64>) -> Counts {
     let (ways_in, mut edges) = (shape.ways_in(), vec![0; shape.targets.len()]);
     let (mut outflow, mut inflow) = (nodes.clone(), nodes.clone());
     let is_critical = |(from, to): (usize, usize)| shape.edges(from).len() > 1 && ways_in[to] > 1;

@@ -1,4 +1,4 @@
-//! The file format. A file is a run of records, one for each module of each run, and reading adds them up.
+//! The file format. A file is a run of records, one for each module, and reading adds them up.
 //!
 //! A record is made of little-endian words of 64 bits:
 //!
@@ -6,8 +6,9 @@
 //! |---|---|
 //! | 4 | `WINDPROF`, the version, the number of words in the record, and the number in its description |
 //! | any | the description, in LEB128: the names of the functions that an indirect call may reach, and each function's name, graph and plan |
-//! | any | the addresses of those that may be reached |
-//! | any | for each function, its counters, and a table of targets for each indirect call |
+//! | any | the addresses of those that may be reached, or in a file numbers that stand for them |
+//! | any | the counters of each function |
+//! | any | a table of targets for each indirect call |
 //! | 1 | the checksum of the others |
 //!
 //! An instrumented module holds such a record as data, and counts in it. In a merged file the description
@@ -24,8 +25,8 @@ use super::{Counting, Counts, FunctionProfile, Profile, add_to};
 pub const RECORD_PREFIX: &str = "windlass.profile.";
 
 const MAGIC: [u8; 8] = *b"WINDPROF";
-const VERSION: u64 = 1;
-const HEADER_WORDS: usize = 4;
+const VERSION: u64 = 2;
+pub(super) const HEADER_WORDS: usize = 4;
 /// How many targets are kept for an indirect call. Each is an address and a count.
 pub(super) const TARGETS: usize = 8;
 /// The kinds of function in a description. The next number means totals.
@@ -34,6 +35,21 @@ const KINDS: [Counting; 3] = [Counting::Blocks, Counting::Edges, Counting::Paths
 /// A step of the checksum multiplies by this odd number and rotates by so many bits. Both can be undone, so
 /// a change to any one word shows.
 pub(super) const MIX: (u64, u32) = (0x9e37_79b9_7f4a_7c15, 29);
+
+/// The words at which the parts of a record start, and that of its checksum.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub(super) addresses: usize,
+    pub(super) counters: usize,
+    pub(super) tables: usize,
+    pub(super) end: usize,
+}
+
+impl Layout {
+    pub(super) fn words(self) -> usize {
+        self.end + 1
+    }
+}
 
 pub(super) fn checksum(words: impl IntoIterator<Item = u64>) -> u64 {
     words.into_iter().fold(0, |sum, word| (sum ^ word).wrapping_mul(MIX.0).rotate_left(MIX.1))
@@ -134,8 +150,8 @@ pub(super) fn write_totals(profile: &Profile) -> Vec<u8> {
 struct Reader<'a> {
     description: &'a [u8],
     words: &'a [u8],
-    /// The counts of the nodes of each function so far.
-    earlier: Vec<Vec<u64>>,
+    /// The functions so far, each with whether its indirect calls have tables.
+    functions: Vec<(FunctionProfile, bool)>,
 }
 
 impl Reader<'_> {
@@ -176,14 +192,19 @@ impl Reader<'_> {
         let names = self.list(Self::text)?;
         let names = self.words(names.len())?.into_iter().zip(names).collect();
         for _ in 0..self.length()? {
-            let function = self.function(&names)?;
-            self.earlier.push(function.counts.nodes.clone());
+            let function = self.function()?;
+            self.functions.push(function);
+        }
+        for (mut function, has_tables) in std::mem::take(&mut self.functions) {
+            if has_tables {
+                self.tables(&mut function, &names)?;
+            }
             profile.add(function);
         }
         self.words.is_empty().then_some(())
     }
 
-    fn function(&mut self, names: &FxHashMap<u64, String>) -> Option<FunctionProfile> {
+    fn function(&mut self) -> Option<(FunctionProfile, bool)> {
         let (name, nodes) = (self.text()?, self.length().filter(|&nodes| nodes > 0)?);
         let (mut shape, mut labels) = (Shape::default(), Vec::new());
         for _ in 0..nodes {
@@ -192,19 +213,15 @@ impl Reader<'_> {
             shape.ends.push(shape.targets.len());
         }
         shape.sites = self.list(|reader| reader.below(nodes))?;
-        let (counters, counts) = match KINDS.get(self.below(KINDS.len() + 1)?) {
-            Some(&counting) => self.counters(counting, &shape, names)?,
+        let counting = KINDS.get(self.below(KINDS.len() + 1)?);
+        let (counters, counts) = match counting {
+            Some(&counting) => self.counters(counting, &shape)?,
             None => (self.count()?.checked_sub(1), self.totals(&shape)?),
         };
-        Some(FunctionProfile { name, shape, labels, counters, counts })
+        Some((FunctionProfile { name, shape, labels, counters, counts }, counting.is_some()))
     }
 
-    fn counters(
-        &mut self,
-        counting: Counting,
-        shape: &Shape,
-        names: &FxHashMap<u64, String>,
-    ) -> Option<(Option<u64>, Counts)> {
+    fn counters(&mut self, counting: Counting, shape: &Shape) -> Option<(Option<u64>, Counts)> {
         let (stops, marks) =
             (self.flags(shape.nodes().len())?, self.flags(Plan::marks_for(counting, shape))?);
         let has_cycle = || shape.arcs().zip(&marks).any(|((from, to), &is_cut)| to <= from && !is_cut);
@@ -217,11 +234,15 @@ impl Reader<'_> {
         let own = counters.len() as u64;
         if counting == Counting::Edges {
             let add = |sum: u64, &[function, node]: &[usize; 2]| {
-                Some(sum.saturating_add(*self.earlier.get(function)?.get(node)?))
+                Some(sum.saturating_add(*self.functions.get(function)?.0.counts.nodes.get(node)?))
             };
             counters.push(plan.callers.iter().try_fold(0, add)?);
         }
-        let mut counts = plan.solve(shape, &counters);
+        Some((Some(own), plan.solve(shape, &counters)))
+    }
+
+    fn tables(&mut self, function: &mut FunctionProfile, names: &FxHashMap<u64, String>) -> Option<()> {
+        let FunctionProfile { shape, counts, .. } = function;
         for site in 0..shape.sites.len() {
             for &[address, count] in self.words(2 * TARGETS)?.as_chunks().0 {
                 if let Some(name) = names.get(&address).filter(|_| count > 0) {
@@ -229,7 +250,7 @@ impl Reader<'_> {
                 }
             }
         }
-        Some((Some(own), counts))
+        Some(())
     }
 
     fn totals(&mut self, shape: &Shape) -> Option<Counts> {
@@ -276,7 +297,7 @@ fn read_record(file: &[u8], offset: usize, has_checksum: bool, profile: &mut Pro
     let mut read = || {
         let own = usize::try_from(own).ok()?.checked_mul(8)?;
         let (description, words) = body.get(8 * HEADER_WORDS..)?.split_at_checked(own)?;
-        Reader { description, words, earlier: Vec::new() }.record(profile)
+        Reader { description, words, functions: Vec::new() }.record(profile)
     };
     read().map(|()| 8 * all).ok_or_else(|| damaged("is malformed"))
 }

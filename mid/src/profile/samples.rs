@@ -1,22 +1,25 @@
 //! Makes a profile from `perf`'s samples, which it has given source lines by the program's line tables.
 //!
 //! A sample measures time, so a line's samples are shared among its instructions, and a block gets the
-//! mean of those that it has. Optimised code leaves some blocks no instruction to be sampled at. So a call
-//! gets its share of what its callee's entry has, a block gets at least what those that it dominates
-//! imply, and none is taken never to have run.
+//! mean of those that it has. An inlined call has no instruction to be sampled at, so a call gets its share of
+//! what its callee's entry has. The counts are then [fitted](super::fit) to that.
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Effect, Error, ErrorKind, Function, Module, Opcode, Result, Symbol, Table, Value};
+use windlass_ir::{
+    Block, Effect, Error, ErrorKind, Function, Module, Opcode, Result, SigId, Symbol, Table, Value,
+};
 
-use super::plan::estimate_edges;
+use super::fit::{Evidence, fit};
+use super::instrument::taken_functions;
 use super::shape::{self, Shape, callee};
-use super::{FunctionProfile, Profile};
+use super::{Counts, FunctionProfile, Profile};
 use crate::flow::Flow;
+use crate::program::crosses_alike;
 
-/// The count of a block with one sample for each instruction, where one with none has 1.
-const SCALE: f64 = 100.0;
-/// How long a loop is taken to run, if what comes before it has too few samples to say.
-const TRIPS: f64 = 100.0;
+/// The count of a block with one sample for each instruction.
+const SCALE: f64 = 10_000.0;
+/// A function with less than this share of an indirect call isn't noted as its target.
+const LEAST_SHARE: f64 = 0.125;
 
 /// A file's name without its folder, which `perf` leaves out, and a line of it.
 type Line<'a> = (&'a str, u32);
@@ -43,7 +46,9 @@ fn count_samples(script: &str) -> FxHashMap<Line<'_>, f64> {
 
 fn line_of<'m>(module: &'m Module, symbol: Symbol, function: &Function, value: Value) -> Option<Line<'m>> {
     let (path, location) = module.source_of(symbol, function.loc(value))?;
-    let is_code = function[value].op != Opcode::Jump && function[value].op.effect() != Effect::Hint;
+    // The samples at a return are those of the whole epilogue.
+    let is_code = !matches!(function[value].op, Opcode::Jump | Opcode::Ret)
+        && function[value].op.effect() != Effect::Hint;
     (is_code && location.line != 0).then(|| (file_name(path), location.line))
 }
 
@@ -61,36 +66,58 @@ struct Estimator<'a> {
 }
 
 impl Estimator<'_> {
-    /// For each reachable block in order. This leaves `flow` with the function's analyses.
-    fn blocks(&mut self, symbol: Symbol, function: &Function) -> Vec<f64> {
-        let Self { module, densities, shares, flow } = self;
-        flow.invalidate();
-        flow.need_loops(function);
-        let own = |&block| {
-            let insts = function.insts(block).iter().copied();
-            let lines = insts.clone().filter_map(|value| line_of(module, symbol, function, value));
-            let (sum, count) = lines.fold((0.0, 0), |(sum, count), line| (sum + densities[&line], count + 1));
-            let calls = insts.filter_map(|value| callee(function, value)).map(|callee| shares[callee]);
-            calls.fold(sum / f64::from(count.max(1)), f64::max)
-        };
-        let mut estimates: Vec<_> = flow.cfg.order().iter().map(own).collect();
-        let place = |block| flow.cfg.position(block) as usize;
-        for &block in flow.cfg.order().iter().rev() {
-            let Some(above) = flow.dominators.idom(block) else { continue };
-            let implied = estimates[place(block)] / if flow.loops.is_header(block) { TRIPS } else { 1.0 };
-            estimates[place(above)] = estimates[place(above)].max(implied);
-        }
-        // A block that only jumps is taken to be as busy as its neighbours let it be.
-        for &block in flow.cfg.order() {
-            if let ([_], [edge], Some(above)) =
-                (function.insts(block), function.edges(block), flow.dominators.idom(block))
-            {
-                let most = estimates[place(above)].min(estimates[place(edge.target)]);
-                estimates[place(block)] = estimates[place(block)].max(most);
-            }
-        }
-        estimates
+    /// The density of code that runs once in each call, if there is any. `flow` is left with the function's frequencies.
+    fn fit(&mut self, symbol: Symbol, function: &Function) -> Option<f64> {
+        let mut evidence = Table::default();
+        evidence.extend(function.blocks().map(|block| self.evidence(symbol, function, block)));
+        self.flow.invalidate();
+        let is_sampled = evidence.iter().any(|own: &Evidence| own.density > 0.0);
+        is_sampled.then(|| fit(self.module, function, &mut self.flow, &evidence)).filter(|&unit| unit > 0.0)
     }
+
+    fn evidence(&self, symbol: Symbol, function: &Function, block: Block) -> Evidence {
+        let insts = function.insts(block).iter().copied();
+        let lines = insts.clone().filter_map(|value| line_of(self.module, symbol, function, value));
+        let (sum, size) =
+            lines.fold((0.0, 0.0), |(sum, size), line| (sum + self.densities[&line], size + 1.0));
+        let calls = insts.filter_map(|value| callee(function, value)).map(|callee| self.shares[callee]);
+        Evidence { density: calls.fold(sum / f64::max(size, 1.0), f64::max), size }
+    }
+}
+
+/// No count is 0, since code without a sample may well have run.
+fn counts_of(function: &Function, Flow { cfg, frequencies, .. }: &Flow, unit: f64) -> Counts {
+    let count = |frequency: f32| (f64::from(frequency) * unit * SCALE).ceil() as u64;
+    let edges = cfg.order().iter().flat_map(|&block| function.edge_span(block).range());
+    Counts {
+        nodes: cfg.order().iter().map(|&block| count(frequencies.block(block))).collect(),
+        edges: edges.map(|number| count(frequencies.edge(number as u32))).collect(),
+        ..Counts::default()
+    }
+}
+
+/// No sample says where a call went. So a call is taken to reach the functions that fit it and whose addresses are taken,
+/// each by its share of their entries.
+fn likely_targets(module: &Module, entries: &Table<Symbol, f64>) -> FxHashMap<SigId, Vec<(Symbol, f64)>> {
+    let mut busy = taken_functions(module, |_| false);
+    busy.retain(|&symbol| entries[symbol] > 0.0);
+    let indirect = module.functions().flat_map(|(_, body)| {
+        all_insts(body)
+            .filter(|&value| shape::is_indirect_call(body, value))
+            .map(|call| body[call].imm::<SigId>())
+    });
+    let mut targets = FxHashMap::default();
+    for made in indirect {
+        targets.entry(made).or_insert_with(|| {
+            let fits = |&&symbol: &&Symbol| {
+                module[symbol].signature.is_some_and(|own| crosses_alike(&module[made], &module[own]))
+            };
+            let total: f64 = busy.iter().filter(fits).map(|&symbol| entries[symbol]).sum();
+            let shares = busy.iter().filter(fits).map(|&symbol| (symbol, entries[symbol] / total));
+            shares.filter(|target| target.1 >= LEAST_SHARE).collect()
+        });
+    }
+    targets
 }
 
 impl Profile {
@@ -98,7 +125,10 @@ impl Profile {
     /// from it with debug info. A function without samples gets no profile.
     pub fn from_perf_script(module: &Module, script: &str) -> Result<Self> {
         let samples = count_samples(script);
-        if samples.is_empty() {
+        if script.starts_with("PERFILE") {
+            let cause = "this is perf's own file; pass what `perf script -F ip,sym,srcline` prints of it";
+            return Err(Error::new(ErrorKind::Syntax, cause));
+        } else if samples.is_empty() {
             let cause =
                 "no sample has a source line; use `perf script -F ip,sym,srcline` on code compiled with -g";
             return Err(Error::new(ErrorKind::Syntax, cause));
@@ -116,21 +146,25 @@ impl Profile {
         }
         densities.iter_mut().for_each(|(line, size)| *size = samples.get(line).unwrap_or(&0.0) / *size);
         let mut estimator = Estimator { module, densities, shares: shares.clone(), flow: Flow::default() };
+        let mut entries = shares.clone();
         for (symbol, function) in module.functions() {
-            shares[symbol] = estimator.blocks(symbol, function)[0] / calls[symbol].max(1.0);
+            entries[symbol] = estimator.fit(symbol, function).unwrap_or(0.0);
+            shares[symbol] = entries[symbol] / calls[symbol].max(1.0);
         }
+        let targets = likely_targets(module, &entries);
         estimator.shares = shares;
 
         let mut profile = Self::default();
         for (symbol, function) in module.functions() {
-            let (estimates, cfg) = (estimator.blocks(symbol, function), &estimator.flow.cfg);
-            if estimates.iter().any(|&estimate| estimate > 0.0) {
-                let shape = Shape::of(function, cfg);
-                let mut counts =
-                    estimate_edges(&shape, estimates.iter().map(|n| (n * SCALE) as u64 + 1).collect());
-                for ((from, _), count) in shape.arcs().zip(&mut counts.edges) {
-                    // A branch with too few samples to go by is left to the usual estimates.
-                    *count = if estimates[from] < 1.0 { 0 } else { (*count).max(1) };
+            if let Some(unit) = estimator.fit(symbol, function) {
+                let cfg = &estimator.flow.cfg;
+                let (shape, mut counts) =
+                    (Shape::of(function, cfg), counts_of(function, &estimator.flow, unit));
+                for (site, (block, call)) in shape::sites(function, cfg).enumerate() {
+                    let total = counts.nodes[cfg.position(block) as usize] as f64;
+                    for &(target, share) in targets.get(&function[call].imm()).into_iter().flatten() {
+                        counts.callees.insert((site, module[target].name.clone()), (total * share) as u64);
+                    }
                 }
                 let (name, labels) = (module[symbol].name.clone(), shape::labels(function, cfg));
                 profile.add(FunctionProfile { name, shape, labels, counters: None, counts });

@@ -1,8 +1,8 @@
 //! Keeps measured weights true while passes change the graph.
 //!
 //! Weights are relative to their block, so copying blocks keeps every frequency as it was: that covers
-//! inlining, rotation and the copies of loops. What needs care is flow that is led past a branch, and
-//! branches that become one.
+//! inlining, rotation and the copies of loops. What needs care is flow that is led past a branch,
+//! branches that become one, and loops that take several iterations at a time.
 
 use windlass_ir::{Block, Edge, Function};
 
@@ -20,6 +20,12 @@ pub(super) fn set(edges: &mut [Edge], counts: &[u64]) {
         .iter_mut()
         .zip(counts)
         .for_each(|(edge, &count)| edge.weight = (count as f64 * scale).ceil() as u32);
+}
+
+/// Two weights, neither of them 0, of which the first is so many times the second.
+pub(crate) fn of_odds(odds: f32) -> [u32; 2] {
+    let odds = f64::from(odds.max(0.0));
+    [odds, 1.0].map(|share| ((share / (1.0 + odds) * GREATEST) as u32).max(1))
 }
 
 /// Scales the weights of the block that an edge leads to, which has no other way in, to add up to the edge's own.
