@@ -114,10 +114,13 @@ impl Editor<'_> {
 
     /// Weighs the edges of a latch so that no pass spends more code on its loop.
     pub(super) fn mark_brief(&mut self, latch: Block, header: Block) {
-        if let edges @ [_, _] = self.function.edges_mut(latch) {
-            edges
-                .iter_mut()
-                .for_each(|edge| edge.weight = if edge.target == header { super::nest::BRIEF } else { 1 });
+        self.weigh(latch, header, [super::nest::BRIEF, 1]);
+    }
+
+    /// Gives a branch's edge to a header the first weight, and its other edge the second.
+    pub(super) fn weigh(&mut self, block: Block, header: Block, weights: [u32; 2]) {
+        if let edges @ [_, _] = self.function.edges_mut(block) {
+            edges.iter_mut().for_each(|edge| edge.weight = weights[usize::from(edge.target != header)]);
         }
     }
 }

@@ -152,7 +152,7 @@ impl Walk<'_> {
         let function = self.function;
         let used = self.shape.insts(function, self.flow).flat_map(|(_, value)| function.operands(value));
         let held = used.filter(|&&value| self.is_outside(value) && !function[value].is_constant());
-        let mut free = match self.shape.has_calls {
+        let mut free = match self.shape.calls_often(function, self.flow) {
             true => [costs.preserved_registers, 0],
             false => [costs.registers - SCRATCH, costs.vector_registers - SCRATCH],
         };

@@ -5,7 +5,7 @@
 
 use windlass_ir::{Block, Function, Inst, IntCond, Opcode, Type, Value};
 
-use super::copy::Replica;
+use super::copy::{LIKELY, Replica};
 use super::editor::Editor;
 use super::{Exit, Shape};
 use crate::flow::Flow;
@@ -46,6 +46,7 @@ impl Editor<'_> {
     /// If `allowed` holds and `rounds` isn't 0, that many rounds run first. Gives the copies that make up a round.
     pub(super) fn lead(&mut self, shape: &Shape, lead: &Lead, allowed: Value, rounds: Value) -> Vec<Replica> {
         let &Lead { exit, factor, odds, .. } = lead;
+        let measured = shape.measured_rounds(self.function, factor);
         let zero = self.constant(Type::I64, 0);
         let is_worthwhile = self.compare(IntCond::Ne, rounds, zero);
         let go = self.binary(Opcode::And, allowed, is_worthwhile);
@@ -61,18 +62,29 @@ impl Editor<'_> {
         self.continue_at(shape, Some(last), shape.header);
         let (counter, after) = (self.add_param(header, Type::I64), self.move_test(last.block(shape.latch)));
         let next = *again.push_mut(self.with_number(Opcode::Add, counter, 1));
+        let [stays, leaves] = measured.unwrap_or_default();
         let (goes_on, edges) = (
             self.compare(IntCond::Ne, next, rounds),
-            [self.edge(header, &again, 0), self.edge(after, &[], 0)],
+            [self.edge(header, &again, stays), self.edge(after, &[], leaves)],
         );
+        // Without a remainder, the old loop is left with nothing unless a check is about to fail.
+        if measured.is_some() {
+            self.weigh(after, shape.header, if factor > 1 { [factor - 1, 1] } else { [1, LIKELY] });
+        }
         self.branch(last.block(shape.latch), goes_on, edges);
 
         let start = self.arguments(shape.entry);
         let first = self.edge(header, &[&start[..], &[zero]].concat(), 0);
         let preheader = self.block_before(first);
-        let edges = [self.edge(preheader, &[], odds), self.edge(shape.header, &start, 1)];
+        let edges = [
+            self.edge(preheader, &[], measured.map_or(odds, |_| LIKELY)),
+            self.edge(shape.header, &start, 1),
+        ];
         self.branch(shape.preheader, go, edges);
         self.mark_brief(shape.latch, shape.header);
+        if measured.is_some() && factor > 1 {
+            self.weigh(shape.latch, shape.header, [factor - 2, 2]);
+        }
         lead.widened
             .iter()
             .for_each(|(value, affine)| self.widen(shape, (*value, affine), &replicas, counter));

@@ -5,10 +5,13 @@ use windlass_ir::{Block, Function, Opcode, SourceLoc, Table, Value};
 
 use super::effects::goes_on;
 use crate::flow::Flow;
+use crate::profile::weights;
 use crate::program::Program;
 
 /// A loop is brief if its weights say that it goes round again at most this many times for each time that it leaves.
 pub(super) const BRIEF: u32 = 3;
+/// A call is rare if it is made in less than this share of a loop's iterations.
+const RARE: f32 = 0.02;
 /// How many jumps are followed in search of a trap.
 const MAX_JUMPS: usize = 4;
 /// The longest copy or fill that is taken to need no call.
@@ -127,6 +130,13 @@ impl Shape {
         self.exits.iter().find(|exit| exit.from == self.latch && exit.condition(function).is_some())
     }
 
+    /// Whether it makes calls, other than those that a profile says are rare.
+    pub(super) fn calls_often(&self, function: &Function, flow: &Flow) -> bool {
+        let least = RARE * flow.frequencies.block(self.header);
+        let is_frequent = |(block, value)| is_call(function, value) && flow.frequencies.block(block) >= least;
+        self.has_calls && (function.heat.is_none() || self.insts(function, flow).any(is_frequent))
+    }
+
     pub(super) fn is_brief(&self, function: &Function) -> bool {
         self.goes_round_at_most(function, BRIEF)
     }
@@ -135,6 +145,20 @@ impl Shape {
     pub(super) fn goes_round_at_most(&self, function: &Function, times: u32) -> bool {
         let leaves = self.last_exit(function).map_or(0, |exit| function.edge(exit.edge).weight);
         leaves > 0 && function.edge(self.back).weight <= leaves.saturating_mul(times)
+    }
+
+    /// How often its latch is reached for each time that it leaves there, if a profile says.
+    pub(super) fn measured_trips(&self, function: &Function) -> Option<f32> {
+        let exit = self.last_exit(function).filter(|_| function.heat.is_some())?;
+        let [again, leaves] = [self.back, exit.edge].map(|edge| function.edge(edge).weight as f32);
+        (again + leaves > 0.0).then(|| (again + leaves) / leaves.max(1.0))
+    }
+
+    /// The weights of going round again and of leaving, for a loop that runs so many of its iterations at a time.
+    /// What is left over is taken to be anything short of a round.
+    pub(super) fn measured_rounds(&self, function: &Function, step: u32) -> Option<[u32; 2]> {
+        let rounds = (self.measured_trips(function)? - (step - 1) as f32 / 2.0) / step as f32;
+        Some(weights::of_odds(rounds - 1.0))
     }
 
     pub(super) fn loc(&self, function: &Function) -> SourceLoc {

@@ -66,6 +66,12 @@ impl Survey<'_> {
         self.temperature(shape) == Some(Temperature::Hot)
     }
 
+    /// Whether a loop goes round often enough to pay for a little work before it.
+    pub(super) fn repeats(&self, shape: &Shape) -> bool {
+        let function = self.scev.function;
+        !shape.is_brief(function) || self.is_measured_hot(shape) && !shape.goes_round_at_most(function, 1)
+    }
+
     fn temperature(&self, shape: &Shape) -> Option<Temperature> {
         Some(self.scev.function.heat?.at(self.scev.flow.frequencies.block(shape.header)))
     }

@@ -99,12 +99,18 @@ fn factor(scev: &mut Scev<'_>, shape: &Shape, trips: &Sum) -> Result<u32, Miss> 
         insts.filter(|inst| scev.affine(inst.1, shape).is_none()).take(MAX_BODY as usize).count() as u32;
     require(2 * work <= MAX_BODY, "the loop isn't unrolled, as it is large enough")?;
     // Most iterations should be in rounds, and not in the remainder.
-    let most = match (trips.as_constant(), scev.range(trips)) {
+    let measured = shape.measured_trips(scev.function).map(|trips| trips as i128);
+    let most = match (trips.as_constant().or(measured), scev.range(trips)) {
         (Some(known), _) => (known / 4).min(MAX_FACTOR.into()),
         (_, range) => range.map_or(i128::MAX, |range| range.greatest / 8).min(MAX_BLIND_FACTOR.into()),
     };
     require(most >= 2, "the loop isn't unrolled, as it is short")?;
     Ok(1 << (MAX_BODY / work).min(most as u32).ilog2())
+}
+
+/// The vectoriser has chosen how much to do in a round. Only without a profile can its weights say so.
+fn is_measured_vector_loop(Scev { function, flow, .. }: &Scev<'_>, shape: &Shape) -> bool {
+    function.heat.is_some() && shape.insts(function, flow).any(|(_, value)| function.ty(value).is_vector())
 }
 
 impl Transform for Unroll {
@@ -120,6 +126,7 @@ impl Transform for Unroll {
             survey.counted(shape).ok_or("the loop isn't unrolled, as its count is unknown")?;
         let trips = count.passes + 1;
         require(!shape.goes_round_at_most(survey.scev.function, FEW_ROUNDS), NOTHING)?;
+        require(!is_measured_vector_loop(&survey.scev, shape), NOTHING)?;
         let factor = factor(&mut survey.scev, shape, &trips)?;
         survey.grow(shape.size * factor)?;
         Ok(Self { lead: Lead::new(&mut survey.scev, shape, exit, factor, ODDS), trips })

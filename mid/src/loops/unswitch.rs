@@ -8,13 +8,16 @@ use std::fmt;
 
 use windlass_ir::{Block, Edge, Opcode, Type, Value};
 
+use super::copy::LIKELY;
 use super::editor::Editor;
 use super::effects::Opening;
 use super::{Exit, Miss, NOTHING, Shape, Survey, Transform, is_failure, require};
+use crate::profile::weights::of_odds;
 use crate::scev::Scev;
 
-/// The largest loop that is copied.
+/// The largest loop that is copied: usually, and if a profile says that it is hot.
 const MAX_SIZE: u32 = 64;
+const MAX_HOT_SIZE: u32 = 160;
 /// How many levels of instructions in the loop a condition may be computed by.
 const MAX_DEPTH: u32 = 3;
 /// For each time round the loop, how often a test must be made to be worth a copy.
@@ -87,11 +90,11 @@ impl Transform for Unswitch {
         let cond = cond.ok_or(NOTHING)?;
         survey.require_hot(shape)?;
         require(
-            shape.size <= MAX_SIZE,
+            shape.size <= if survey.is_measured_hot(shape) { MAX_HOT_SIZE } else { MAX_SIZE },
             "a test that doesn't change stays in the loop, which is too large to copy",
         )?;
         require(
-            !shape.has_calls,
+            !shape.calls_often(function, flow),
             "a test that doesn't change stays in the loop, as it costs little beside a call",
         )?;
         survey.grow(shape.size)?;
@@ -125,8 +128,15 @@ fn leave_early(editor: &mut Editor<'_>, shape: &Shape, exit: &Exit) {
     let (mut edges, preheader) =
         (editor.function.edges(exit.from).to_vec(), editor.block_before(*editor.function.edge(shape.entry)));
     let [stay, leave] = [leaves_if, !leaves_if].map(usize::from);
-    edges[leave] = editor.edge(exit.to, &args, edges[leave].weight);
-    edges[stay] = Edge { target: preheader, weight: edges[stay].weight, ..Edge::default() };
+    let mut weights = [edges[leave].weight, edges[stay].weight];
+    if editor.function.heat.is_some() && weights[0] > 0 {
+        // It was counted in each iteration, and is now made once.
+        let frequencies = &editor.flow.frequencies;
+        let leaves = frequencies.edge(exit.edge);
+        weights = of_odds(leaves / (frequencies.block(shape.preheader) - leaves).max(leaves / LIKELY as f32));
+    }
+    edges[leave] = editor.edge(exit.to, &args, weights[0]);
+    edges[stay] = Edge { target: preheader, weight: weights[1], ..Edge::default() };
     editor.branch(shape.preheader, cond, [edges[0], edges[1]]);
     editor.decide_branch(exit.from, !leaves_if);
 }
@@ -136,10 +146,15 @@ fn copy(editor: &mut Editor<'_>, shape: &Shape, cond: Value) {
     let chooses = |&(_, value): &(Block, Value)| {
         matches!(function[value].op, Opcode::Br | Opcode::Select) && function[value].arg(0) == cond
     };
-    let users: Vec<_> = shape.insts(function, editor.flow).filter(chooses).map(|user| user.1).collect();
+    let (blocks, users): (Vec<_>, Vec<_>) = shape.insts(function, editor.flow).filter(chooses).unzip();
+    let is_measured =
+        |&(block, user): &(Block, &Value)| function.heat.is_some() && *user == function.terminator(block);
+    let measured = blocks.into_iter().zip(&users).find(is_measured);
+    let weights =
+        measured.map_or([0, 0], |(block, _)| [0, 1].map(|index| function.edges(block)[index].weight));
     let early = recompute(editor, shape, cond);
     let frozen = editor.freeze(early);
-    let (replica, _) = editor.version(shape, frozen, [0, 0]);
+    let (replica, _) = editor.version(shape, frozen, weights);
     for user in users {
         for (user, truth) in [(user, 1), (replica.value(user), 0)] {
             editor.function[user].args_mut()[0] = editor.constant(Type::I1, truth);

@@ -39,6 +39,7 @@ pub(super) struct Model<'a, 's> {
     pub(super) target: TargetCosts,
     /// How many registers the loop's other values take.
     pub(super) others: u32,
+    pub(super) calls_often: bool,
 }
 
 /// Whether an operand takes a register.
@@ -48,11 +49,8 @@ fn is_variable(sum: &Sum) -> u32 {
 
 impl Model<'_, '_> {
     pub(super) fn total(&self, cost: Cost) -> f32 {
-        let all = if self.shape.has_calls {
-            self.target.preserved_registers
-        } else {
-            self.target.registers - SCRATCH
-        };
+        let all =
+            if self.calls_often { self.target.preserved_registers } else { self.target.registers - SCRATCH };
         let spilled = cost.registers.saturating_sub(all.saturating_sub(self.others));
         cost.work + REGISTER * cost.registers as f32 + SPILL * spilled as f32
     }

@@ -132,10 +132,7 @@ impl Transform for Reduce {
     const RESHAPES: bool = false;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
-        require(
-            shape.is_innermost && shape.size <= MAX_SIZE && !shape.is_brief(survey.scev.function),
-            NOTHING,
-        )?;
+        require(shape.is_innermost && shape.size <= MAX_SIZE && survey.repeats(shape), NOTHING)?;
         let counted = survey
             .counted(shape)
             .filter(|counted| counted.1.is_exact)
@@ -152,7 +149,8 @@ impl Transform for Reduce {
         let end = |counter| end_of(scev, shape, &families, counter, count?);
         let mut ends: Vec<_> = candidates.iter().map(end).collect();
 
-        let model = &Model { scev, shape, target: survey.costs, others };
+        let calls_often = shape.calls_often(scev.function, scev.flow);
+        let model = &Model { scev, shape, target: survey.costs, others, calls_often };
         let choice = Choice::new(model, &candidates, &families, count.map(|_| &ends[..]));
         let needed = branch
             .map(|branch| scev.function[branch].arg(0))

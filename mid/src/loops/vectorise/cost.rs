@@ -27,6 +27,9 @@ const MAX_ROUND: u32 = 160;
 const MAX_SCATTERED: u32 = 8;
 /// The counts that a loop is planned for, where its own isn't known.
 const TYPICAL: [u32; 10] = [11, 16, 30, 48, 77, 256, 412, 1101, 3000, 9007];
+/// A measured mean joins them, and rules out those that are more than so many times as great. It doesn't say how the
+/// counts vary, so the lesser ones stay.
+const SPREAD: f32 = 4.0;
 /// A further loop must make up for its code by saving this share of the time.
 const CODE: f32 = 0.05;
 /// The share of the scalar loop's time that a plan may take, since prices are rough.
@@ -314,6 +317,8 @@ pub(super) struct Choice<'a> {
     pub(super) scalar: f32,
     /// How many iterations the vector loops may take.
     pub(super) counts: Range,
+    /// How many they take on average, if a profile says.
+    pub(super) measured: Option<f32>,
     pub(super) checks: usize,
     pub(super) may_overlap: bool,
 }
@@ -322,7 +327,10 @@ impl Choice<'_> {
     /// The best loops, and the product of the shares of the scalar loop's time that they take at each count.
     pub(super) fn best(&self) -> Option<(Vec<Stage>, f32)> {
         let within = |count: u32| i128::from(count).max(self.counts.least).min(self.counts.greatest).max(1);
-        let counts = TYPICAL.map(|count| within(count).try_into().unwrap_or(u32::MAX));
+        let is_likely = |&count: &u32| self.measured.is_none_or(|mean| count as f32 <= SPREAD * mean);
+        let expected =
+            TYPICAL.into_iter().filter(is_likely).chain(self.measured.map(|mean| mean.round() as u32));
+        let counts: Vec<u32> = expected.map(|count| within(count).try_into().unwrap_or(u32::MAX)).collect();
         let merit = |stages: &[Stage]| -> f32 {
             let margin = MARGIN - CODE * (stages.len() - 1) as f32;
             counts

@@ -73,6 +73,11 @@ impl Editor<'_> {
     }
 }
 
+/// How much likelier it is that a loop has so many iterations than that it hasn't.
+fn odds_of(editor: &Editor<'_>, shape: &Shape, iterations: u32, usual: u32) -> u32 {
+    shape.measured_trips(editor.function).map_or(usual, |trips| (trips as u32 / iterations).clamp(1, LIKELY))
+}
+
 impl<'f, 'a> Frame<'f, 'a> {
     pub(super) fn build(plan: &'f Vectorise, editor: &'f mut Editor<'a>, shape: &'f Shape) {
         let lasts: Vec<_> = plan.lasts.iter().map(|last| editor.integer(last, Type::I64)).collect();
@@ -104,11 +109,12 @@ impl<'f, 'a> Frame<'f, 'a> {
     /// Goes to a new block if the vector loops can run, and else to the scalar one.
     fn enter(&mut self, start: &[Value]) -> Block {
         let (editor, shape) = (&mut *self.editor, self.shape);
-        let least = editor
-            .constant(Type::I64, self.plan.stages.iter().map(|stage| stage.step()).min().unwrap_or(0).into());
+        let step = self.plan.stages.iter().map(|stage| stage.step()).min().unwrap_or(1);
+        let least = editor.constant(Type::I64, step.into());
         let (is_enough, mut checking) =
             (editor.compare(IntCond::Uge, self.count, least), editor.function.add_block());
-        let edges = [editor.edge(checking, &[], 2 * ODDS + 1), editor.edge(shape.header, start, 1)];
+        let odds = odds_of(editor, shape, step, 2 * ODDS + 1);
+        let edges = [editor.edge(checking, &[], odds), editor.edge(shape.header, start, 1)];
         editor.branch(shape.preheader, is_enough, edges);
         // A whole iteration is now sure to run, and would be undefined if one of these were poison.
         self.plan
@@ -137,7 +143,9 @@ impl<'f, 'a> Frame<'f, 'a> {
 
     /// Ends a block with a stage, and gives the block that follows that.
     fn stage(&mut self, stage: Stage, is_once: bool, entry: Block, state: &State) -> (Block, State) {
-        let (editor, origin) = (&mut *self.editor, self.origin);
+        let (editor, origin, is_first) = (&mut *self.editor, self.origin, stage == self.plan.stages[0]);
+        let measured = self.shape.measured_rounds(editor.function, stage.step()).filter(|_| is_first);
+        let weights = measured.unwrap_or([if is_first { FEW_ROUNDS } else { BRIEF }, 1]);
         let ((next, params), setup) = (editor.block_like(&state.arguments()), editor.function.add_block());
         let left = editor.binary(Opcode::Sub, self.count, state.number);
         let taken = if stage.overlaps {
@@ -146,9 +154,10 @@ impl<'f, 'a> Frame<'f, 'a> {
             editor.with_number(Opcode::And, left, -i128::from(stage.step()))
         };
         let (end, zero) = (editor.binary(Opcode::Add, state.number, taken), editor.constant(Type::I64, 0));
+        let odds = if is_first { odds_of(editor, self.shape, stage.step(), ODDS) } else { ODDS };
         let (runs, edges) = (
             editor.compare(IntCond::Ne, taken, zero),
-            [editor.edge(setup, &[], ODDS), editor.edge(next, &state.arguments(), 1)],
+            [editor.edge(setup, &[], odds), editor.edge(next, &state.arguments(), 1)],
         );
         editor.fill(entry, Some(runs), &edges, origin);
 
@@ -156,9 +165,8 @@ impl<'f, 'a> Frame<'f, 'a> {
         let (addresses, counters, values) =
             (&self.addresses[..], &self.counters[..], vec![Value::NONE; kernel.graph.len()]);
         let mut writer = Writer { editor, kernel, unit, lanes: stage.lanes, addresses, counters, values };
-        let weight = if stage == self.plan.stages[0] { FEW_ROUNDS } else { BRIEF };
         let (after, results) =
-            writer.vector_loop(stage, (setup, origin), state, (end, (!is_once).then_some(weight)));
+            writer.vector_loop(stage, (setup, origin), state, (end, (!is_once).then_some(weights)));
         let carried = (0..results.len()).map(|index| writer.result(index, &results[index], state)).collect();
         let edge = editor.edge(next, &State { number: end, carried }.arguments(), 0);
         editor.fill(after, None, &[edge], origin);
@@ -221,14 +229,14 @@ impl Writer<'_, '_> {
         initial.collect()
     }
 
-    /// Fills `setup`, and writes the loop up to `end`, with the weight of its back edge if it needs one. Gives the
+    /// Fills `setup`, and writes the loop up to `end`, with the weights of its latch if it goes round. Gives the
     /// block after it, and what the carried values have there.
     fn vector_loop(
         &mut self,
         stage: Stage,
         (setup, origin): (Block, Origin),
         state: &State,
-        (end, weight): (Value, Option<u32>),
+        (end, weights): (Value, Option<[u32; 2]>),
     ) -> (Block, Vec<Vec<Value>>) {
         self.invariants();
         let mut held = self.initial(stage.parts, state);
@@ -265,9 +273,10 @@ impl Writer<'_, '_> {
         let next = self.editor.with_number(Opcode::Add, params[0], (stage.step() / unit).into());
         let goes_on =
             self.editor.compare(if stage.overlaps { IntCond::Ult } else { IntCond::Ne }, next, limit);
-        let again = self.editor.edge(body, &arguments(next, &held, &counters), weight.unwrap_or(0));
-        let edges = [again, self.editor.edge(after, &[], 1)];
-        self.editor.fill(body, weight.map(|_| goes_on), &edges[usize::from(weight.is_none())..], origin);
+        let [stays, leaves] = weights.unwrap_or([0, 1]);
+        let again = self.editor.edge(body, &arguments(next, &held, &counters), stays);
+        let edges = [again, self.editor.edge(after, &[], leaves)];
+        self.editor.fill(body, weights.map(|_| goes_on), &edges[usize::from(weights.is_none())..], origin);
         (after, held)
     }
 

@@ -144,6 +144,7 @@ impl Legal {
             estimates: &[],
             scalar: cost::scalar(&mut survey.scev, body, prices, wanted),
             counts: survey.scev.range(&count).unwrap_or(Sign::Unsigned.range(64)),
+            measured: shape.measured_trips(survey.scev.function),
             checks: hazards.conditions(),
             may_overlap: leaving.is_some()
                 && hazards.is_repeatable
