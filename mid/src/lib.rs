@@ -42,6 +42,7 @@ mod simplify_cfg;
 mod slots;
 mod slp;
 mod tail_recursion;
+mod tails;
 mod whole;
 
 pub use flow::Preserved;

@@ -7,13 +7,14 @@
 
 use windlass_ir::analysis::Loop;
 use windlass_ir::ssa::Substitution;
-use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Type, Value};
+use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Temperature, Type, Value};
 
 use crate::flow::Flow;
 use crate::loops::is_failure;
 use crate::pipeline::Job;
 use crate::rebind::{Region, rebind_variables};
 use crate::repair::Repair;
+use crate::tails::fill_with_copy;
 use crate::{Outcome, Preserved};
 
 /// The most instructions and parameters in a header that is copied.
@@ -62,6 +63,9 @@ impl Region {
 
 impl Rotate {
     pub(crate) fn run(&mut self, job: &mut Job<'_, '_>) -> Preserved {
+        if job.function.heat.is_some_and(|heat| heat.temperature() == Temperature::Cold) {
+            return Preserved::All;
+        }
         job.flow.need_loops(job.function);
         let (function, flow) = (&mut *job.function, &mut *job.flow);
         self.rotated.clear();
@@ -117,16 +121,8 @@ impl Rotate {
         flow: &Flow,
         (header, guard, inward): (Block, Block, usize),
     ) {
-        self.copies.clear();
-        let params = self.copy_values(function, function.params(header).to_vec());
-        let insts = self.copy_values(function, function.insts(header).to_vec());
-        function.set_params(guard, &params);
-        function.set_insts(guard, &insts);
-        let mut edges = function.edges(header).to_vec();
-        for edge in &mut edges {
-            let args: Vec<_> = function.list(edge.args).iter().map(|&arg| self.copy_of(arg)).collect();
-            edge.args = function.add_list(&args);
-        }
+        self.copies = fill_with_copy(function, guard, header);
+        let mut edges = function.edges(guard).to_vec();
         // What is hoisted from the loop needs a block that runs only if the loop does.
         let (preheader, jump) =
             (function.add_block(), function.add(Inst::new(Opcode::Jump, Type::VOID, &[])));
@@ -139,20 +135,5 @@ impl Rotate {
                 self.repair.define(function, guard, value, copy);
             }
         }
-    }
-
-    fn copy_values(&mut self, function: &mut Function, mut values: Vec<Value>) -> Vec<Value> {
-        for value in &mut values {
-            let mut inst = function[*value];
-            inst.args_mut().iter_mut().for_each(|operand| *operand = self.copy_of(*operand));
-            let copy = function.add(inst);
-            function.set_origin(copy, function.origin(*value));
-            self.copies.push((std::mem::replace(value, copy), copy));
-        }
-        values
-    }
-
-    fn copy_of(&self, value: Value) -> Value {
-        self.copies.iter().find(|copy| copy.0 == value).map_or(value, |copy| copy.1)
     }
 }

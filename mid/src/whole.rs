@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use windlass_ir::{Function, Module, PassTimes, Result, Symbol, Table, TargetCosts};
 
-use crate::inline::{Callee, Measures};
+use crate::inline::{Callee, Head, Measures};
 use crate::observer::Watch;
 use crate::pipeline::Entry;
 use crate::{CallGraph, Inferred, Observer, Optimiser, Pipeline};
@@ -33,7 +33,7 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) costs: TargetCosts,
 }
 
-type Kept = Box<(Function, Measures)>;
+type Kept = Box<(Function, Measures, Option<Head>)>;
 
 /// Optimises the functions of a module, in any order and on any threads.
 pub struct ModuleOptimiser<'m> {
@@ -103,7 +103,7 @@ impl<'m> ModuleOptimiser<'m> {
                 self.kept[next].get_or_init(|| {
                     self.run(next, (None, early), (optimiser, function), times, watch.lend())?;
                     let measures = Measures::of(self.module, function, optimiser.inlined_depth());
-                    Ok(Box::new((function.clone(), measures)))
+                    Ok(Box::new((function.clone(), measures, Head::of(self.module, next, function))))
                 });
             }
         }
@@ -140,9 +140,16 @@ impl<'m> ModuleOptimiser<'m> {
     fn callees(&self, caller: Symbol) -> Result<Vec<(Symbol, Callee<'_>)>> {
         let (Some(graph), mut callees) = (self.graph(), Vec::new()) else { return Ok(Vec::new()) };
         for &symbol in graph.candidates(caller) {
-            let (body, measures) = &**self.kept[symbol].wait().as_ref().map_err(Clone::clone)?;
-            callees
-                .push((symbol, Callee { body, measures: *measures, has_one_use: graph.has_one_use(symbol) }));
+            let (body, measures, head) = &**self.kept[symbol].wait().as_ref().map_err(Clone::clone)?;
+            callees.push((
+                symbol,
+                Callee {
+                    body,
+                    measures: *measures,
+                    has_one_use: graph.has_one_use(symbol),
+                    head: head.as_ref(),
+                },
+            ));
         }
         callees.sort_unstable_by_key(|callee| callee.0);
         Ok(callees)

@@ -11,9 +11,12 @@ use super::{Walk, cost};
 
 /// The most cycles that the arms and the selects may take together: a fraction of one misprediction.
 const BUDGET: u32 = 5;
+/// With a profile, they may take so many cycles times the share of the rarer way, up to a limit.
+const MISPREDICTION: u64 = 40;
+const MEASURED_BUDGET: u64 = 10;
 /// The most parameters that the block may have.
 const MAX_PARAMS: usize = 16;
-/// A branch that goes one way this many times more often than the other is well predicted.
+/// Without a profile, a branch that goes one way this many times more often than the other is well predicted.
 const PREDICTABLE: u32 = 16;
 
 /// One way out of a `br`.
@@ -69,7 +72,7 @@ impl Walk<'_> {
     }
 
     fn close(&mut self, (head, ways): (Block, [Way; 2])) -> bool {
-        let (block, mut budget) = (self.block, BUDGET);
+        let (block, mut budget) = (self.block, self.measured_budget(head).unwrap_or(BUDGET));
         let count = self.function.params(block).len();
         if count > MAX_PARAMS
             || !(0..count).all(|index| self.is_affordable(head, (head, ways), index, &mut budget))
@@ -87,6 +90,13 @@ impl Walk<'_> {
         self.graph.blocks[block].arrival = 0;
         self.graph.add_arrival(head, self.function.edge_span(head).start, block);
         true
+    }
+
+    /// The cycles that doing without a branch is worth, if a profile has counted it.
+    fn measured_budget(&self, head: Block) -> Option<u32> {
+        self.function.heat?;
+        let [a, b] = [0, 1].map(|index| u64::from(self.function.edges(head)[index].weight));
+        Some((MISPREDICTION * a.min(b)).checked_div(a + b)?.min(MEASURED_BUDGET) as u32)
     }
 
     /// What a branch gives a parameter, as a value that is known at the end of `top`.
@@ -144,8 +154,8 @@ impl Walk<'_> {
         }
         let (ty, weights) =
             (self.function.ty(first), [0, 1].map(|index| self.function.edges(head)[index].weight));
-        let is_predictable =
-            weights[0].min(weights[1]).saturating_mul(PREDICTABLE) < weights[0].max(weights[1]);
+        let is_lopsided = weights[0].min(weights[1]).saturating_mul(PREDICTABLE) < weights[0].max(weights[1]);
+        let is_predictable = self.measured_budget(head).map_or(is_lopsided, |budget| budget == 0);
         let fits_register = !ty.is_float() && !ty.is_vector() && ty.bits() <= 64;
         fits_register
             && !is_predictable

@@ -16,6 +16,8 @@ const COLD: f32 = 1.0 / 200.0;
 const HOT: f32 = 2.0;
 /// How many times the usual allowance a call has if a profile says that it is hot.
 const MEASURED_HOT: u32 = 10;
+/// A callee runs long if its busiest block runs so many times in each call.
+const LONG: u64 = 16;
 /// A callee with one use adds nothing to the module. Each level that it rises is optimised again, though.
 const ONE_USE_SIZE: u32 = 3000;
 const ONE_USE_DEPTH: u32 = 8;
@@ -32,7 +34,7 @@ const FRAME_GROWTH: (u32, u32) = (16 << 10, 256);
 /// What is known of an optimised function.
 #[derive(Clone, Copy)]
 pub(crate) struct Measures {
-    size: u32,
+    pub(super) size: u32,
     frame: u32,
     /// How many levels of inlining it has in it.
     pub(crate) depth: u32,
@@ -93,6 +95,11 @@ pub(crate) fn is_hot(function: &Function) -> bool {
     function.heat.is_some_and(|heat| heat.temperature() == Temperature::Hot)
 }
 
+/// Whether a call's cost is lost beside that of a loop, which is then better off with the registers to itself.
+fn runs_long(callee: &Function) -> bool {
+    callee.heat.is_some_and(|heat| heat.peak / heat.calls.max(1) >= LONG)
+}
+
 /// What inlining a call adds to its function.
 fn growth(function: &Function, call: Value, callee: &Callee<'_>) -> u32 {
     callee.measures.size.saturating_sub(CALL + function.operands(call).len() as u32 - 1)
@@ -120,6 +127,7 @@ pub(super) fn price(
         // The hint that this path is cold would go with the call.
         _ if attrs.intersects(FunctionAttrs::COLD | FunctionAttrs::NORETURN) => return Err("it is cold"),
         _ if is_cold => 0,
+        Some(Temperature::Hot) if runs_long(callee.body) => usual + known * KNOWN_ARGUMENT,
         _ if callee.has_one_use && callee.measures.depth < ONE_USE_DEPTH => ONE_USE_SIZE,
         Some(Temperature::Hot) => MEASURED_HOT * usual + known * KNOWN_ARGUMENT,
         None if frequency >= HOT => 2 * usual + known * KNOWN_ARGUMENT,

@@ -2,22 +2,26 @@
 //!
 //! It goes bottom-up. A callee is optimised first, with its own calls inlined, so its size is what it
 //! will really add, and the calls in it aren't considered again. No function is inlined into another
-//! of its own cycle, except where [a profile](crate::CallGraph) says which calls matter. Each call is [priced](cost), and those that pay best go first while the caller's
+//! of its own cycle, except where [a profile](crate::CallGraph) says which calls matter; that also
+//! allows a function to be inlined [into itself](recursion), or [in part](partial). Each call is [priced](cost), and those that pay best go first while the caller's
 //! budget lasts. Then they are all [spliced](splice) in at once.
 //!
 //! Promises about the callee's parameters are dropped with the call. `noalias` holds only for the
 //! duration of one call, which nothing marks afterwards.
 
 mod cost;
+mod partial;
+mod recursion;
 mod splice;
 
-use windlass_ir::{Block, Function, FunctionAttrs, Opcode, SigId, Symbol, Table, Value};
+use windlass_ir::{Block, Function, FunctionAttrs, Opcode, SigId, Symbol, Table, Temperature, Value};
 
 use crate::pipeline::Job;
 use crate::program::direct_callee;
 use crate::{Outcome, Preserved};
 use cost::Budget;
 pub(crate) use cost::{Measures, is_hot};
+pub(crate) use partial::Head;
 
 /// A function that is ready to be inlined.
 #[derive(Clone, Copy)]
@@ -26,6 +30,8 @@ pub(crate) struct Callee<'a> {
     pub(crate) measures: Measures,
     /// Whether nothing else refers to it, so that inlining it leaves it dead.
     pub(crate) has_one_use: bool,
+    /// What may be inlined if the whole is too large.
+    pub(crate) head: Option<&'a Head>,
 }
 
 struct Site<'a> {
@@ -47,8 +53,13 @@ pub(crate) struct Inliner {
 impl Inliner {
     /// An `allowance` takes the place of the usual one.
     pub(crate) fn run(&mut self, job: &mut Job<'_, '_>, allowance: Option<u32>) -> Preserved {
+        let changed = self.inline_others(job, allowance) | self.inline_recursion(job);
+        Preserved::Nothing.if_changed(changed)
+    }
+
+    fn inline_others(&mut self, job: &mut Job<'_, '_>, allowance: Option<u32>) -> bool {
         if job.around.callees.is_empty() && job.watch.0.is_none() {
-            return Preserved::All;
+            return false;
         }
         let (module, mut sites) = (job.program.module, find_sites(job, allowance));
         sites.sort_by(|a, b| a.price.total_cmp(&b.price));
@@ -68,21 +79,20 @@ impl Inliner {
             remark(job, site.call, (!fits).then_some("the caller has grown enough"));
             fits
         });
+        self.depth = sites.iter().map(|site| site.callee.measures.depth + 1).fold(self.depth, u32::max);
+        self.splice(job, sites.iter().map(|site| (site.block, site.call, site.callee.body)).collect());
+        !sites.is_empty()
+    }
 
-        let function = &mut *job.function;
-        self.chosen.reset(function.value_count(), None);
-        for (index, site) in (0..).zip(&sites) {
-            self.chosen[site.call] = Some(index);
-            self.depth = self.depth.max(site.callee.measures.depth + 1);
+    /// Each call comes with its block and with what replaces it.
+    fn splice(&mut self, job: &mut Job<'_, '_>, mut calls: Vec<(Block, Value, &Function)>) {
+        calls.sort_by_key(|call| call.0);
+        self.chosen.reset(job.function.value_count(), None);
+        (0..).zip(&calls).for_each(|(index, call)| self.chosen[call.1] = Some(index));
+        for own in calls.chunk_by(|a, b| a.0 == b.0) {
+            let body = |call: Value| self.chosen[call].map(|index| calls[index as usize].2);
+            self.splicer.splice_block(job.program.module, job.function, own[0].0, body);
         }
-        let mut blocks: Vec<_> = sites.iter().map(|site| site.block).collect();
-        blocks.sort_unstable();
-        blocks.dedup();
-        for block in blocks {
-            let body = |call: Value| self.chosen[call].map(|index| sites[index as usize].callee.body);
-            self.splicer.splice_block(module, function, block, body);
-        }
-        Preserved::Nothing.if_changed(!sites.is_empty())
     }
 }
 
@@ -142,8 +152,20 @@ fn site<'m>(
     {
         return Err("it reads a `va_list` of another convention");
     }
-    let price = cost::price(module, function, call, &callee, job.flow.frequencies.block(block), allowance)?;
-    Ok(Site { block, call, callee, price })
+    let frequency = job.flow.frequencies.block(block);
+    let priced = |callee| {
+        cost::price(module, function, call, &callee, frequency, allowance).map(|price| Site {
+            block,
+            call,
+            callee,
+            price,
+        })
+    };
+    let is_hot = function.heat.is_some_and(|heat| heat.at(frequency) == Temperature::Hot);
+    priced(callee).or_else(|why| {
+        let Head { body, measures } = callee.head.filter(|_| is_hot).ok_or(why)?;
+        priced(Callee { body, measures: *measures, has_one_use: false, head: None })
+    })
 }
 
 fn remark(job: &mut Job<'_, '_>, call: Value, obstacle: Option<&str>) {

@@ -8,7 +8,7 @@ use crate::branches::MergeBranches;
 use crate::carry::CarryLoads;
 use crate::dead_stores::DeadStores;
 use crate::egraph::Egraph;
-use crate::inline::Inliner;
+use crate::inline::{Inliner, is_hot};
 use crate::loops::{self, Goal, LoopOptimiser, Transform};
 use crate::observer::Counter;
 use crate::reassociate::Reassociate;
@@ -17,7 +17,7 @@ use crate::sccp::Sccp;
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
 use crate::slp::Slp;
-use crate::{Preserved, infer, nans, printers, tail_recursion};
+use crate::{Preserved, infer, nans, printers, tail_recursion, tails};
 
 /// A pass leaves a function that the verifier accepts, and that refines the one it was given.
 pub(crate) struct Builtin {
@@ -98,6 +98,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("relay", on_loops::<loops::Relay>),
     pass("slp", |memory, job, _| memory.slp.run(job)),
     pass("unroll", unroll),
+    pass("copy-tails", copy_tails),
     pass("reduce-strength", on_loops::<loops::Reduce>),
     pass("tidy", tidy).with(&["escapes"]),
     pass("compact", compact),
@@ -151,6 +152,21 @@ fn distribute(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Prese
 fn unroll(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
     memory.loops.explain(job);
     memory.loops.run::<loops::Unroll>(job)
+}
+
+/// The blocks that only the loops' form needs would hide what edges pass. One copy can show the way to another.
+fn copy_tails(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    if !is_hot(job.function) {
+        return Preserved::All;
+    }
+    for _ in 0..tails::ROUNDS {
+        memory.simplify_cfg.run(job);
+        job.flow.invalidate();
+        if tails::run(job) == Preserved::All {
+            break;
+        }
+    }
+    Preserved::Nothing
 }
 
 fn tidy(memory: &mut Memory, job: &mut Job<'_, '_>, settings: &Settings) -> Preserved {

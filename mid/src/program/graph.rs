@@ -3,7 +3,7 @@
 //! Cycles are found by Tarjan's algorithm, over the functions that a body mentions in any way.
 //!
 //! No function inlines one of its own cycle, which in an interpreter may hold most of them. With a profile,
-//! the hot calls within cycles are searched again by themselves, and those that are then in none can be inlined.
+//! the hot calls within cycles are searched again by themselves, and all but those that close a cycle can be inlined.
 
 use windlass_ir::{Definition, Function, FunctionAttrs, Groups, Linkage, Module, Symbol, Table};
 
@@ -78,13 +78,16 @@ impl CallGraph {
         graph
     }
 
-    /// Orders the functions again by these edges alone, and drops those that are still in a cycle. The members
+    /// Orders the functions again by these edges alone, and drops those that lead back within a cycle. The members
     /// of a former cycle stay together, since all that they reach outside it comes before them.
     fn open_cycles(&mut self, edges: &mut Vec<(Symbol, Symbol)>) {
         self.candidates.rebuild(self.nodes.len(), edges.iter().copied());
         self.nodes.iter_mut().for_each(|node| (node.number, node.root) = (0, None));
         std::mem::take(&mut self.order).into_iter().for_each(|symbol| self.search(symbol));
-        edges.retain(|&(caller, callee)| self.nodes[caller].root != self.nodes[callee].root);
+        self.order.chunk_by_mut(|&a, &b| self.nodes[a].root == self.nodes[b].root).for_each(<[_]>::reverse);
+        let is_onward =
+            |[caller, callee]: [Node; 2]| caller.root != callee.root || caller.number < callee.number;
+        edges.retain(|&(caller, callee)| is_onward([self.nodes[caller], self.nodes[callee]]));
     }
 
     /// The functions that one may inline, in the order in which its body first mentions them.

@@ -4,9 +4,12 @@
 //! gathered into a cluster while that stays dense, or fits a word and has few targets. The tree splits
 //! the clusters in half, and tests the last few one by one. Within a cluster, the way is found by a
 //! [look-up](lookup) of constants, by a mask for each target, or by a jump table.
-//! A range that has most of the weight is tested before all that.
+//! With weights, the halves are of equal weight and the heaviest is tested first, and a range that has most of the
+//! weight is tested before all that.
 
 mod lookup;
+
+use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use windlass_ir::{Block, Edge, IntCond, Opcode, Span, Type, Value};
@@ -23,6 +26,8 @@ const LINEAR_CLUSTERS: usize = 3;
 
 /// A range is tested first if it has this many times the weight of all else.
 const DOMINANT: u64 = 2;
+/// How many ranges may be in turn.
+const MAX_PEELED: usize = 3;
 
 /// Consecutive values that go the same way. They are ordered as signed numbers.
 #[derive(Clone, Copy)]
@@ -77,6 +82,22 @@ fn clusters(mut ranges: &[Range]) -> Vec<&[Range]> {
     clusters
 }
 
+/// Where to split some clusters so that the halves weigh most alike. Each keeps an eighth of them, to bound the depth.
+fn middle(switch: &Switch, clusters: &[&[Range]]) -> usize {
+    if !switch.weighted {
+        return clusters.len() / 2;
+    }
+    // Counting each as taken once more halves those that never were.
+    let weights = clusters.iter().map(|cluster| weight(cluster) + 1);
+    let (total, mut below, least) = (weights.clone().sum::<u64>(), 0, clusters.len().div_ceil(8));
+    let imbalances = weights.map(|weight| {
+        below += weight;
+        below.abs_diff(total - below)
+    });
+    let best = (1..).zip(imbalances).min_by_key(|split| split.1).map_or(0, |split| split.0);
+    best.clamp(least, clusters.len() - least)
+}
+
 /// The switch being lowered.
 struct Switch {
     value: Value,
@@ -100,7 +121,9 @@ impl Legaliser<'_> {
                 .is_some_and(|insts| self.function[insts[0]].op == Opcode::Unreachable),
         };
         let mut ranges = self.ranges(inst, weighted);
-        self.peel_dominant(&switch, &mut ranges);
+        for _ in 0..MAX_PEELED {
+            self.peel_dominant(&switch, &mut ranges);
+        }
         let clusters = clusters(&ranges);
         let mut pending = vec![(self.block, &clusters[..])];
         while let Some((block, clusters)) = pending.pop() {
@@ -109,7 +132,7 @@ impl Legaliser<'_> {
                 self.test_in_turn(&switch, clusters);
                 continue;
             }
-            let (lower, upper) = clusters.split_at(clusters.len() / 2);
+            let (lower, upper) = clusters.split_at(middle(&switch, clusters));
             let is_lower = self.compare_const(IntCond::Slt, switch.value, upper[0][0].low as u128);
             let edges = [lower, upper].map(|half| {
                 let edge = self.edge_to_new_block(half.iter().map(|cluster| weight(cluster)).sum());
@@ -123,7 +146,8 @@ impl Legaliser<'_> {
     /// Cases that only choose a constant are left alone, since a look-up has no branch to mispredict.
     fn peel_dominant(&mut self, switch: &Switch, ranges: &mut Vec<Range>) {
         let total = switch.default_weight + weight(ranges);
-        let is_dominant = |range: &Range| range.weight >= DOMINANT * (total - range.weight);
+        let is_dominant =
+            |range: &Range| range.weight > 0 && range.weight >= DOMINANT * (total - range.weight);
         let Some(index) = ranges.iter().position(is_dominant) else { return };
         if !switch.weighted || ranges.len() < 2 || self.state.original_edges[ranges[index].edge].args.len > 0
         {
@@ -193,6 +217,8 @@ impl Legaliser<'_> {
             let default = self.edge(0);
             return self.branch(Opcode::Jump, &[], &[default]);
         }
+        let mut clusters = clusters.to_vec();
+        clusters.sort_by_key(|cluster| Reverse(if switch.weighted { weight(cluster) } else { 0 }));
         for (index, &cluster) in clusters.iter().enumerate() {
             let is_last = index + 1 == clusters.len();
             let offset = self.binary_const(Opcode::Sub, switch.value, cluster[0].low as u128);
