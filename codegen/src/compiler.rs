@@ -1,5 +1,6 @@
 //! The pipeline: each function goes through the mid-end and a back end, on its own.
 
+use std::cmp::Reverse;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -42,10 +43,11 @@ impl CompiledFunction {
     }
 }
 
-/// Functions are laid out by this. With a profile, the hot ones come first and those that never ran last.
+/// Functions are laid out by this. With a profile, the hot ones come first, from the hottest, and those that never ran last.
 pub(crate) fn place(module: &Module, function: Symbol) -> impl Ord + use<> {
     let heat = module.body(function).and_then(|body| body.heat);
-    (heat.map_or(Temperature::Warm, Heat::temperature), function)
+    let temperature = heat.map_or(Temperature::Warm, Heat::temperature);
+    (temperature, heat.filter(|_| temperature == Temperature::Hot).map(|heat| Reverse(heat.peak)), function)
 }
 
 /// Compiles a module's functions one at a time, on threads of your choosing.

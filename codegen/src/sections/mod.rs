@@ -4,7 +4,7 @@ mod names;
 mod placement;
 
 use object::write::StandardSection;
-use windlass_ir::{Data, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol};
+use windlass_ir::{Data, Definition, Error, ErrorKind, Linkage, Module, Result, Symbol, Temperature};
 use windlass_machine::syntax::ObjectFormat;
 use windlass_machine::{FixupKind, Reloc, RelocTarget};
 
@@ -108,15 +108,29 @@ impl Compiled<'_> {
         }
     }
 
-    /// The section that a symbol names, if it may have one of its own. For Mach-O that is `SEGMENT,SECTION`.
+    /// The section that a symbol names or its profile gives it, if it may have one of its own. For Mach-O that is `SEGMENT,SECTION`.
     fn named_section(&self, symbol: Symbol) -> Option<String> {
         let info = &self.module[symbol];
-        let name = info.section.as_deref().filter(|_| !info.thread_local)?;
+        let name = info
+            .section
+            .as_deref()
+            .filter(|_| !info.thread_local)
+            .or_else(|| self.section_by_heat(symbol))?;
         Some(match name.split(',').collect::<Vec<_>>()[..] {
             _ if self.target.format != ObjectFormat::MachO => name.to_owned(),
             [segment, section, ..] => format!("{},{}", segment.trim(), section.trim()),
             _ => format!("{},{name}", if info.signature.is_some() { "__TEXT" } else { "__DATA" }),
         })
+    }
+
+    /// ELF's linkers gather these from all objects, so the code that runs shares few pages with the code that doesn't.
+    fn section_by_heat(&self, symbol: Symbol) -> Option<&'static str> {
+        let heat = self.module.body(symbol)?.heat.filter(|_| self.target.format == ObjectFormat::Elf)?;
+        match heat.temperature() {
+            Temperature::Hot => Some(".text.hot"),
+            Temperature::Warm => None,
+            Temperature::Cold => Some(".text.unlikely"),
+        }
     }
 
     /// The constructors and destructors, in the order in which they go into their sections.
