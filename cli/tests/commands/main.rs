@@ -3,6 +3,7 @@
 #[cfg(feature = "clif")]
 mod clif;
 mod debugging;
+mod guided;
 mod profiles;
 
 use std::path::PathBuf;

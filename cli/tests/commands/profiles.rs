@@ -1,9 +1,9 @@
 //! Taking a profile, reading it, and compiling with it.
 
-use windlass::ir::analysis::{Cfg, Dominators, Frequencies, Loops};
 use windlass::{Module, Opcode};
 
 use crate::Folder;
+use crate::guided::frequencies;
 
 /// Calls `@often` 900 times and `@seldom` 100 times through a pointer, and ends in the middle of a call.
 const PROGRAM: &str = "
@@ -45,7 +45,7 @@ join(%callee: ptr):
 }";
 
 impl Folder {
-    fn says(&self, args: &str) -> String {
+    pub fn says(&self, args: &str) -> String {
         let (status, output, message) = self.windlass(args);
         assert_eq!((status, &*message), (0, ""), "{args}");
         output
@@ -102,6 +102,71 @@ fn runs_add_up_even_at_once_and_merge() {
     assert!(folder.report("main").contains("8100 @often"));
     let (status, _, message) = folder.run("env", "WINDLASS_PROFILE=no/such ./p");
     assert!(status == 0 && message.starts_with("no/such: "), "{message}");
+}
+
+#[test]
+fn the_file_is_replaced_in_one_step_and_doesnt_grow() {
+    let folder = trained();
+    let (read, run) =
+        (|| std::fs::read(folder.path("default.wprof")).unwrap(), |args| folder.run("env", args));
+    let once = read();
+    std::os::unix::fs::symlink("default.wprof", folder.path("link")).unwrap();
+    assert_eq!(run("WINDLASS_PROFILE=link ./p"), (0, String::new(), String::new()));
+    assert!(folder.path("link").is_symlink() && read().len() == once.len());
+    assert!(folder.report("main").contains("1800 @often 200 @seldom"));
+
+    // No file may be longer than this, so the run is killed, or else told, in the middle of writing.
+    let twice = read();
+    for signal in ["", "trap '' XFSZ;"] {
+        std::fs::write(folder.path("cut.sh"), format!("{signal} prlimit --fsize=100 ./p; true")).unwrap();
+        assert!(!folder.run("sh", "cut.sh").2.is_empty() && read() == twice);
+    }
+    assert!(!folder.path("default.wprof.new").exists());
+
+    for foreign in [
+        &b"some notes"[..],
+        &once[..once.len() - 8],
+        &[&once[..once.len() - 1], &[!once[once.len() - 1]]].concat(),
+    ] {
+        std::fs::write(folder.path("default.wprof"), foreign).unwrap();
+        assert!(run("./p").2.starts_with("default.wprof: it is damaged") && read() == foreign);
+    }
+    std::fs::write(folder.path("pipe.sh"), "WINDLASS_PROFILE=/dev/stdout ./p | cat > default.wprof").unwrap();
+    assert!(folder.run("sh", "pipe.sh").2.is_empty() && read() == once);
+}
+
+#[test]
+fn windows_needs_no_posix() {
+    let folder = Folder::with("p.wir", PROGRAM);
+    for (target, locks) in [("x86_64-pc-windows-gnu", false), ("aarch64-apple-darwin", true)] {
+        let assembly =
+            folder.says(&format!("compile p.wir --profile-generate --target {target} --emit asm -o -"));
+        assert!(assembly.contains("fwrite") && assembly.contains("flock") == locks, "{assembly}");
+    }
+}
+
+#[test]
+fn tail_calls_and_catching_calls_are_promoted() {
+    let catching = "func @personality() -> i32 {\n ret 0\n}
+        func local @through(%callee: ptr, %x: i32) -> i32 noinline {
+            %y = try_call %callee(%x) as (i32) -> i32
+            catch @personality, fine, [cleanup: failed]
+        fine:
+            ret %y
+        failed:
+            ret -1
+        }";
+    let tail = "func local @through(%callee: ptr, %x: i32) -> i32 noinline {
+            tail_call %callee(%x) as (i32) -> i32
+        }";
+    for (through, sign) in [(catching, "add"), (tail, "tail_call @often")] {
+        let text = PROGRAM.replace("call %callee(%sum) as (i32) -> i32", "call @through(%callee, %sum)");
+        let folder = Folder::with("p.wir", &format!("{text}\n{through}"));
+        folder.train("p.wir --profile-generate");
+        let ir = folder.says("compile p.wir -O2 --profile-use default.wprof --emit ir -o -");
+        assert!(ir[ir.find("func local @through").unwrap()..].contains(sign), "{ir}");
+        folder.train("p.wir -O2 --self-check --profile-use default.wprof");
+    }
 }
 
 #[test]
@@ -234,17 +299,11 @@ fn passes_keep_the_counts() {
         assert_eq!(text.contains("switch"), passes.contains("merge") || passes.contains("O2"), "{text}");
         let module = Module::parse(&text).unwrap();
         let main = module.body(module.lookup("main").unwrap()).unwrap();
-        let (mut cfg, mut dominators, mut loops, mut frequencies): (Cfg, Dominators, Loops, Frequencies) =
-            Default::default();
-        cfg.compute(main);
-        dominators.compute(main, &cfg);
-        loops.compute(main, &cfg, &dominators);
-        frequencies.compute(&module, main, &loops);
         let mut counts = [0.0; 7];
-        for &block in cfg.order() {
-            for &call in main.insts(block).iter().filter(|&&value| main[value].op == Opcode::Call) {
-                counts[main.const_bits(main.operands(call)[1]).unwrap() as usize] += frequencies.block(block);
-            }
+        for (call, count) in
+            frequencies(&module, main).into_iter().filter(|inst| main[inst.0].op == Opcode::Call)
+        {
+            counts[main.const_bits(main.operands(call)[1]).unwrap() as usize] += count;
         }
         let mut pairs = counts.iter().zip([700.0, 300.0, 100.0, 200.0, 200.0, 100.0, 0.0]);
         assert!(pairs.all(|(found, real)| (found - real).abs() < 2.0), "{passes}: {counts:?}\n{text}");
@@ -301,7 +360,7 @@ fn a_damaged_file_is_refused() {
     for (bytes, words) in [
         (Vec::new(), "is empty"),
         (with(0), "isn't a Windlass profile"),
-        (with(8), "version 3"),
+        (with(8), "version 0"),
         (with(whole.len() - 20), "checksum"),
         ([&whole, &whole[..40]].concat(), &format!("byte {} is cut short", whole.len())),
     ] {
@@ -372,6 +431,22 @@ mod from_c {
     }
 
     #[test]
+    fn samples_say_where_an_indirect_call_is_likely_to_go() {
+        let source = "static int busy(int n) { return n * n; }
+            static int idle(int n) { return n + 1; }
+            int (*volatile ways[])(int) = {busy, idle};
+            int main(int argc, char **argv) { return ways[argc > 9](0); }";
+        let folder = imported(source);
+        let lines = [(1, 200), (2, 3), (4, 100)]
+            .map(|(line, count)| format!(" 1139 f\n  p.c:{line}\n").repeat(count));
+        std::fs::write(folder.path("perf.txt"), lines.concat()).unwrap();
+        folder.says("profile samples p.ll perf.txt -o default.wprof");
+        let report = folder.report("main");
+        assert!(report.contains("@busy") && !report.contains("@idle"), "{report}");
+        folder.train("p.ll -O2 --profile-use default.wprof");
+    }
+
+    #[test]
     fn samples_become_a_profile() {
         let folder = imported(EVERY_THIRD);
         let flat = |line| format!("     55d0c0de1139 main\n  p.c:{line}\n");
@@ -379,12 +454,17 @@ mod from_c {
         let script = [flat(5).repeat(90), flat(6).repeat(60), flat(7).repeat(8), chain.repeat(4)].concat();
         std::fs::write(folder.path("perf.txt"), script + " ffffffff81000000 [unknown]\n  ??:0\n").unwrap();
         folder.says("profile samples p.ll perf.txt -o default.wprof");
-        let [entry, _, test, then, _, _, end] = block_counts(&folder, "main")[..] else {
+        let [entry, top, test, then, _, step, end] = block_counts(&folder, "main")[..] else {
             panic!("seven blocks")
         };
-        assert!(test > 4 * then && then > end && end == 1 && entry < test, "{}", folder.report("main"));
+        assert!(test > 3 * then && test > 8 * entry, "{}", folder.report("main"));
+        // As much flows out of each block as into it.
+        let is_near = |a: u64, b: u64| a.abs_diff(b) <= 2 + a / 1000;
+        assert!(is_near(end, entry) && is_near(step, test) && is_near(top, entry + step));
         assert!(folder.report("square").contains("sampled"));
         folder.train("p.ll -O2 --profile-use default.wprof");
+        std::fs::write(folder.path("perf.data"), b"PERFILE2\xff\0\na:1\n").unwrap();
+        folder.refuses("profile samples p.ll perf.data -o q.wprof", &["perf.data", "perf script"]);
         folder.refuses("profile samples p.ll p.c -o q.wprof", &["p.c", "srcline"]);
     }
 }
