@@ -87,7 +87,7 @@ impl Met {
     pub fn describe(&mut self, function: &Function, value: Value, is_near: bool) -> Answer {
         let inst = &function[value];
         let head = inst.op as u32 | u32::from(inst.ty.code()) << 16;
-        // The rules for vectors read whole lists of lanes.
+        // The rules for vectors read promises, alignments and whole lists of lanes.
         self.is_opaque |= inst.ty.is_vector();
         if let Some(bits) = function.const_bits(value) {
             self.is_opaque |= bits >> 64 != 0;
@@ -96,11 +96,11 @@ impl Met {
         let operands = inst.args().iter().fold(0, |list, &operand| list << 5 | u32::from(self.add(operand)));
         let immediate = match inst.op.info().imm {
             ImmKind::Symbol => is_near.into(),
-            ImmKind::Mem => inst.with_imm(inst.imm::<Mem>().in_class(Default::default())).imm(),
+            ImmKind::Mem => inst.imm::<Mem>().ordering() as u32,
             ImmKind::None | ImmKind::Slot | ImmKind::SigId | ImmKind::TrapCode => 0,
             _ => inst.imm(),
         };
-        Answer([head, operands << 16 | u32::from(inst.flags().bits()), immediate])
+        Answer([head, operands, immediate])
     }
 }
 

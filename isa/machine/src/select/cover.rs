@@ -6,11 +6,12 @@
 //! 3. Top-down, the cover is read off. That recomputes a shared value in each user, so the users say what they would save
 //!    if it were there already. If that is more than it costs, it is fixed, and labelling starts again.
 //!
+//! A block with no shared value that a tile could cover is a forest, where the largest tiles are as good. It is left to those.
 //! The cover only answers the rules' guards. What is selected still follows from what the tiles really read.
 
 use std::fmt::Write;
 
-use windlass_ir::{Block, Function, Span, Table, Value};
+use windlass_ir::{Block, Effect, Function, Span, Table, Value};
 
 use super::automaton::Met;
 use super::guards::Purpose;
@@ -130,6 +131,9 @@ fn own_cost(label: &Label, tile: &Tile) -> u32 {
 
 impl Selector<'_> {
     pub(super) fn choose_cover<I: Isa>(&mut self, isa: &I, block: Block) {
+        if !self.function.insts(block).iter().any(|&value| self.reads_shared_value(block, value)) {
+            return;
+        }
         let mut has_choice = false;
         self.state.cover.nodes.clear();
         for &value in self.function.insts(block).iter().rev() {
@@ -149,6 +153,15 @@ impl Selector<'_> {
                 break;
             }
         }
+    }
+
+    /// Whether an instruction has an operand that it might cover, and that has other uses.
+    #[inline]
+    fn reads_shared_value(&self, block: Block, value: Value) -> bool {
+        self.function[value].args().iter().any(|&operand| {
+            let usage = self.state.usage[operand];
+            (usage.uses > 1) & (usage.block == block) & (self.function[operand].op.effect() == Effect::Pure)
+        })
     }
 
     /// Gives an instruction its tiles, tells its operands of them, and says how many there are.
