@@ -20,7 +20,7 @@ pub(crate) fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8 
     let of = |slot| if inst.slot(slot) == ZR.into() { 0 } else { of(inst.slot(slot)).min(whole) };
     let (rotation, top) = ((inst.imm() >> 6) as u8, inst.imm() as u8 & 63);
     match op {
-        Constant if whole == 32 => (u32::BITS - inst.slot(A).as_number().leading_zeros()) as u8,
+        Constant if whole == 32 => (inst.slot(A).as_number() as u32).bit_width() as u8,
         Ubfm if rotation <= top => top - rotation + 1,
         Csinc if of(N).max(of(M)) == 0 => 1,
         Csel => of(N).max(of(M)),

@@ -147,9 +147,9 @@ impl Banks {
         for number in function.edge_span(block).range() {
             let edge = *function.edge(number as u32);
             let mut args = function.list(edge.args).to_vec();
-            for index in 0..args.len() {
+            for (index, arg) in args.iter_mut().enumerate() {
                 if let Some(ty) = self.new_type(function, function.params(edge.target)[index]) {
-                    args[index] = retyped(function, args[index], ty);
+                    *arg = retyped(function, *arg, ty);
                 }
             }
             // Edges may share a list.

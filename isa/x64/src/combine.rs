@@ -5,10 +5,6 @@ use windlass_machine::{McInst, Operand, Repetition};
 use crate::inst::Fields;
 use crate::table::{self, Op, Sizing};
 
-fn bits_of(number: u32) -> u8 {
-    (u32::BITS - number.leading_zeros()) as u8
-}
-
 /// As [`Isa::significant_bits`](windlass_machine::Isa::significant_bits).
 #[inline]
 pub(crate) fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8 {
@@ -20,10 +16,10 @@ pub(crate) fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8 
     match op {
         Movzx8 => second().min(8),
         Movzx16 => second().min(16),
-        MovImm => bits_of(immediate as u32),
+        MovImm => (immediate as u32).bit_width() as u8,
         Set => second().max(1),
         Mov => second(),
-        AndImm if immediate >= 0 => second().min(bits_of(immediate as u32)),
+        AndImm if immediate >= 0 => second().min((immediate as u32).bit_width() as u8),
         ShrImm => second().saturating_sub(immediate as u8),
         And => second().min(of(first)),
         Or | Xor | Cmov => second().max(of(first)).min(whole),
