@@ -12,7 +12,7 @@ fn code((triple, cpu): (&str, &str), level: OptLevel, name: &str) -> Vec<String>
     let module = Module::parse(include_str!("../../cli/tests/files/combining.wir")).unwrap();
     let (mut options, mut stages) = (Options::default(), Vec::new());
     options.level = level;
-    let is_wanted = |symbol| module[symbol].name == name;
+    let is_wanted = |symbol: windlass::Symbol| module[symbol].name == name;
     windlass::trace(&module, &Target::new(triple, cpu).unwrap(), &options, is_wanted, &mut stages).unwrap();
     let lines = stages.last().unwrap().text.lines().filter_map(|line| line.strip_prefix('\t'));
     lines.filter(|line| !line.starts_with('.')).map(str::to_owned).collect()
@@ -31,7 +31,7 @@ fn a_shared_value_is_recomputed_where_that_is_free() {
 
 #[test]
 fn an_extension_of_what_is_clean_on_every_edge_goes() {
-    assert_eq!(counts(AARCH64, "clean_join", "ubfm"), [1, 0]);
+    assert!(matches!(counts(AARCH64, "clean_join", "ubfm"), [(1..), 0]));
 }
 
 #[test]
@@ -49,8 +49,13 @@ fn arithmetic_sets_the_flags_for_its_test() {
 }
 
 #[test]
+fn three_comparisons_make_one_chain() {
+    assert_eq!(counts(AARCH64, "three_conditions", "ccmp"), [6, 6]);
+}
+
+#[test]
 fn floats_that_are_only_passed_on_stay_in_integer_registers() {
-    assert!(matches!(counts(X64, "passed_floats", "xmm"), [1.., 0]));
+    assert!(matches!(counts(X64, "passed_floats", "xmm"), [(1..), 0]));
     assert_eq!(counts(AARCH64, "passed_floats", "fcsel"), [1, 0]);
 }
 

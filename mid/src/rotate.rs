@@ -66,6 +66,10 @@ impl Rotate {
         if job.function.heat.is_some_and(|heat| heat.temperature() == Temperature::Cold) {
             return Preserved::All;
         }
+        job.flow.need_cfg(job.function);
+        if !job.flow.has_cycles() {
+            return Preserved::All;
+        }
         job.flow.need_loops(job.function);
         let (function, flow) = (&mut *job.function, &mut *job.flow);
         self.rotated.clear();

@@ -133,6 +133,9 @@ fn the_file_is_replaced_in_one_step_and_doesnt_grow() {
     }
     std::fs::write(folder.path("pipe.sh"), "WINDLASS_PROFILE=/dev/stdout ./p | cat > default.wprof").unwrap();
     assert!(folder.run("sh", "pipe.sh").2.is_empty() && read() == once);
+    let named = "rm -f fifo; mkfifo fifo; cat fifo > default.wprof & sleep 0.1; WINDLASS_PROFILE=fifo timeout 20 ./p; wait";
+    std::fs::write(folder.path("pipe.sh"), named).unwrap();
+    assert!(folder.run("sh", "pipe.sh").2.is_empty() && read() == once);
 }
 
 #[test]

@@ -94,6 +94,8 @@ impl Isa for Aarch64 {
     const CAUGHT: [PReg; 2] = PReg::int(0).sequence();
     const DWARF: DwarfRegisters = regs::DWARF;
     const SETS_FLAGS_ON_REQUEST: bool = true;
+    // Its processors gain little from it, so it is worth one instruction at most.
+    const LOOP_ALIGNMENT: (u8, u8) = (16, 4);
     const CODE_LIMIT: usize = 1 << 27;
     // A load reaches 1 MiB. No record is longer than a load with a constant of sixteen bytes.
     const CONSTANT_REACH: usize = (1 << 20) / 20 - 2;

@@ -40,7 +40,7 @@ pub trait Isa {
     /// Whether arithmetic has forms that set the flags and forms that don't.
     const SETS_FLAGS_ON_REQUEST: bool = false;
     /// What the top of a hot loop is aligned to, and with how many bytes of padding at most.
-    const LOOP_ALIGNMENT: (u8, u8) = (1, 0);
+    const LOOP_ALIGNMENT: (u8, u8);
 
     /// The greatest size of a function's code, within which every long form reaches.
     const CODE_LIMIT: usize;

@@ -180,7 +180,7 @@ impl<I: Isa> Writer<'_, I> {
             if self.layout.doors().binary_search(&(index as u32)).is_ok() {
                 self.out.bind(self.label_of(Entrance::Door(index as u32)));
             }
-            self.mark(Mark::Shared);
+            self.mark(Mark::Shared(index as u32));
             self.write_record(index, records.end);
         }
         if matches!(info.exit, Exit::Jump | Exit::Landing) && next != Some(self.label(edges[0].target)) {

@@ -138,8 +138,9 @@ impl Writer<'_> {
         self.call("fclose", &[file], Some(Type::I32))?;
         self.b.jump(done, &[]);
         self.b.switch_to(stream);
-        self.call("fclose", &[file], Some(Type::I32))?;
-        self.open(path, "ab", failed)
+        // The reader of a pipe would stop if it had no writer for a moment.
+        let appended = self.open(path, "ab", faulty)?;
+        self.call("fclose", &[file], Some(Type::I32)).map(|_| appended)
     }
 
     /// Gives the file's descriptor and its size, and leaves it at its start.

@@ -4,6 +4,8 @@
 //! after it is computed. Where nothing has written the flags in between, the ISA says whether the later record can go.
 //! The tiles up to its readers then become one, and whatever the allocator adds there leaves the flags alone.
 
+use std::ops::Range;
+
 use windlass_ir::Span;
 
 use crate::code::{Code, Tie};
@@ -21,6 +23,7 @@ pub(crate) fn reuse_flags<I: Isa>(code: &mut Code) {
         let (old, start) = (block.insts.range(), kept);
         // The last record that has written the flags, and the first after which none has written or read them.
         let (mut writer, mut idle) = (None, kept);
+        let mut tile = GluedTile::default();
         for index in old.clone() {
             let inst = insts[index];
             let shape = I::shape(inst.op);
@@ -34,7 +37,7 @@ pub(crate) fn reuse_flags<I: Isa>(code: &mut Code) {
                 };
                 if let Some(setter) = writer.into_iter().chain(willing).find(|setter| serves(setter)) {
                     if let Some(&own) = ties.get(index) {
-                        glue(&mut ties[start..kept], setter - start, own);
+                        tile.glue(&mut ties[..kept], start..setter, own);
                     }
                     (writer, idle) = (Some(setter), kept);
                     continue;
@@ -69,10 +72,21 @@ fn readers<I: Isa>(following: &mut [McInst]) -> Option<&mut [McInst]> {
     }
 }
 
-/// Makes one tile of that of a record and all that follow, and of another that is tied so.
-fn glue(ties: &mut [Tie], record: usize, other: Tie) {
-    let first = ties[..=record].iter().rposition(|&tie| tie != Tie::Glued).unwrap_or(0);
-    let strongest = ties[first..].iter().copied().fold(other, Tie::max);
-    ties[first..].fill(Tie::Glued);
-    ties[first] = strongest;
+/// The records that were last made one tile.
+#[derive(Default)]
+struct GluedTile(Range<usize>);
+
+impl GluedTile {
+    /// Makes one tile of the setter's, of all that follow, and of another that is tied so. `before` ends at the setter.
+    fn glue(&mut self, ties: &mut [Tie], before: Range<usize>, other: Tie) {
+        if !self.0.contains(&before.end) {
+            let first =
+                (before.start..=before.end).rfind(|&at| ties[at] != Tie::Glued).unwrap_or(before.start);
+            self.0 = first..first + 1;
+        }
+        let Range { start, end } = self.0;
+        ties[start] = ties[end..].iter().copied().fold(other.max(ties[start]), Tie::max);
+        ties[end..].fill(Tie::Glued);
+        self.0.end = ties.len();
+    }
 }

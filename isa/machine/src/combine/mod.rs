@@ -1,6 +1,6 @@
 //! The machine combiner: what selection can't see, because it lies between tiles or between blocks.
 //!
-//! Records are still in SSA form. The stages here find the candidates, and the ISA says from its table what each comes to.
+//! Records are still in SSA form. The stages here find the candidates, and the ISA says what its rows make of each.
 //!
 //! - [`widths`] finds how many bits of each register can be set.
 //! - [`values`] drops the extensions and copies that change nothing, and merges a producer into its one user.

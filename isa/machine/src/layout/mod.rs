@@ -144,8 +144,9 @@ impl Layout {
 
     /// The block that is most likely to come next.
     pub fn onward(&self, allocated: &Allocated, block: Block) -> Option<Block> {
-        let edges = allocated.edges(block).iter().filter(|_| allocated.blocks[block].exit != Exit::Explicit);
-        edges.max_by(|a, b| a.frequency.total_cmp(&b.frequency)).map(|edge| self.forward(edge.target))
+        let edges = (allocated.blocks[block].exit != Exit::Explicit).then(|| allocated.edges(block))?;
+        let likeliest = edges.iter().max_by(|a, b| a.frequency.total_cmp(&b.frequency))?;
+        Some(self.forward(likeliest.target))
     }
 
     /// Whether a jump becomes a copy of its target, and of the blocks [onward](Self::onward) from there.

@@ -118,8 +118,8 @@ pub(crate) enum Mark {
     Landing(u32),
     /// It is the prologue, which starts this allocated block.
     Prologue(Block),
-    /// It stands for records of several blocks.
-    Shared,
+    /// It is this one, and stands for those of other blocks too.
+    Shared(u32),
     /// It is none of those.
     Other,
 }
@@ -187,7 +187,9 @@ impl Emitted<'_> {
         let mut calls = Vec::new();
         for (code, mark) in self.pieces() {
             let (maker, origin) = match mark {
-                Mark::Record(record) => (makers[record as usize], origins[record as usize]),
+                Mark::Record(record) | Mark::Shared(record) => {
+                    (makers[record as usize], origins[record as usize])
+                }
                 Mark::Trap(trap) => {
                     let maker = self.code.traps[trap as usize].maker;
                     (maker, self.function.origin(maker))
@@ -196,7 +198,7 @@ impl Emitted<'_> {
                     calls.push((makers[record as usize], code.start));
                     continue;
                 }
-                Mark::Prologue(_) | Mark::Shared | Mark::Other => continue,
+                Mark::Prologue(_) | Mark::Other => continue,
             };
             let origin = Origin { binding: 0, ..origin };
             let is_new = notes.origins.last().is_none_or(|last| last.1 != origin);

@@ -164,7 +164,7 @@ impl Locator<'_> {
                 // A jump that ends a block sees what its last record left.
                 Mark::Other => self.tracer.advance_by_one(&mut cursor),
                 // What holds there depends on the way in, and so it does for a jump that follows.
-                Mark::Shared => {
+                Mark::Shared(_) => {
                     cursor = self.tracer.cursor(Block::ENTRY, Holdings::default());
                     continue;
                 }
