@@ -34,12 +34,13 @@ impl Legaliser<'_> {
                 self.join_registers(ty, &registers)
             }
             (Opcode::Store, &[vector, address]) => {
-                // The highest first, so that a store which runs into a guard page traps before it has written anything.
-                let parts: Vec<_> = self.registers(vector).into_iter().zip(extents).collect();
-                parts
-                    .into_iter()
-                    .rev()
-                    .for_each(|(part, extent)| self.store_part(part, address, extent, mem));
+                // A store that may trap starts with the highest, so that it meets a guard page before it has written
+                // anything. Others go upwards, which is much faster where they straddle cache lines.
+                let mut parts: Vec<_> = self.registers(vector).into_iter().zip(extents).collect();
+                if mem.trap().is_some() {
+                    parts.reverse();
+                }
+                parts.into_iter().for_each(|(part, extent)| self.store_part(part, address, extent, mem));
                 Value::NONE
             }
             _ if !self.has_instruction(inst.op, ty, mem) => return None,
