@@ -133,6 +133,8 @@ impl Target {
             #[cfg(feature = "x64")]
             Machine::X64(_) => TargetCosts::X64,
             #[cfg(feature = "aarch64")]
+            Machine::Aarch64(_) if self.format == ObjectFormat::MachO => TargetCosts::AARCH64_APPLE,
+            #[cfg(feature = "aarch64")]
             Machine::Aarch64(_) => TargetCosts::AARCH64,
         }
     }

@@ -34,6 +34,10 @@ pub struct TargetCosts {
     pub has_indexed_offsets: bool,
     /// What vectorised code is priced for.
     pub vectors: VectorUnit,
+    /// The bytes in the two data caches nearest a core, as most of the target's CPUs have at least.
+    pub caches: [u32; 2],
+    /// The bytes in one of their lines.
+    pub cache_line: u32,
 }
 
 impl TargetCosts {
@@ -44,9 +48,11 @@ impl TargetCosts {
         vector_registers: 16,
         has_indexed_offsets: true,
         vectors: VectorUnit::Sse,
+        caches: [32 << 10, 256 << 10],
+        cache_line: 64,
     };
     /// Those of `x86-64-v3`.
-    pub const X64_AVX2: Self = Self { vectors: VectorUnit::Avx2, ..Self::X64 };
+    pub const X64_AVX2: Self = Self { vectors: VectorUnit::Avx2, caches: [32 << 10, 512 << 10], ..Self::X64 };
     /// Those of AArch64.
     pub const AARCH64: Self = Self {
         registers: 26,
@@ -54,7 +60,11 @@ impl TargetCosts {
         vector_registers: 32,
         has_indexed_offsets: false,
         vectors: VectorUnit::Neon,
+        caches: [64 << 10, 512 << 10],
+        cache_line: 64,
     };
+    /// Those of Apple's AArch64 CPUs. Their second cache is shared, and this is about one core's part.
+    pub const AARCH64_APPLE: Self = Self { caches: [128 << 10, 2 << 20], cache_line: 128, ..Self::AARCH64 };
 
     /// Whether an access of so many bytes can multiply its index by `scale`.
     pub fn scales_index(&self, scale: u32, bytes: u32) -> bool {
