@@ -176,14 +176,11 @@ impl<'r> Draft<'r> {
             let within = &remainder + &length.scaled(borrowed)?;
             let subscript = modeller.form(&within, &self.reference.loops)?;
             let margins = vec![length - &within - size, within];
-            match unproved(modeller, self.reference, margins) {
-                Some(assumed) if assumed.is_empty() => {
-                    return Some(Cut { rows: rows - borrowed, subscript, assumed });
-                }
-                Some(assumed) if best.is_none() => {
-                    best = Some(Cut { rows: &rows - borrowed, subscript, assumed })
-                }
-                _ => {}
+            if margins.iter().all(|sum| modeller.proves(sum, &self.reference.loops, &self.reference.domain)) {
+                return Some(Cut { rows: rows - borrowed, subscript, assumed: Vec::new() });
+            } else if best.is_none() {
+                let assumed = unproved(modeller, self.reference, margins);
+                best = assumed.map(|assumed| Cut { rows: &rows - borrowed, subscript, assumed });
             }
         }
         best
@@ -212,8 +209,8 @@ fn unproved(modeller: &mut Modeller<'_, '_>, reference: &Reference, mut sums: Ve
     let Reference { loops, domain, .. } = reference;
     sums.retain(|sum| !modeller.proves(sum, loops, domain));
     let is_idle = |sum: &Sum| {
-        modeller.proves(&(-sum - 1), loops, domain)
-            || modeller.form(sum, loops).is_some_and(|form| cuts_into(form, domain.constraints()))
+        modeller.form(sum, loops).is_some_and(|form| cuts_into(form, domain.constraints()))
+            || modeller.proves(&(-sum - 1), loops, domain)
     };
     (!sums.iter().any(is_idle)).then_some(sums)
 }

@@ -23,6 +23,11 @@ struct Unfolding {
     atoms: u32,
 }
 
+/// Whether a sum is read as the size of a plane is: a product of sizes, that an index is multiplied by.
+fn is_stride(sum: &Sum, bits: u32, sign: Sign) -> bool {
+    (bits, sign) == (64, Sign::Signed) && sum.terms().any(|term| term.atoms().count() > 1)
+}
+
 impl Scev<'_> {
     /// What a sum is at a point in a nest. With `bits`, only that many of its low bits are right.
     pub(crate) fn unfold(
@@ -58,7 +63,9 @@ impl Scev<'_> {
             }
             (_, Some(Compound::Wrapped(inner, width, sign))) => match self.read(&inner, width, sign, at) {
                 plain if plain.as_atom() != Some(atom) => self.unfold_sum(&plain, None, unfolding),
-                _ if varies => self.unfold_in_range(&inner, width, sign, unfolding),
+                _ if varies || is_stride(&inner, width, sign) => {
+                    self.unfold_in_range(&inner, width, sign, unfolding)
+                }
                 _ => Some(atom.into()),
             },
             (_, Some(Compound::Greater(a, b, _))) if self.proves(&(&a - &b), at) => {

@@ -59,13 +59,13 @@ impl Factor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
     /// In order, so those that are missing come first.
-    factors: [Factor; 3],
+    factors: [Factor; 4],
     pub(crate) coefficient: i128,
 }
 
 impl Term {
     fn of(atom: Atom) -> Self {
-        Self { factors: [Factor::NONE, Factor::NONE, Factor::of(atom)], coefficient: 1 }
+        Self { factors: [Factor::NONE, Factor::NONE, Factor::NONE, Factor::of(atom)], coefficient: 1 }
     }
 
     pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> + use<> {
@@ -74,7 +74,7 @@ impl Term {
 
     /// Its only factor.
     pub(crate) fn as_atom(&self) -> Option<Atom> {
-        self.factors[2].atom().filter(|_| self.factors[1] == Factor::NONE)
+        self.factors[3].atom().filter(|_| self.factors[2] == Factor::NONE)
     }
 
     /// What orders the terms of a sum.
