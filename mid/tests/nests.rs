@@ -53,16 +53,30 @@ impl Observer for Done {
     }
 }
 
-/// The remarks on what the passes did, and then what they printed.
-fn after(passes: &str, body: &str) -> String {
+/// A module after some passes over its `@f`, their remarks on what they did, and what they printed.
+fn run_passes(costs: TargetCosts, text: &str, passes: &str) -> (Module, Vec<String>, String) {
+    let (mut module, mut function, mut optimiser, mut done) =
+        (Module::parse(text).unwrap(), Function::default(), Optimiser::default(), Done::default());
+    let symbol = module.lookup("f").unwrap();
+    let whole =
+        ModuleOptimiser::new(&module, Pipeline::parse(passes).unwrap(), Locals::Private).with_costs(costs);
+    whole
+        .optimise(symbol, (&mut optimiser, &mut function), &mut PassTimes::default(), Some(&mut done))
+        .unwrap();
+    drop(whole);
+    module.set_body(symbol, function).unwrap();
+    (module, done.0, optimiser.take_output())
+}
+
+/// The remarks on a body, and then what was printed.
+fn after_for(costs: TargetCosts, passes: &str, body: &str) -> String {
     let text = format!("func @f(%a: ptr noalias, %b: ptr noalias) {{\n%zero = i64 0\n{body}ret\n}}");
-    let (module, mut optimiser, mut done) =
-        (Module::parse(&text).unwrap(), Optimiser::default(), Done::default());
-    let whole = ModuleOptimiser::new(&module, Pipeline::parse(passes).unwrap(), Locals::Private)
-        .with_costs(TargetCosts::X64_AVX2);
-    let memory = (&mut optimiser, &mut Function::default());
-    whole.optimise(module.lookup("f").unwrap(), memory, &mut PassTimes::default(), Some(&mut done)).unwrap();
-    done.0.join("\n") + &optimiser.take_output()
+    let (_, remarks, printed) = run_passes(costs, &text, passes);
+    remarks.join("\n") + &printed
+}
+
+fn after(passes: &str, body: &str) -> String {
+    after_for(TargetCosts::X64_AVX2, passes, body)
 }
 
 #[test]
@@ -120,6 +134,99 @@ fn a_float_total_keeps_its_order() {
 }
 
 #[test]
+fn a_total_may_be_reordered_if_it_has_reassoc_or_is_an_integer() {
+    let total = ("%b", ("%zero", 0), ("%zero", 0));
+    let down_columns = assign("s", [total, total, ("%a", ("%j", 0), ("%i", 0))]);
+    let nest = repeat("%i", "columns", &repeat("%j", "rows", &down_columns));
+    let with = |op| nest.replace("fadd", op).replace("f64", if op.starts_with('f') { "f64" } else { "i64" });
+    for op in ["fadd reassoc", "fsub reassoc", "fmul reassoc", "add nsw", "umax"] {
+        assert_eq!(after("interchange", &with(op)), "the nest is interchanged; a reduction may be reordered");
+        assert!(after("restructure", &with(op)).contains("interchanged"), "{op}");
+    }
+    for op in ["fadd nnan ninf nsz contract arcp", "fdiv reassoc", "shl"] {
+        assert_eq!(after("interchange", &with(op)), "", "{op}");
+    }
+    assert_eq!(after("interchange", &with("sub").replace("%s_a, %s_b", "%s_b, %s_a")), "");
+    let printed = after("interchange,print<ir>", &with("sub nsw"));
+    assert!(printed.contains("= sub %"), "partial results may wrap in another order, but not in {printed}");
+}
+
+/// For each `i`: sets `b[0][0]` afresh or from itself, adds up a column of `a` there, and stores that.
+fn total_in_memory(is_afresh: bool) -> String {
+    let (total, top) = (("%b", ("%zero", 0), ("%zero", 0)), ("%a", ("%zero", 0), ("%i", 0)));
+    let sum = repeat("%j", "rows", &assign("s", [total, total, ("%a", ("%j", 0), ("%i", 0))]));
+    let first = if is_afresh { top } else { total };
+    repeat("%i", "columns", &(assign("r", [total, first, top]) + &sum + &assign("t", [top, top, total])))
+}
+
+#[test]
+fn a_temporary_is_expanded_unless_a_value_flows_between_iterations() {
+    let remark = after("restructure", &total_in_memory(true));
+    assert!(remark.contains("interchanged") && remark.contains("expanded"), "{remark}");
+    assert_eq!(after("restructure", &total_in_memory(false)), "");
+}
+
+#[test]
+fn a_loop_that_is_longer_than_the_row_of_its_temporary_runs_as_it_was() {
+    let nest =
+        total_in_memory(true).replace("%i_next, 500", "%i_next, %n").replace("%j_next, 500", "%j_next, 2");
+    let text = format!(
+        "func @f(%a: ptr noalias, %b: ptr noalias, %n: i64) {{\n%zero = i64 0\n{}ret\n}}",
+        nest.replace(", 512", ", 8192")
+    );
+    let (changed, remarks, _) = run_passes(TargetCosts::X64, &text, "fission");
+    assert!(remarks[0].contains("expanded"), "{remarks:?}");
+    let numbers: Vec<_> = (0..2 * 8192).flat_map(|number| f64::from(number).to_le_bytes()).collect();
+    for size in 4096..4100 {
+        let memory_after = |module: &Module| {
+            let mut interpreter = Interpreter::new(module).unwrap();
+            let arrays = [(); 2].map(|()| interpreter.memory().add(&numbers, 8).unwrap());
+            let args = [arrays[0].clone(), arrays[1].clone(), Val::scalar(Type::I64, size)];
+            interpreter.call(module.lookup("f").unwrap(), &args).unwrap();
+            arrays.map(|array| interpreter.memory().read(&array, numbers.len() as u64).unwrap().to_vec())
+        };
+        assert!(memory_after(&changed) == memory_after(&Module::parse(&text).unwrap()), "{size}");
+    }
+}
+
+#[test]
+fn the_manual_shows_the_flows_through_a_temporary() {
+    let printed = after("print<flows>", &total_in_memory(true));
+    let flows = printed.strip_prefix("flows of @f\n").unwrap();
+    assert!(include_str!("../../docs/dependences.md").contains(&format!("```text\n{flows}```")), "{flows}");
+}
+
+#[test]
+fn a_loop_is_split_where_it_stores_what_it_goes_on_to_load() {
+    let at = |row, column| ("%a", (row, 0), (column, 0));
+    let update = assign("s", [at("%i", "%j"), at("%i", "%k"), at("%k", "%j")]);
+    let paths = repeat("%k", "through", &repeat("%i", "from", &repeat("%j", "to", &update)));
+    assert!(after("restructure", &paths).starts_with("the nest is split"));
+}
+
+#[test]
+fn subscripts_are_recovered_from_four_dimensions_of_unknown_length() {
+    let access = "%p = mul nsw %h, %cube\n%q = mul nsw %i, %plane\n%r = mul nsw %j, %n\n%pq = add nsw %p, %q\n\
+                  %rk = add nsw %r, %k\n%offset = add nsw %pq, %rk\n%at = ptradd nsw inbounds %a, %offset\nstore i8 0, %at\n";
+    let loops =
+        ["k", "j", "i", "h"].iter().fold(access.to_owned(), |body, it| repeat(&format!("%{it}"), it, &body));
+    let text = format!(
+        "func @f(%a: ptr, %size: i32) {{\n%n = zext.i64 %size\n%plane = mul nuw %n, %n\n%cube = mul nuw %plane, %n\n{loops}ret\n}}"
+    );
+    let (_, remarks, _) = run_passes(TargetCosts::X64, &text, "interchange");
+    assert_eq!(remarks, ["the nest is interchanged; it is versioned on the ranges of its subscripts"]);
+}
+
+#[test]
+fn tiles_are_for_the_caches_of_the_target() {
+    let sweeps = repeat("%t", "sweeps", &stencil([(1, 0), (0, 1)]));
+    let mut roomy = TargetCosts::X64_AVX2;
+    roomy.caches = [1 << 30; 2];
+    let is_tiled = |costs| after_for(costs, "restructure", &sweeps).contains("tiled");
+    assert_eq!([TargetCosts::X64_AVX2, roomy].map(is_tiled), [true, false]);
+}
+
+#[test]
 fn a_nest_that_is_in_a_good_order_is_left_alone() {
     let at = |array| (array, ("%i", 0), ("%j", 0));
     let sum = repeat("%i", "rows", &repeat("%j", "columns", &assign("s", [at("%a"), at("%a"), at("%b")])));
@@ -147,15 +254,9 @@ fn the_count_of_a_loop_that_is_not_entered_does_no_harm() {
     let text = format!(
         "func @f(%n: i32, %m: i32) -> i8 {{\n%a = slot 8, align 8\n%b = slot 8, align 8\n{loops}%x = load.i8 %a\nret %x\n}}"
     );
-    let (mut module, mut function, mut done) =
-        (Module::parse(&text).unwrap(), Function::default(), Done::default());
+    let (module, remarks, _) = run_passes(TargetCosts::X64, &text, "fuse");
+    assert_eq!(remarks, ["the nest is fused"]);
     let symbol = module.lookup("f").unwrap();
-    let whole = ModuleOptimiser::new(&module, Pipeline::parse("fuse").unwrap(), Locals::Private);
-    let memory = (&mut Optimiser::default(), &mut function);
-    whole.optimise(symbol, memory, &mut PassTimes::default(), Some(&mut done)).unwrap();
-    drop(whole);
-    module.set_body(symbol, function).unwrap();
-    assert_eq!(done.0, ["the nest is fused"]);
     let results =
         Interpreter::new(&module).unwrap().call(symbol, &[6, 0].map(|size| Val::scalar(Type::I32, size)));
     assert_eq!(results.unwrap()[0].bits(), Some(1));

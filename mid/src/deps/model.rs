@@ -4,6 +4,8 @@
 //! A domain has each bound and condition that is affine in them, and leaves out the others. So it has every iteration
 //! in which its access runs, and perhaps more.
 
+use std::collections::BTreeMap;
+
 use windlass_ir::analysis::Loop;
 use windlass_ir::{Block, Value};
 
@@ -58,6 +60,8 @@ pub(crate) struct Modeller<'s, 'a> {
     /// Whether what is assumed will be checked, so that a row of constant length is worth assuming too.
     pub(super) is_checked: bool,
     budget: Budget,
+    /// What has been asked of each domain. The accesses of a block ask much the same.
+    answers: Vec<(Set, BTreeMap<Form, bool>)>,
 }
 
 impl Model {
@@ -73,6 +77,7 @@ impl Model {
             let unknown = match variable {
                 Variable::Parameter(index) => self.parameters[index].clone(),
                 Variable::First(level) | Variable::Second(level) => Atom::Iteration(loops[level], 1).into(),
+                _ => return None,
             };
             Some(sum + &unknown.scaled(coefficient)?)
         })
@@ -89,8 +94,14 @@ impl<'s, 'a> Modeller<'s, 'a> {
     ) -> Option<(Self, Vec<Reference>)> {
         let accesses = Some(&effects.accesses).filter(|accesses| accesses.len() <= MAX_ACCESSES)?;
         let budget = Budget(ACCESS_BUDGET * accesses.len());
-        let mut modeller =
-            Modeller { scev, outermost: shape.this, parameters: Vec::new(), is_checked, budget };
+        let mut modeller = Modeller {
+            scev,
+            outermost: shape.this,
+            parameters: Vec::new(),
+            is_checked,
+            budget,
+            answers: Vec::new(),
+        };
         let mut references = Vec::<Reference>::new();
         for &access in accesses {
             let block = modeller.scev.nest.home(access.inst);
@@ -187,8 +198,19 @@ impl<'s, 'a> Modeller<'s, 'a> {
     /// Whether a sum is shown not to be negative anywhere in a domain.
     pub(super) fn proves(&mut self, sum: &Sum, loops: &[Loop], domain: &Set) -> bool {
         let Some(form) = self.form(sum, loops) else { return false };
-        let mut domain = domain.clone();
-        self.bound_parameters(&form, &mut domain);
-        self.budget.lend(PROOF_BUDGET, |budget| domain.proves(&form, budget))
+        if form.terms().is_empty() && form.constant >= 0 {
+            return true;
+        }
+        let index = self.answers.iter().rposition(|known| known.0 == *domain).unwrap_or_else(|| {
+            self.answers.push((domain.clone(), BTreeMap::new()));
+            self.answers.len() - 1
+        });
+        self.answers[index].1.get(&form).copied().unwrap_or_else(|| {
+            let mut domain = domain.clone();
+            self.bound_parameters(&form, &mut domain);
+            let holds = self.budget.lend(PROOF_BUDGET, |budget| domain.proves(&form, budget));
+            self.answers[index].1.insert(form, holds);
+            holds
+        })
     }
 }

@@ -16,6 +16,10 @@ pub(crate) enum Variable {
     /// How often the loop at a level has gone round. The outermost is at 0.
     First(usize),
     Second(usize),
+    /// The same for an iteration that comes between those two.
+    Between(usize),
+    /// A quotient of other variables, which its set defines.
+    Quotient(usize),
 }
 
 /// Multiples of variables, and a constant. Forms that differ only in the constant are neighbours in their order.
@@ -55,7 +59,10 @@ impl Form {
 
     /// The greatest common divisor of the coefficients. That of a constant is 0.
     pub(crate) fn content(&self) -> i128 {
-        self.terms.iter().fold(0, |divisor, term| if divisor == 1 { 1 } else { term.1.gcd(&divisor) })
+        if self.terms.iter().any(|term| term.1.abs() == 1) {
+            return 1;
+        }
+        self.terms.iter().fold(0, |divisor, term| term.1.gcd(&divisor))
     }
 
     /// Divides by a positive number that divides each coefficient. The constant is rounded down.

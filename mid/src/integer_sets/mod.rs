@@ -4,10 +4,12 @@
 //! `None` if a number grows too large or the [`Budget`] runs out, and is never a guess.
 
 mod bounds;
+mod difference;
 mod form;
 mod omega;
 
 pub(crate) use bounds::Bounds;
+pub(crate) use difference::Union;
 pub(crate) use form::{Form, Variable, multiply_add};
 
 /// How many more constraints may be made or rewritten.
@@ -68,7 +70,9 @@ impl Set {
 
     /// The points that are in another too.
     pub(crate) fn meet(&self, other: &Self) -> Self {
-        self.constraints().iter().chain(other.constraints()).cloned().collect()
+        let mut set = self.clone();
+        other.constraints().iter().for_each(|form| set.require(form.clone()));
+        set
     }
 
     /// The same as [`Form::mapped`], for each constraint.
@@ -89,7 +93,9 @@ impl Set {
         kept.sort_by_key(|form| form.terms.len());
         for index in (0..kept.len()).rev() {
             let form = kept.remove(index);
-            if !context.meet(&kept.iter().cloned().collect()).proves(&form, budget) {
+            let non_negatives =
+                context.constraints().iter().chain(&kept).cloned().chain([-&form - 1]).collect();
+            if (Self { zeros: Vec::new(), non_negatives }).solve(budget) != Some(false) {
                 kept.insert(index, form);
             }
         }

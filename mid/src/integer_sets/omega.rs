@@ -6,12 +6,12 @@
 //! coefficients are all 1. The *dark shadow* keeps only those with room for an integer. If the two disagree, any
 //! point lies close to one of the bounds, and those few planes, the *splinters*, are tried in turn.
 
-use std::collections::BTreeMap;
+use smallvec::SmallVec;
 
 use super::{Budget, Form, Set, Variable, multiply_add};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Shadow {
+pub(super) enum Shadow {
     Real,
     Dark,
 }
@@ -36,6 +36,7 @@ impl Set {
             } else if !self.zeros.is_empty() {
                 continue;
             }
+            self.drop_one_sided();
             let Some((variable, sides)) = self.easiest() else { return Some(true) };
             if sides.iter().all(|side| side.steepest > 1) {
                 return self.solve_by_shadows(variable, sides, budget);
@@ -87,7 +88,7 @@ impl Set {
 
     /// Rounds the inequalities, keeps the tightest of those that are parallel, and finds the equalities that
     /// opposite ones make. Says whether they may have a solution.
-    fn tighten(&mut self) -> bool {
+    pub(super) fn tighten(&mut self) -> bool {
         self.non_negatives.iter_mut().for_each(|form| form.divide(form.content()));
         if self.non_negatives.iter().any(|form| form.terms.is_empty() && form.constant < 0) {
             return false;
@@ -110,45 +111,63 @@ impl Set {
     /// The forms that are bounded above too, each with that bound. The inequalities must be in order.
     fn slabs(&self) -> impl Iterator<Item = (&Form, i128)> {
         self.non_negatives.iter().filter(|form| form.terms[0].1 > 0).filter_map(|form| {
-            let opposite = -form;
-            let index = self.non_negatives.binary_search_by(|other| other.terms.cmp(&opposite.terms)).ok()?;
+            let opposite = || form.terms.iter().map(|term| (term.0, -term.1));
+            let index =
+                self.non_negatives.binary_search_by(|it| it.terms.iter().copied().cmp(opposite())).ok()?;
             Some((form, form.constant + self.non_negatives[index].constant))
         })
     }
 
-    /// The variable to eliminate next, with its lower and its upper bounds.
-    fn easiest(&self) -> Option<(Variable, [Side; 2])> {
-        let mut variables = BTreeMap::<Variable, [Side; 2]>::new();
+    /// Each variable, with its lower and its upper bounds.
+    fn sides(&self) -> SmallVec<(Variable, [Side; 2]), 12> {
+        let mut variables = SmallVec::<(Variable, [Side; 2]), 12>::new();
         for &(variable, coefficient) in self.non_negatives.iter().flat_map(Form::terms) {
-            let side = &mut variables.entry(variable).or_default()[usize::from(coefficient < 0)];
+            let index = variables.iter().position(|it| it.0 == variable).unwrap_or_else(|| {
+                variables.push((variable, Default::default()));
+                variables.len() - 1
+            });
+            let side = &mut variables[index].1[usize::from(coefficient < 0)];
             *side = Side { count: side.count + 1, steepest: side.steepest.max(coefficient.abs()) };
         }
-        variables.into_iter().min_by_key(|(_, [lower, upper])| {
-            (lower.steepest.min(upper.steepest).max(1), lower.count * upper.count)
+        variables
+    }
+
+    /// A variable that is bounded on one side alone can meet all its bounds, whatever the others are.
+    fn drop_one_sided(&mut self) {
+        let mut free = self.sides();
+        free.retain(|(_, sides)| sides.iter().any(|side| side.count == 0));
+        self.non_negatives.retain(|form| free.iter().all(|free| form.coefficient(free.0) == 0));
+    }
+
+    /// The variable to eliminate next.
+    fn easiest(&self) -> Option<(Variable, [Side; 2])> {
+        self.sides().into_iter().min_by_key(|&(variable, [lower, upper])| {
+            (lower.steepest.min(upper.steepest).max(1), lower.count * upper.count, variable)
         })
     }
 
-    fn project(&self, variable: Variable, shadow: Shadow, budget: &mut Budget) -> Option<Self> {
+    pub(super) fn project(mut self, variable: Variable, shadow: Shadow, budget: &mut Budget) -> Option<Self> {
+        let bounds: Vec<_> =
+            self.non_negatives.extract_if(.., |form| form.coefficient(variable) != 0).collect();
         let with_sign = |sign| {
-            let weighed = self.non_negatives.iter().map(|form| (form, form.coefficient(variable)));
+            let weighed = bounds.iter().map(|form| (form, form.coefficient(variable)));
             weighed.filter(move |bound| bound.1.signum() == sign).map(|bound| (bound.0, bound.1.abs()))
         };
-        let mut non_negatives: Vec<_> = with_sign(0).map(|bound| bound.0.clone()).collect();
         let uppers: Vec<_> = with_sign(-1).collect();
         for (lower, a) in with_sign(1) {
             budget.spend(uppers.len())?;
             for &(upper, b) in &uppers {
                 let room = if shadow == Shadow::Dark { multiply_add(0, a - 1, b - 1)? } else { 0 };
-                non_negatives.push(lower.scaled(b)?.plus(a, upper)? - room);
+                self.non_negatives.push(lower.scaled(b)?.plus(a, upper)? - room);
             }
         }
-        Some(Self { zeros: Vec::new(), non_negatives })
+        Some(self)
     }
 
     fn solve_by_shadows(&self, variable: Variable, sides: [Side; 2], budget: &mut Budget) -> Option<bool> {
-        if self.project(variable, Shadow::Dark, budget)?.solve(budget)? {
+        if self.clone().project(variable, Shadow::Dark, budget)?.solve(budget)? {
             return Some(true);
-        } else if !self.project(variable, Shadow::Real, budget)?.solve(budget)? {
+        } else if !self.clone().project(variable, Shadow::Real, budget)?.solve(budget)? {
             return Some(false);
         }
         // Either side's splinters will do, and so will the planes of a slab, which may be fewer.

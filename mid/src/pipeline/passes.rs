@@ -109,6 +109,7 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("print<scev>", print_evolutions),
     pass("print<vplan>", print_vector_plans),
     pass("print<deps>", print_dependences),
+    pass("print<flows>", print_flows),
     pass("print<schedule>", print_schedules),
     pass("print<branch-prob>", |memory, job, _| memory.print("branch-prob", job, printers::probabilities)),
     pass("print<ranks>", |memory, job, _| memory.print("ranks", job, printers::ranks)),
@@ -196,6 +197,11 @@ fn print_vector_plans(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) 
 fn print_dependences(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
     let lines = memory.loops.describe_dependences(job);
     memory.print("deps", job, |_| lines)
+}
+
+fn print_flows(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {
+    let lines = memory.loops.describe_flows(job);
+    memory.print("flows", job, |_| lines)
 }
 
 fn print_schedules(memory: &mut Memory, job: &mut Job<'_, '_>, _: &Settings) -> Preserved {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use windlass_ir::{IntCond, Opcode, Type, Value};
 
-use super::model::{Array, Model, sum};
+use super::model::{Array, Base, Model, sum};
 use super::tree::{Tree, time};
 use crate::integer_sets::{Form, Variable};
 use crate::loops::editor::Editor;
@@ -18,6 +18,8 @@ use crate::scev::{Atom, Range, Scev, Sign, Sum};
 
 /// The greatest magnitude of a parameter that a bound has.
 pub(super) const PARAMETER_LIMIT: i128 = 1 << 32;
+/// The same for the sizes of an array of four dimensions, which are multiplied.
+const FACTOR_LIMIT: i128 = 1 << 24;
 /// The fewest iterations of an innermost loop that are worth the set-up.
 const LEAST_TRIPS: i128 = 12;
 /// The most pairs of arrays that are checked.
@@ -49,7 +51,7 @@ impl Checks {
         let bounds = model.statements.iter().flat_map(|statement| statement.domain.constraints());
         for &(variable, _) in bounds.flat_map(Form::terms) {
             if let Variable::Parameter(index) = variable {
-                self.limit(scev, &model.parameters[index])?;
+                self.limit(scev, &model.parameters[index], PARAMETER_LIMIT)?;
             }
         }
         for hazard in &model.hazards {
@@ -99,24 +101,29 @@ impl Checks {
         Some(())
     }
 
-    fn limit(&mut self, scev: &Scev<'_>, sum: &Sum) -> Option<()> {
-        self.fail_if(scev, vec![sum - (PARAMETER_LIMIT + 1)])?;
-        self.fail_if(scev, vec![-sum - (PARAMETER_LIMIT + 1)])
+    fn limit(&mut self, scev: &Scev<'_>, sum: &Sum, most: i128) -> Option<()> {
+        self.fail_if(scev, vec![sum - (most + 1)])?;
+        self.fail_if(scev, vec![-sum - (most + 1)])
     }
 
     /// Makes sure that a sum can be computed in 128 bits.
     fn limit_atoms(&mut self, scev: &Scev<'_>, sum: &Sum) -> Option<()> {
-        let limits = Range { least: -PARAMETER_LIMIT, greatest: PARAMETER_LIMIT };
-        sum.range(|_| limits).filter(|range| range.is_within(Sign::Signed.range(120)))?;
-        sum.atoms().try_for_each(|atom| scev.range(&atom.into()).and_then(|_| self.limit(scev, &atom.into())))
+        let fits = |&most: &i128| {
+            let range = sum.range(|_| Range { least: -most, greatest: most });
+            range.is_some_and(|range| range.is_within(Sign::Signed.range(120)))
+        };
+        let most = [PARAMETER_LIMIT, FACTOR_LIMIT].into_iter().find(fits)?;
+        sum.atoms()
+            .try_for_each(|atom| scev.range(&atom.into()).and_then(|_| self.limit(scev, &atom.into(), most)))
     }
 
     fn addresses(&mut self, scev: &Scev<'_>, model: &Model, array: &Array) -> Option<[Vec<Sum>; 2]> {
+        let Base::Value(base) = array.base else { return None };
         let row = array.lengths.iter().try_fold(Sum::from(1), |row, length| row.times(length))?;
         let mut address = |end: &Form| {
             let offset = sum(&model.parameters, end)?.times(&row)?;
             self.limit_atoms(scev, &offset)?;
-            Some(offset + &Atom::Value(array.base, Sign::Unsigned).into())
+            Some(offset + &Atom::Value(base, Sign::Unsigned).into())
         };
         let [starts, ends] =
             array.ends.each_ref().map(|ends| ends.iter().map(&mut address).collect::<Option<Vec<_>>>());

@@ -12,9 +12,9 @@ use super::schedule::MAX_DIMENSIONS;
 use super::tree::{Placed, Tree, time};
 use crate::prices::is_lane;
 
-const LINE: f64 = 64.0;
-/// For the two caches nearest the core, how many bytes can be relied on, and the cycles that a miss adds to a stream.
-const CACHES: [(f64, f64); 2] = [(24.0 * 1024.0, 1.0), (384.0 * 1024.0, 3.0)];
+/// How much of a cache can be relied on, and the cycles that a miss in each adds to a stream for each byte.
+const USABLE: f64 = 0.75;
+const MISSES: [f64; 2] = [1.0 / 64.0, 3.0 / 64.0];
 /// The cycles that it takes to enter and leave a loop, and one that is vectorised. Jammed copies may leave ragged ends.
 const SCALAR_ENTRY: f64 = 8.0;
 const VECTOR_ENTRY: f64 = 30.0;
@@ -33,8 +33,8 @@ pub(super) fn cycles(model: &Model, costs: TargetCosts, tree: &Tree, depth: usiz
     let (tree, pricer, mut total) = ((0..depth).rfold(tree.clone(), around), Pricer { model, costs }, 0.0);
     tree.visit(&mut |placed, path| total += pricer.work(placed, path).unwrap_or(f64::INFINITY));
     let fetches =
-        |&(bytes, price): &(f64, f64)| price * pricer.fetched(&tree, [f64::INFINITY; _], bytes) / LINE;
-    overlapped(total, CACHES.iter().map(fetches).sum())
+        |(bytes, price)| price * pricer.fetched(&tree, [f64::INFINITY; _], USABLE * f64::from(bytes));
+    overlapped(total, costs.caches.into_iter().zip(MISSES).map(fetches).sum())
 }
 
 /// The cycles for two kinds of work that mostly go on at once.
@@ -73,6 +73,8 @@ impl Pricer<'_> {
             }
         }
         let kernel = Kernel::of(self.model, placed, strips)?;
+        let stays = |cell: &Cell| cell.is_stored && !cell.element.moves_with(time(dimension));
+        is_serial |= statement.is_reduction && kernel.cells.iter().any(stays);
         let is_filled =
             strips.iter().all(|&(dimension, size)| self.reach(placed, dimension) >= 2.0 * size as f64);
         let copies = kernel.copies.len();
@@ -185,7 +187,7 @@ impl Pricer<'_> {
 
     /// The bytes of the lines that one run of a tree touches. Of each array, only the widest access counts.
     fn footprint(&self, tree: &Tree, extents: Extents) -> f64 {
-        let mut widest = vec![0.0f64; self.model.arrays.len()];
+        let (mut widest, line) = (vec![0.0f64; self.model.arrays.len()], f64::from(self.costs.cache_line));
         tree.visit(&mut |placed, path| {
             let extent = |dimension| self.reach(placed, dimension).min(extents[dimension]);
             let loops: Vec<_> =
@@ -200,9 +202,9 @@ impl Pricer<'_> {
                         .map(|&(it, extent)| form.coefficient(it).abs() as f64 * (extent - 1.0))
                         .sum::<f64>()
                 });
-                let row = spans.next().unwrap_or(0.0) + LINE;
+                let row = spans.next().unwrap_or(0.0) + line;
                 let points: f64 = loops.iter().filter(|it| element.moves_with(it.0)).map(|it| it.1).product();
-                let bytes = spans.fold(row, |bytes, span| bytes * (span + 1.0)).min(points * LINE);
+                let bytes = spans.fold(row, |bytes, span| bytes * (span + 1.0)).min(points * line);
                 widest[element.array] = widest[element.array].max(bytes);
             }
         });

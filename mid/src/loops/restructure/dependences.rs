@@ -1,4 +1,6 @@
 //! The pairs of instances whose order a schedule must keep.
+//!
+//! These are all that touch one place, since a schedule renames no storage. Those that pass a value on are [flows](super::flows).
 
 use super::model::{Model, distance, together};
 use crate::integer_sets::{Budget, Set};
@@ -23,10 +25,11 @@ pub(super) struct Dependence {
 pub(super) fn of(model: &Model, budget: &mut Budget) -> Option<Vec<Dependence>> {
     let (statements, mut all) = (|| model.statements.iter().enumerate(), Vec::<Dependence>::new());
     for ((from, first), (to, second)) in statements().flat_map(|a| statements().map(move |b| (a, b))) {
-        let shared = first.loops.iter().zip(&second.loops).take_while(|(a, b)| a == b).count();
+        let shared = first.shared_loops(second);
         let (both, mut overlaps) = (first.domain.product(&second.domain), Vec::<(Set, bool)>::new());
         for (a, b) in first.accesses.iter().flat_map(|a| second.accesses.iter().map(move |b| (a, b))) {
-            if a.element.array == b.element.array && (a.writes || b.writes) {
+            let commute = from == to && first.is_reduction && a.element == b.element;
+            if a.element.array == b.element.array && (a.writes || b.writes) && !commute {
                 let (overlap, is_flow) = (a.element.overlap(&b.element.of_second())?, !b.writes);
                 match overlaps.iter_mut().find(|known| known.0 == overlap) {
                     Some(known) => known.1 |= is_flow,

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use windlass_ir::{Block, Edge, Flags, Inst, IntCond, Opcode, Origin, Type, Value};
+use windlass_ir::{Block, Edge, Flags, Function, Inst, IntCond, Opcode, Origin, StackSlot, Type, Value};
 
 use super::Restructure;
 use super::kernel::{Cell, Kernel};
-use super::model::{Element, Model, Term};
+use super::model::{Base, Element, Model, Term};
 use super::scan::{Code, Loop};
 use crate::integer_sets::{Form, Set, Variable};
 use crate::loops::Shape;
@@ -46,6 +46,21 @@ pub(super) fn emit(editor: &mut Editor<'_>, shape: &Shape, plan: &Restructure) {
     let mut emitter = Emitter { editor, model, block, values, lengths, origin };
     emitter.all(&plan.code);
     emitter.jump(shape.exits[0].to, &[]);
+}
+
+/// Gives a nest's scratch arrays their slots. No two nests run at once, so it takes those of earlier ones where it can.
+pub(super) fn place_scratch(function: &mut Function, model: &mut Model, slots: &mut Vec<(u32, Value)>) {
+    let mut unused = slots.clone();
+    for array in &mut model.arrays {
+        if let Base::Scratch(size) = array.base {
+            let known = unused.extract_if(.., |slot| slot.0 == size).next();
+            let (_, address) = known.unwrap_or_else(|| {
+                let slot = function.slots.add(StackSlot { size, align: 16 });
+                *slots.push_mut((size, function.slot_addr(slot)))
+            });
+            array.base = Base::Value(address);
+        }
+    }
 }
 
 impl Emitter<'_, '_> {
@@ -216,7 +231,9 @@ impl Emitter<'_, '_> {
 
     /// Each subscript's constant is added apart, so that neighbours share the rest.
     fn address(&mut self, element: &Element) -> Value {
-        let mut address = self.model.arrays[element.array].base;
+        let Base::Value(mut address) = self.model.arrays[element.array].base else {
+            unreachable!("scratch has been placed")
+        };
         let mut constant = self.editor.constant(Type::I64, 0);
         for (index, subscript) in element.subscripts.iter().enumerate() {
             let varying = self.integer(&(subscript.clone() - subscript.constant), Flags::empty());

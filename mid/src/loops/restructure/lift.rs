@@ -2,14 +2,14 @@
 //!
 //! A statement computes again whatever it needs from other blocks. What was loaded there is loaded again, and what was
 //! stored there is read back, if no store can have come between. An [accumulator](super::accumulators) lives in the
-//! element that its total is stored to.
+//! element that its total is stored to, or else in a new one.
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Block, Edge, Inst, Mem, Opcode, Value};
+use windlass_ir::{Block, Edge, Inst, Mem, Opcode, Origin, Value};
 
 use super::TOO_MUCH;
 use super::domains::Domains;
-use super::model::{Access, Array, Element, Model, Statement, Term, together};
+use super::model::{Access, Array, Base, Element, Model, Statement, Term, together};
 use crate::deps::{Modeller, Reference};
 use crate::integer_sets::{Budget, Form};
 use crate::loops::{Effects, Miss, NOTHING, Shape, Survey, require};
@@ -22,7 +22,7 @@ const MAX_TERMS: usize = 400;
 
 const CONTROL: &str = "a bound or a condition isn't affine";
 const SUBSCRIPT: &str = "a subscript isn't affine; `nsw` and `inbounds` may tell that it is";
-pub(super) const SCALAR: &str = "a value is carried that has no element to live in";
+pub(super) const SCALAR: &str = "a value is carried that can't be kept in memory";
 
 /// A place in the text of a nest: a block's position, and one in that block.
 pub(super) type Position = (u32, usize);
@@ -32,7 +32,8 @@ pub(super) type Position = (u32, usize);
 pub(super) struct Touch {
     pub(super) block: Block,
     pub(super) position: Position,
-    pub(super) inst: Value,
+    pub(super) mem: Mem,
+    pub(super) origin: Origin,
     pub(super) element: Element,
     /// What it stores or loads.
     pub(super) value: Value,
@@ -91,7 +92,7 @@ pub(super) fn lift(survey: &mut Survey<'_>, shape: &Shape, budget: &mut Budget) 
             rivals.push([first, second]);
         }
     }
-    lifter.house_accumulators().ok_or(SCALAR)?;
+    lifter.house_accumulators(&mut arrays).ok_or(SCALAR)?;
     let mut statements = Vec::new();
     for &block in shape.blocks(flow) {
         lifter.statements(block, &mut statements).ok_or(SCALAR)?;
@@ -102,13 +103,20 @@ pub(super) fn lift(survey: &mut Survey<'_>, shape: &Shape, budget: &mut Budget) 
     Ok(Model { parameters: lifter.domains.modeller.parameters, arrays, statements, hazards, rivals })
 }
 
+impl Touch {
+    fn access(&self, writes: bool, term: usize) -> Access {
+        Access { element: self.element.clone(), mem: self.mem, origin: self.origin, writes, term }
+    }
+}
+
 impl Lifter<'_, '_, '_> {
     fn add(&mut self, reference: &Reference, arrays: &mut Vec<Array>) -> Option<()> {
         let Scev { function, flow, .. } = *self.domains.modeller.scev;
         let (place, block, inst) = (reference.place.as_ref()?, reference.block, reference.access.inst);
         place.assumed.iter().try_for_each(|sum| self.domains.assume(sum, block))?;
-        let array = arrays.iter().position(|array| array.base == place.base).unwrap_or_else(|| {
-            arrays.push(Array { base: place.base, lengths: place.lengths.clone(), ends: Default::default() });
+        let base = Base::Value(place.base);
+        let array = arrays.iter().position(|array| array.base == base).unwrap_or_else(|| {
+            arrays.push(Array { base, lengths: place.lengths.clone(), ends: Default::default() });
             arrays.len() - 1
         });
         let value = if reference.access.writes { function[inst].arg(0) } else { inst };
@@ -127,7 +135,8 @@ impl Lifter<'_, '_, '_> {
         let element = Element { array, subscripts: subscripts.collect::<Option<Vec<Form>>>()?, ty };
         let index = function.insts(block).iter().position(|&other| other == inst)?;
         let position = (flow.loops.position(block), index + 1);
-        self.touches.push(Touch { block, position, inst, element, value, writes: reference.access.writes });
+        let (mem, origin, writes) = (function[inst].imm(), function.origin(inst), reference.access.writes);
+        self.touches.push(Touch { block, position, mem, origin, element, value, writes });
         Some(())
     }
 
@@ -150,10 +159,9 @@ impl Lifter<'_, '_, '_> {
             if !matches!(&accesses[..], [load, store] if !load.writes && load.term == store.term && load.element == store.element)
             {
                 let (loops, trips) = (self.domains.loops(block), self.domains.trips(block)?);
-                statements.insert(
-                    first,
-                    Statement { loops, trips, domain: self.domains.domain(block)?, accesses, terms },
-                );
+                let domain = self.domains.domain(block)?;
+                statements
+                    .insert(first, Statement { loops, trips, domain, accesses, terms, is_reduction: false });
             }
         }
         Some(())
@@ -163,16 +171,10 @@ impl Lifter<'_, '_, '_> {
         let mut draft = Draft::default();
         for store in stores {
             let term = self.term(store.value, store.block, &mut draft)?;
-            draft.accesses.push((store.position.1, self.access(store, true, term)));
+            draft.accesses.push((store.position.1, store.access(true, term)));
         }
         draft.accesses.sort_by_key(|access| access.0);
         Some(draft)
-    }
-
-    fn access(&self, touch: &Touch, writes: bool, term: usize) -> Access {
-        let function = self.domains.modeller.scev.function;
-        let (mem, origin) = (function[touch.inst].imm(), function.origin(touch.inst));
-        Access { element: touch.element.clone(), mem, origin, writes, term }
     }
 
     fn term(&mut self, value: Value, block: Block, draft: &mut Draft) -> Option<usize> {
@@ -189,7 +191,7 @@ impl Lifter<'_, '_, '_> {
         {
             Term::Affine(form, inst.ty)
         } else if let Some((index, source)) = self.source(value, block) {
-            draft.accesses.push((index, self.access(&source, false, draft.terms.len())));
+            draft.accesses.push((index, source.access(false, draft.terms.len())));
             Term::Loaded
         } else if let Some(operands) = self.choice(value) {
             let terms = operands.iter().map(|&operand| self.term(operand, block, draft));

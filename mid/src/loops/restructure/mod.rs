@@ -1,13 +1,14 @@
 //! Restructures affine loop nests, in the polyhedral model.
 //!
-//! A nest is [lifted](lift) into [statements](model), each with exactly the iterations in which it runs. Their
+//! A nest is [lifted](lift) into [statements](model), each with exactly the iterations in which it runs. The [flows]
+//! of values show which temporaries to [expand], and where to split a loop at a [pivot](pivots). The statements'
 //! [dependences] bound the [schedules](schedule) that are searched, each innermost band is [arranged](arrange) into
 //! tiles, and the cheapest tree of loops by the [cost] model is [scanned](scan) into code and [emitted](emit) beside the
 //! nest, behind the [checks] that the model rests on.
 //!
 //! **Each instance of a statement runs once, computes what it did before, and keeps its order with every instance that
-//! it depends on.** So no float operation is reordered. Only integer arithmetic decides that; the linear programs and the
-//! costs just propose.
+//! it depends on.** Only the updates of a [reduction](reductions) change places, so no float operation does without
+//! `reassoc`. Integer arithmetic alone decides that; the linear programs and the costs just propose.
 
 mod accumulators;
 mod arrange;
@@ -16,12 +17,16 @@ mod cost;
 mod dependences;
 mod domains;
 mod emit;
+mod expand;
 mod farkas;
+mod flows;
 mod gather;
 mod kernel;
 mod lift;
 mod model;
+mod pivots;
 mod print;
+mod reductions;
 mod scan;
 mod schedule;
 mod tree;
@@ -109,24 +114,34 @@ impl Restructure {
         if goal == Goal::Speed {
             survey.require_hot(shape)?;
         }
-        let model = lift::lift(survey, shape, budget)?;
+        let mut model = lift::lift(survey, shape, budget)?;
         let instances: f64 = model.statements.iter().map(model::Statement::instances).sum();
         require(goal != Goal::Speed || instances >= LEAST_INSTANCES, "it is too short")?;
-        let dependences = dependences::of(&model, budget).ok_or(TOO_MUCH)?;
-        let original = Tree::original(&model, &dependences);
+        let is_expanded = expand::expand(&mut model, budget);
+        for statement in &mut model.statements {
+            reductions::relax(statement);
+            statement.shorten_windows();
+        }
+        let mut dependences = dependences::of(&model, budget).ok_or(TOO_MUCH)?;
+        let before = cost::cycles(&model, survey.costs, &Tree::original(&model, &dependences), 0);
+        let is_split = matches!(goal, Goal::Speed | Goal::Fission) && pivots::split(&mut model, budget);
+        if is_split {
+            dependences = dependences::of(&model, budget).ok_or(TOO_MUCH)?;
+        }
         let mut scheduler = Scheduler { model: &model, goal, costs: survey.costs, budget };
         let tree = scheduler.schedule(&dependences);
         require(budget.0 > 0, TOO_MUCH)?;
         let tree = tree.ok_or("no schedule was found")?;
-        let changes = tree.changes(&original);
+        let changes = tree.changes(&Tree::original(&model, &dependences));
         if goal == Goal::Speed {
-            let [before, after] = [&original, &tree].map(|tree| cost::cycles(&model, survey.costs, tree, 0));
+            let after = cost::cycles(&model, survey.costs, &tree, 0);
             require(goal.is_met_by(changes) && after * LEAST_GAIN <= before, "nothing would be gained")?;
         }
         require(goal.is_met_by(changes), "its dependences or its shape forbid that")?;
         let code = scan::scan(&model, &tree, budget).ok_or(TOO_MUCH)?;
         let checks = Checks::of(&survey.scev, &model, (goal == Goal::Speed).then_some(&tree))?;
         survey.grow(code.iter().map(|code| code.size(&model)).sum())?;
+        let changes = changes | Changes::EXPANDED.when(is_expanded) | Changes::SPLIT.when(is_split);
         Ok(Self { model, tree, changes, checks, code })
     }
 }
@@ -146,11 +161,12 @@ impl Transform for Restructure {
 impl LoopOptimiser {
     pub(crate) fn restructure(&mut self, job: &mut Job<'_, '_>, goal: Goal) -> Preserved {
         let verdicts = self.judge_nests(job, goal);
-        let mut plans = Vec::new();
+        let (mut plans, mut slots) = (Vec::new(), Vec::new());
         for (shape, verdict) in verdicts {
             let loc = shape.loc(job.function);
             match verdict {
-                Ok(plan) => {
+                Ok(mut plan) => {
+                    emit::place_scratch(job.function, &mut plan.model, &mut slots);
                     job.watch.remark(Outcome::Done, loc, format_args!("{plan}"));
                     plans.push((shape, plan));
                 }
@@ -183,6 +199,33 @@ impl LoopOptimiser {
         }
         drop(text);
         self.scatter(job);
+        lines
+    }
+
+    /// Where each load of each nest gets its value from.
+    pub(crate) fn describe_flows(&mut self, job: &mut Job<'_, '_>) -> Vec<String> {
+        let (mut lines, mut covered, mut room) = (Vec::new(), Vec::<Loop>::new(), 0);
+        if !self.prepare(job) {
+            return lines;
+        }
+        let (text, module) = (job.function.display(job.program.module), job.program.module);
+        let survey = &mut self.survey((job.program, &job.around), job.function, job.flow, &mut room);
+        let (nest, loops, mut budget) = (survey.scev.nest, &job.flow.loops, Budget(FUNCTION_BUDGET));
+        for shape in loops.inner_to_outer().rev().filter_map(|this| nest.shape(this)) {
+            if covered.iter().any(|&outer| loops.contains(outer, shape.header)) {
+                continue;
+            }
+            let account = budget.lend(NEST_BUDGET, |budget| {
+                let model = lift::lift(survey, shape, budget)?;
+                print::flows(&model, &|sum| survey.scev.show(module, sum), budget).ok_or(Miss::from(TOO_MUCH))
+            });
+            covered.extend(account.is_ok().then_some(shape.this));
+            let account = account.unwrap_or_else(|miss| {
+                vec![format!("it has no model, as {}", miss.0.unwrap_or("it stores nothing"))]
+            });
+            lines.push(format!("nest at {}", text.label(shape.header)));
+            lines.extend(account.iter().map(|line| format!("  {line}")));
+        }
         lines
     }
 

@@ -9,6 +9,9 @@ use windlass_ir::{Inst, Mem, Origin, Type, Value};
 use crate::integer_sets::{Form, Set, Variable};
 use crate::scev::Sum;
 
+/// How many neighbours a window is taken to have, if that depends on parameters.
+const WINDOW_TRIPS: f64 = 8.0;
+
 pub(super) struct Model {
     /// What each [`Variable::Parameter`] stands for.
     pub(super) parameters: Vec<Sum>,
@@ -21,8 +24,15 @@ pub(super) struct Model {
     pub(super) rivals: Vec<[usize; 2]>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Base {
+    Value(Value),
+    /// A new stack slot of so many bytes.
+    Scratch(u32),
+}
+
 pub(super) struct Array {
-    pub(super) base: Value,
+    pub(super) base: Base,
     /// The length of the row that each subscript but the first is in. The last is in bytes.
     pub(super) lengths: Vec<Sum>,
     /// Forms of the parameters. The first subscript is at least one of the former, and below one of the latter.
@@ -30,6 +40,7 @@ pub(super) struct Array {
 }
 
 /// Some stores of one block, with all that their values are computed from.
+#[derive(Clone)]
 pub(super) struct Statement {
     /// Those around it in the source, the outermost first.
     pub(super) loops: Vec<Loop>,
@@ -40,6 +51,8 @@ pub(super) struct Statement {
     pub(super) accesses: Vec<Access>,
     /// Each comes after its operands.
     pub(super) terms: Vec<Term>,
+    /// Whether it is a [reduction](super::reductions), whose updates of one element may come in any order.
+    pub(super) is_reduction: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -60,6 +73,7 @@ pub(super) struct Access {
     pub(super) term: usize,
 }
 
+#[derive(Clone)]
 pub(super) enum Term {
     /// A value from before the nest.
     Outer(Value),
@@ -82,7 +96,37 @@ impl Model {
     }
 }
 
+impl Array {
+    pub(super) fn scratch(bytes: u32) -> Self {
+        Self { base: Base::Scratch(bytes), lengths: Vec::new(), ends: Default::default() }
+    }
+}
+
 impl Statement {
+    /// How many loops are around both.
+    pub(super) fn shared_loops(&self, other: &Self) -> usize {
+        self.loops.iter().zip(&other.loops).take_while(|(a, b)| a == b).count()
+    }
+
+    /// A loop that sums up the neighbours of an element, as `k` does in `y[i] += x[i + k]`, is short as a rule.
+    pub(super) fn shorten_windows(&mut self) {
+        for (level, trips) in self.trips.iter_mut().enumerate().filter(|it| !it.1.1.terms().is_empty()) {
+            let counter = Variable::First(level);
+            let is_offset = |form: &Form| {
+                form.coefficient(counter) != 0
+                    && form
+                        .terms()
+                        .iter()
+                        .any(|term| matches!(term.0, Variable::First(other) if other != level))
+            };
+            if self.accesses.iter().all(|it| !it.writes || !it.element.moves_with(counter))
+                && self.accesses.iter().any(|it| it.element.subscripts.iter().any(is_offset))
+            {
+                trips.0 = WINDOW_TRIPS;
+            }
+        }
+    }
+
     pub(super) fn instances(&self) -> f64 {
         self.trips.iter().map(|trips| trips.0).product()
     }
@@ -102,14 +146,34 @@ impl Element {
         self.subscripts.iter().any(|form| form.coefficient(variable) != 0)
     }
 
+    fn size(&self) -> i128 {
+        self.ty.bytes().into()
+    }
+
+    /// Whether it starts at a multiple of its size, so that two such of one size are the same or apart.
+    pub(super) fn is_aligned(&self) -> bool {
+        self.subscripts
+            .last()
+            .is_some_and(|last| last.content() % self.size() == 0 && last.constant % self.size() == 0)
+    }
+
     /// Where it shares a byte with another of its array.
     pub(super) fn overlap(&self, other: &Self) -> Option<Set> {
+        self.leads(other, 1 - other.size(), self.size() - 1)
+    }
+
+    /// Where it has all the bytes of another.
+    pub(super) fn cover(&self, other: &Self) -> Option<Set> {
+        self.leads(other, 0, self.size() - other.size())
+    }
+
+    /// Where another is in the same row, and starts from `least` to `most` bytes after it.
+    fn leads(&self, other: &Self, least: i128, most: i128) -> Option<Set> {
         let mut set = Set::default();
         for (index, (own, others)) in self.subscripts.iter().zip(&other.subscripts).enumerate() {
-            let size =
-                |element: &Self| if index + 1 == self.subscripts.len() { element.ty.bytes() } else { 1 };
+            let (least, most) = if index + 1 == self.subscripts.len() { (least, most) } else { (0, 0) };
             let ahead = others.clone().plus(-1, own)?;
-            for mut margin in [-&ahead + i128::from(size(self) - 1), ahead + i128::from(size(other) - 1)] {
+            for mut margin in [-&ahead + most, ahead - least] {
                 margin.divide(margin.content());
                 set.require(margin);
             }

@@ -115,7 +115,21 @@ impl Scheduler<'_> {
     /// The statements with one more row, which is proved to keep the dependences.
     fn extended(&mut self, placed: &[Placed], dependences: &[Dependence]) -> Option<Vec<Placed>> {
         let dimension = Some(placed[0].rows.len()).filter(|&dimension| dimension < MAX_DIMENSIONS)?;
-        let rows = farkas::row(placed, dependences, self.goal.may_skew(), self.budget)?;
+        // No row is simpler than each statement's next counter, and trying that is far cheaper than a search.
+        let next = placed.iter().map(|it| it.free().first().map_or_default(|&counter| counter.into()));
+        self.with_rows(placed, next.collect(), dependences, dimension).or_else(|| {
+            let rows = farkas::row(placed, dependences, self.goal.may_skew(), self.budget)?;
+            self.with_rows(placed, rows, dependences, dimension)
+        })
+    }
+
+    fn with_rows(
+        &mut self,
+        placed: &[Placed],
+        rows: Vec<Form>,
+        dependences: &[Dependence],
+        dimension: usize,
+    ) -> Option<Vec<Placed>> {
         let placed: Vec<_> =
             placed.iter().zip(rows).map(|(it, row)| it.with_row(row)).collect::<Option<_>>()?;
         let mut is_kept =

@@ -64,6 +64,8 @@ bitflags::bitflags! {
         const SKEWED = 8;
         const TILED = 16;
         const JAMMED = 32;
+        const EXPANDED = 64;
+        const SPLIT = 128;
     }
 }
 
@@ -209,7 +211,7 @@ impl Tree {
 }
 
 impl Changes {
-    fn when(self, holds: bool) -> Self {
+    pub(super) fn when(self, holds: bool) -> Self {
         if holds { self } else { Self::empty() }
     }
 }
