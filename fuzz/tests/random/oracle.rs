@@ -39,7 +39,8 @@ pub fn optimised_for(case: &Case, costs: TargetCosts) -> Result<Vec<&'static str
     judge(case, module, &format!("default<O2> for {:?}", costs.vectors)).map(|_| active.passes)
 }
 
-fn judge(case: &Case, module: Module, passes: &str) -> Result<Module, String> {
+/// Gives what some passes made of a case, if that refines it.
+pub fn judge(case: &Case, module: Module, passes: &str) -> Result<Module, String> {
     let mut interpreter = Interpreter::new(&module).unwrap();
     // A pass may make many instructions of one, as when it expands a copy.
     let verdict = case.runs.iter().try_for_each(|run| {

@@ -5,30 +5,15 @@
 
 use windlass::ir::interp::Val;
 use windlass::ir::{Module, Type};
-use windlass::{OptLevel, Options, Outcome, Pipeline};
 
-use crate::campaign::{self, Fault, caught};
 use crate::case::{Buffer, Case};
 use crate::choices::Choices;
-use crate::{coverage, native, oracle};
+use crate::native;
 
-const QUICK_NESTS: u32 = 48;
 const MAX_SIZE: usize = 14;
 /// The length of a row that holds any subscript.
 const ROW: usize = 2 * MAX_SIZE + 5;
 const ARRAYS: [&str; 3] = ["%a", "%b", "%c"];
-
-const OPENING: &str = "slots-to-ssa,simplify-cfg,egraph,simplify-cfg,rotate,simplify-cfg,licm";
-/// Each pass, and a word of the remark that it makes.
-const PASSES: [(&str, &str); 7] = [
-    ("interchange", "interchanged"),
-    ("skew", "skewed"),
-    ("fuse", "fused"),
-    ("fission", "distributed"),
-    ("tile<size=3>", "tiled"),
-    ("unroll-and-jam<factor=3>", "jammed"),
-    ("restructure", "the nest is"),
-];
 
 struct Nest<'t> {
     choices: Choices<'t>,
@@ -81,12 +66,20 @@ impl Nest<'_> {
             15 => self.number(1),
             _ => first,
         };
+        self.shifted(&varying)
+    }
+
+    fn shifted(&mut self, value: &str) -> String {
         let shift = self.choices.pick(&[2, 2, 2, 2, 2, 1, 3, 0]);
-        self.emit(format!("add nsw {varying}, {shift}"))
+        self.emit(format!("add nsw {value}, {shift}"))
     }
 
     fn address(&mut self, array: usize) -> String {
         let (row, column) = (self.subscript(), self.subscript());
+        self.address_at(array, &row, &column)
+    }
+
+    fn address_at(&mut self, array: usize, row: &str, column: &str) -> String {
         let start = self.emit(format!("mul nsw {row}, {}", self.row));
         let index = self.emit(format!("add nsw {start}, {column}"));
         let wide = if self.counter == Type::I64 { index } else { self.emit(format!("sext.i64 {index}")) };
@@ -129,9 +122,15 @@ impl Nest<'_> {
     fn update(&mut self, address: &str, keeps: bool) {
         let mut value =
             if keeps { self.emit(format!("load.{} {address}", self.element)) } else { self.operand() };
+        // Without a factor after each step, an integer's updates make a reduction, or nearly one.
+        let is_plain = keeps && !self.element.is_float() && self.choices.one_in(2);
         for _ in 0..self.choices.pick(&[1, 1, 2]) {
-            let other = self.operand();
-            value = self.combine(&value, &other);
+            let (other, op) = (self.operand(), self.choices.pick(&["add", "add", "sub", "xor", "smax"]));
+            value = if is_plain {
+                self.emit(format!("{op} {value}, {other}"))
+            } else {
+                self.combine(&value, &other)
+            };
         }
         self.body += &format!("store {value}, {address}\n");
         self.known.push(value);
@@ -149,9 +148,30 @@ impl Nest<'_> {
         name
     }
 
-    /// A local total of a loop, which is then stored.
+    /// An update from an element of the same row, which the innermost loop may come to.
+    fn pivot(&mut self) {
+        let (row, inner) = (self.subscript(), self.counters.last().unwrap().clone());
+        let [address, other] = [inner, self.counters[0].clone()].map(|counter| {
+            let column = self.shifted(&counter);
+            self.address_at(0, &row, &column)
+        });
+        let [own, other] = [&address, &other].map(|it| self.emit(format!("load.{} {it}", self.element)));
+        let value = self.combine(&own, &other);
+        self.body += &format!("store {value}, {address}\n");
+    }
+
+    /// A total of a loop, in a variable or in an element that other iterations may use too. It is then stored, added
+    /// to an element, or used in another loop.
     fn total(&mut self) {
-        let (slot, first) = (self.slot(), self.operand());
+        let slot = if self.choices.one_in(4) {
+            let inner = self.counters.pop().unwrap();
+            let address = self.address(1);
+            self.counters.push(inner);
+            address
+        } else {
+            self.slot()
+        };
+        let first = self.operand();
         self.body += &format!("store {first}, {slot}\n");
         self.repeat(&|nest| nest.update(&slot, true));
         let mut total = self.emit(format!("load.{} {slot}", self.element));
@@ -159,7 +179,18 @@ impl Nest<'_> {
             let other = self.operand();
             total = self.combine(&total, &other);
         }
+        if self.choices.one_in(5) {
+            return self.repeat(&|nest| {
+                let (other, address) = (nest.operand(), nest.address(0));
+                let value = nest.combine(&other, &total);
+                nest.body += &format!("store {value}, {address}\n");
+            });
+        }
         let address = self.address(0);
+        if self.choices.one_in(3) {
+            let old = self.emit(format!("load.{} {address}", self.element));
+            total = self.combine(&old, &total);
+        }
         self.body += &format!("store {total}, {address}\n");
     }
 
@@ -211,13 +242,14 @@ impl Nest<'_> {
                     self.repeat(&|nest| nest.block(levels - 1));
                 }
                 5 => self.conditional(),
+                4 if self.counters.len() > 1 && self.choices.one_in(2) => self.pivot(),
                 _ => self.assignment(),
             }
         }
     }
 }
 
-fn generate(choices: &mut Choices<'_>) -> Case {
+pub fn generate(choices: &mut Choices<'_>) -> Case {
     let (element, counter) =
         (choices.pick(&[Type::I32, Type::F32, Type::F64, Type::I16]), choices.pick(&[Type::I32, Type::I64]));
     let (levels, may_alias) = (choices.pick(&[2, 2, 3]), choices.one_in(3));
@@ -280,60 +312,4 @@ fn memory(ty: Type, is_shared: bool, choices: &mut Choices<'_>) -> (Vec<Val>, Ve
         (0..3).map(|it| buffer(vec![it], ROW)).collect()
     };
     (offsets.map(|offset| Val::scalar(Type::PTR, offset as u128)).into(), buffers)
-}
-
-fn pipeline(pass: &str) -> Pipeline {
-    Pipeline::parse(&format!("{OPENING},{pass}")).unwrap()
-}
-
-/// The same runs of another module, which has been shown to do the same.
-fn with_module(case: &Case, module: Module) -> Case {
-    let copy = |it: &Buffer| Buffer { ty: it.ty, bytes: it.bytes.clone(), pointers: it.pointers.clone() };
-    Case::with_buffers(
-        module,
-        case.runs.iter().map(|run| (run.input.clone(), run.buffers.iter().map(copy).collect())).collect(),
-    )
-}
-
-/// Each pass in the interpreter. Then as machine code: the nest at `O3`, and what one of the passes made of it at `O2`.
-fn check(cases: &[Case], turn: usize) -> Result<usize, Fault> {
-    let mut changed = Vec::new();
-    for (index, case) in cases.iter().enumerate() {
-        for (number, (pass, _)) in PASSES.iter().enumerate() {
-            let module = caught(|| oracle::optimised(case, &pipeline(pass)))
-                .map_err(|cause| Fault { index, cause })?;
-            changed.extend((number == (turn + index) % PASSES.len()).then(|| with_module(case, module)));
-        }
-    }
-    native::machines().try_fold(cases.len(), |least, machine| {
-        let cpu = machine.vector_cpus[turn % machine.vector_cpus.len()];
-        native::check_on(&changed, machine, cpu, &[OptLevel::O2], turn)?;
-        Ok(native::check_on(cases, machine, cpu, &[OptLevel::O3], turn)?.min(least))
-    })
-}
-
-#[test]
-fn nests_run_everywhere() {
-    assert!(campaign::run(QUICK_NESTS, |choices| vec![generate(choices)], check) > 0);
-}
-
-#[test]
-fn every_transformation_fires() {
-    let cases = coverage::draw(QUICK_NESTS, generate);
-    for (pass, word) in PASSES {
-        let fires = |case: &&Case| {
-            let mut options = Options::default();
-            (options.passes, options.remarks) = (Some(pipeline(pass)), true);
-            let report =
-                windlass::optimise_with(&mut oracle::round_trip(&case.module).unwrap(), &options).unwrap();
-            report
-                .1
-                .remarks
-                .iter()
-                .any(|remark| remark.outcome == Outcome::Done && remark.message.contains(word))
-        };
-        let count = cases.iter().filter(fires).count();
-        println!("{pass}: {count} of {}", cases.len());
-        assert!(count >= cases.len() / 20, "{pass}");
-    }
 }
