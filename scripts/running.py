@@ -55,14 +55,14 @@ def run(command: Sequence[str | Path], cpu_seconds: float | None = None) -> byte
     return done.stdout
 
 
-def timed(executable: Path, expected: bytes) -> float:
+def timed(command: Sequence[str | Path], expected: bytes) -> float:
     def used() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
     before = used()
-    if run([executable]) != expected:
-        raise Failed(f"{executable} printed the wrong thing")
+    if run(command) != expected:
+        raise Failed(f"{command[0]} printed the wrong thing")
     return used() - before
 
 
@@ -70,7 +70,7 @@ def least_times(
     executables: Sequence[Path], expected: bytes, rounds: int
 ) -> list[float]:
     """In milliseconds."""
-    times = [[timed(each, expected) for each in executables] for _ in range(rounds)]
+    times = [[timed([each], expected) for each in executables] for _ in range(rounds)]
     return [1000 * min(column) for column in zip(*times, strict=True)]
 
 
