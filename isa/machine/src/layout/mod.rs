@@ -26,8 +26,9 @@ const HOT: f32 = 2.0;
 /// The most records on the way to a jump through a table, and to a return that has no frame to take down, that are copied.
 const DISPATCH_RECORDS: usize = 14;
 const RETURN_RECORDS: usize = 2;
-/// A way of several blocks is copied only for a jump that has this share of its runs.
-const DISPATCH_SHARE: f32 = 1.0 / 128.0;
+/// A way of several blocks is copied only for a jump that has this share of its runs. Many rare copies would each have to be
+/// learnt by the branch predictor, and cost more than the jumps that they save.
+const DISPATCH_SHARE: f32 = 1.0 / 40.0;
 
 #[derive(Clone, Copy)]
 struct Node {
