@@ -8,7 +8,7 @@ use std::ops::Range;
 use windlass_ir::Block;
 
 use crate::code::{Code, Exit};
-use crate::layout::{Entrance, Layout};
+use crate::layout::{Entrance, Layout, Sharing};
 use crate::notes::Mark;
 use crate::regalloc::Allocated;
 use crate::unwind::FrameNote;
@@ -170,20 +170,20 @@ impl<I: Isa> Writer<'_, I> {
         if block == self.framed.top {
             self.write_prologue();
         }
-        let (records, (shared, door)) = (info.insts.range(), self.layout.shared_tail(block));
-        self.write_body(block, shared + usize::from(self.layout.is_cut(block)), next);
-        if let Some(door) = door {
-            self.mark(Mark::Other);
-            return self.out.push(I::jump(self.label_of(Entrance::Door(door))));
-        }
-        for index in records.end - shared..records.end {
+        let (records, Sharing { shared, lodged, door }) = (info.insts.range(), self.layout.sharing(block));
+        self.write_body(block, shared as usize + usize::from(self.layout.is_cut(block)), next);
+        for index in records.end - shared as usize..records.end - lodged as usize {
             if self.layout.doors().binary_search(&(index as u32)).is_ok() {
                 self.out.bind(self.label_of(Entrance::Door(index as u32)));
             }
             self.mark(Mark::Shared(index as u32));
             self.write_record(index, records.end);
         }
-        if matches!(info.exit, Exit::Jump | Exit::Landing) && next != Some(self.label(edges[0].target)) {
+        if let Some(door) = door {
+            self.mark(Mark::Other);
+            self.out.push(I::jump(self.label_of(door)));
+        } else if matches!(info.exit, Exit::Jump | Exit::Landing) && next != Some(self.label(edges[0].target))
+        {
             self.write_jump(block, self.layout.forward(edges[0].target));
         }
     }

@@ -23,6 +23,8 @@ const COLD: f32 = 1.0 / 200.0;
 const JUMP_BONUS: f32 = 1.05;
 /// The top of a loop is aligned if it runs this often.
 const HOT: f32 = 2.0;
+/// It is worth any padding if this share of its runs are repeats.
+const LONG_LOOP: f32 = 31.0 / 32.0;
 /// The most records on the way to a jump through a table, and to a return that has no frame to take down, that are copied.
 const DISPATCH_RECORDS: usize = 14;
 const RETURN_RECORDS: usize = 2;
@@ -41,12 +43,20 @@ struct Node {
     placed: bool,
     /// How often a later block branches back to this one.
     repeats: f32,
-    /// How many of its last records it shares. A guest goes on at a record of its host, and may have none left.
-    shared: u32,
-    door: Option<u32>,
+    sharing: Sharing,
+    /// Whether it is a guest with no record left.
     is_merged_away: bool,
     /// Whether its last record is left out, as no call returns to it.
     is_cut: bool,
+}
+
+/// How many of a block's last records others run too. A guest leaves the last `lodged` of them out, and goes on at a
+/// record of its host.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sharing {
+    pub shared: u32,
+    pub lodged: u32,
+    pub door: Option<Entrance>,
 }
 
 /// A block that ends in a jump: its target, what tells its last record apart, its rank as a host, and itself.
@@ -68,6 +78,7 @@ pub(crate) struct Layout {
     chains: Vec<(bool, Block, Block)>,
     order: Vec<Block>,
     jumps: Vec<Jump>,
+    trie: tails::Trie,
     /// The records at which guests enter their hosts, in order.
     doors: Vec<u32>,
     threads_dispatch: bool,
@@ -118,20 +129,24 @@ impl Layout {
     /// What a block that runs so often is aligned to, and with how much padding at most.
     #[inline]
     pub fn alignment<I: Isa>(&self, block: Block, frequency: f32) -> (u8, u8) {
-        if self.nodes[block].repeats >= HOT.max(frequency / 2.0) { I::LOOP_ALIGNMENT } else { (1, 0) }
+        let (repeats, (align, most)) = (self.nodes[block].repeats, I::LOOP_ALIGNMENT);
+        match () {
+            () if repeats < HOT.max(frequency / 2.0) => (1, 0),
+            () if repeats >= frequency * LONG_LOOP => (align, align - 1),
+            () => (align, most),
+        }
     }
 
     /// Where the edges to a block enter the code.
     #[inline]
     pub fn entrance(&self, block: Block) -> Entrance {
         let node = &self.nodes[self.forward(block)];
-        node.door.filter(|_| node.is_merged_away).map_or(Entrance::Top(node.forward), Entrance::Door)
+        node.sharing.door.filter(|_| node.is_merged_away).unwrap_or(Entrance::Top(node.forward))
     }
 
-    /// How many records at the end of a block are shared, and for a guest where they are.
     #[inline]
-    pub fn shared_tail(&self, block: Block) -> (usize, Option<u32>) {
-        (self.nodes[block].shared as usize, self.nodes[block].door)
+    pub fn sharing(&self, block: Block) -> Sharing {
+        self.nodes[block].sharing
     }
 
     #[inline]
@@ -186,8 +201,7 @@ impl Layout {
             other_end: block,
             placed: false,
             repeats: 0.0,
-            shared: 0,
-            door: None,
+            sharing: Sharing::default(),
             is_merged_away: false,
             is_cut: false,
         }));

@@ -1,9 +1,9 @@
 //! Merges the common tails of blocks that jump to one place, once their order is settled.
 //!
-//! Of the blocks with the same target and last record, one is the *host*: the one that falls through, or else the hottest.
-//! Each other, a *guest*, jumps into the host where the two start to agree. That is free if the host falls through, and
-//! else costs a jump, which only a cold guest pays. No call is merged, nor any access that may trap, so the place that
-//! each reports stays its own.
+//! The blocks are read backwards into a trie for each target: first the one that falls through, and then the hottest. A block
+//! whose end is there already may become a *guest*, and jump into the *host* that has those records. That is free if the host
+//! falls through or if nothing is left of the guest. Otherwise it costs a jump, which only a rare guest pays. No call is
+//! merged, nor any access that may trap, so the place that each reports stays its own.
 //!
 //! The exception is a call that fails with a list of constants, as an assertion does. Those name the place themselves, so
 //! two such blocks are copies of one piece of source, and one serves for both.
@@ -11,7 +11,7 @@
 use rustc_hash::FxHashMap;
 use windlass_ir::Block;
 
-use super::Layout;
+use super::{Entrance, Layout, Sharing};
 use crate::code::Exit;
 use crate::regalloc::Allocated;
 use crate::wrap::Framed;
@@ -20,12 +20,29 @@ use crate::{McInst, pseudo};
 /// A guest takes one more jump if it runs less often than this for each call, and is that many records shorter.
 const COLD: f32 = 1.0 / 16.0;
 const WORTH_A_JUMP: usize = 2;
+/// So does one with at most this share of its target's runs, to be spared that many of the allocator's moves.
+const ONE_OF_MANY: f32 = 1.0 / 16.0;
+const MOVES_WORTH_A_JUMP: usize = 4;
 /// How many constants a failure is taken to need for its message and its place.
 const TELLING_ARGUMENTS: usize = 3;
+const TRIE_CAPACITY: usize = 128;
 
-fn common_length(a: &[McInst], b: &[McInst]) -> usize {
-    let can_merge = |inst: &McInst| inst.op == pseudo::MOVE || inst.op >= pseudo::COUNT;
-    a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b && can_merge(a)).count()
+/// A node of the trie: the record at which a tail starts, its block, and how many jumps it takes from there to the target.
+#[derive(Clone, Copy)]
+pub(super) struct Tail {
+    door: u32,
+    host: Block,
+    jumps: usize,
+}
+
+/// Finds a tail by the door of the one that is a record shorter, and by that record.
+pub(super) type Trie = FxHashMap<(Option<u32>, McInst), Tail>;
+
+/// The records at the end of a block that may be shared, from the last, each with its index.
+fn ending(allocated: &Allocated, block: Block) -> impl Iterator<Item = (u32, McInst)> {
+    let records =
+        allocated.blocks[block].insts.range().rev().map(|index| (index as u32, allocated.insts[index]));
+    records.take_while(|(_, inst)| inst.op == pseudo::MOVE || inst.op >= pseudo::COUNT)
 }
 
 /// The call of a block that goes nowhere after it, and the records before that.
@@ -81,14 +98,12 @@ impl Layout {
             }
         }
         jumps.sort_unstable();
-        for alike in jumps.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            let (host, is_free) = (alike[0].3, alike[0].2 == 0);
-            for &(.., guest) in &alike[1..] {
-                let length = common_length(allocated.insts(host), allocated.insts(guest));
-                let is_cold = allocated.blocks[guest].frequency < COLD;
-                if is_free && length > 0 || is_cold && length >= WORTH_A_JUMP {
-                    self.lodge(allocated, (guest, host), length, framed.top);
-                }
+        for alike in jumps.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|alike| alike.len() > 1) {
+            // Clearing costs as much as the capacity, which one large group mustn't leave for all the small ones.
+            self.trie.clear();
+            self.trie.shrink_to(TRIE_CAPACITY);
+            for &(target, _, rank, block) in alike {
+                self.share_tail(allocated, (block, target), usize::from(rank != 0), framed.top);
             }
         }
         self.jumps = jumps;
@@ -97,12 +112,62 @@ impl Layout {
         self.order.retain(|&block| !self.nodes[block].is_merged_away);
     }
 
-    fn lodge(&mut self, allocated: &Allocated, (guest, host): (Block, Block), length: usize, top: Block) {
-        let door = (allocated.blocks[host].insts.range().end - length) as u32;
-        self.doors.push(door);
-        let node = &mut self.nodes[guest];
-        (node.shared, node.door) = (length as u32, Some(door));
-        node.is_merged_away = length == allocated.insts(guest).len() && guest != top && guest != Block::ENTRY;
-        self.nodes[host].shared = self.nodes[host].shared.max(length as u32);
+    /// Lodges a block if that pays, and offers the rest of it to later ones. By itself it takes so many `jumps`.
+    fn share_tail(
+        &mut self,
+        allocated: &Allocated,
+        (block, target): (Block, Block),
+        mut jumps: usize,
+        top: Block,
+    ) {
+        let (mut records, mut found) = (ending(allocated, block).peekable(), None::<Tail>);
+        let mut length = 0;
+        while let Some(&(_, inst)) = records.peek()
+            && let Some(&tail) = self.trie.get(&(found.map(|tail| tail.door), inst))
+        {
+            (found, length) = (Some(tail), length + 1);
+            records.next();
+        }
+        if let Some(tail) = found {
+            let is_all_of =
+                |block| length == allocated.insts(block).len() && block != top && block != Block::ENTRY;
+            let is_whole = is_all_of(block);
+            if tail.jumps <= usize::from(is_whole)
+                || is_worth_jumps(allocated, (block, target), length, tail.jumps)
+            {
+                // One place has one label, so that a branch to what follows is seen to be that.
+                let door =
+                    if is_all_of(tail.host) { Entrance::Top(tail.host) } else { Entrance::Door(tail.door) };
+                self.lodge((block, tail.host), door, length as u32);
+                self.nodes[block].is_merged_away = is_whole;
+                jumps = tail.jumps + 1;
+            }
+        }
+        let mut shorter = found.map(|tail| tail.door);
+        for (door, inst) in records {
+            self.trie.insert((shorter.replace(door), inst), Tail { door, host: block, jumps });
+        }
     }
+
+    fn lodge(&mut self, (guest, host): (Block, Block), door: Entrance, length: u32) {
+        if let Entrance::Door(record) = door {
+            self.doors.push(record);
+        }
+        self.nodes[guest].sharing = Sharing { shared: length, lodged: length, door: Some(door) };
+        let sharing = &mut self.nodes[host].sharing;
+        sharing.shared = sharing.shared.max(length);
+    }
+}
+
+/// Whether a block should take more jumps to be spared its last `length` records.
+fn is_worth_jumps(
+    allocated: &Allocated,
+    (block, target): (Block, Block),
+    length: usize,
+    jumps: usize,
+) -> bool {
+    let [frequency, runs] = [block, target].map(|block| allocated.blocks[block].frequency);
+    let moves = || ending(allocated, block).take(length).filter(|record| record.1.op == pseudo::MOVE).count();
+    frequency < COLD && length >= WORTH_A_JUMP * jumps
+        || frequency <= runs * ONE_OF_MANY && moves() >= MOVES_WORTH_A_JUMP * jumps
 }
