@@ -1,7 +1,7 @@
 //! The state in which a block starts.
 //!
-//! It is based on the last state of the hottest predecessor that has been walked. At a join, a value
-//! keeps its register only if that is worth the reloads on the other edges. At a loop header, the
+//! It is based on the last states of the predecessors that have been walked. At a join those [vote](super::votes), and a value
+//! keeps a register only if that is worth the reloads on the other edges. At a loop header, the
 //! registers go to what the loop uses most, leaving room for the loop's own values, so that the body
 //! needn't evict what the back edge would have to load again.
 
@@ -10,7 +10,7 @@ use windlass_ir::{Block, EntityRef};
 use super::outlook::{FAR, Future, Prospect};
 use super::position;
 use super::state::{ValuePlan, Walk};
-use crate::code::EdgeInfo;
+use super::votes::Tally;
 use crate::{Isa, PReg, RegClass, RegSet, VReg};
 
 /// Blocks that run less often than this for each iteration don't count toward a loop's pressure.
@@ -108,12 +108,13 @@ impl<I: Isa> Walk<'_, I> {
 
         let mut candidates = std::mem::take(&mut self.scratch.candidates);
         candidates.clear();
-        self.list_parameters(hottest, &mut candidates);
+        let flow = self.take_votes(walked);
+        self.list_parameters(flow, &mut candidates);
         if code.is_header(block) {
             self.list_loop_values(&mut candidates);
             self.ration_for_loop(&mut candidates);
         } else {
-            self.list_joined_values(walked, &mut candidates);
+            self.list_joined_values(flow, &mut candidates);
             candidates.sort_unstable_by_key(|candidate| {
                 (std::cmp::Reverse(candidate.prospect.future.due), candidate.vreg)
             });
@@ -151,9 +152,10 @@ impl<I: Isa> Walk<'_, I> {
         Candidate { vreg, prospect, reg, stored, is_param: false, allowed: self.regs_for(vreg) }
     }
 
-    fn list_parameters(&mut self, edge: &EdgeInfo, candidates: &mut Vec<Candidate>) {
+    /// The edges into the block have so much `flow` together.
+    fn list_parameters(&mut self, flow: f32, candidates: &mut Vec<Candidate>) {
         let code = self.code;
-        for (index, &arg) in code.blocks[self.block].params.range().zip(code.args(edge)) {
+        for index in code.blocks[self.block].params.range() {
             let (param, prospect) = (code.lists[index], self.outlook.params[index]);
             if prospect.future.is_dead() {
                 continue;
@@ -166,8 +168,9 @@ impl<I: Isa> Walk<'_, I> {
                 is_param: true,
                 ..ValuePlan::default()
             };
-            let reg = self.location(arg);
-            let in_memory = reg.is_none() && !code.is_constant(arg);
+            let tally = self.scratch.votes.of(param).copied();
+            let reg = tally.and_then(|tally| tally.favourite);
+            let in_memory = tally.is_none_or(|tally| tally.present < flow / 2.0);
             if !in_memory || prospect.soon >= 0.5 || code.is_header(self.block) {
                 let allowed = self.regs_for(param);
                 candidates.push(Candidate {
@@ -183,29 +186,17 @@ impl<I: Isa> Walk<'_, I> {
     }
 
     /// Lists the values in registers whose expected reloads outweigh those that keeping them costs.
-    fn list_joined_values<'e>(
-        &self,
-        edges: impl Iterator<Item = &'e EdgeInfo>,
-        candidates: &mut Vec<Candidate>,
-    ) {
-        let (mut total, mut present, mut unstored) = (0.0, [0.0f32; PReg::COUNT], RegSet::EMPTY);
-        for edge in edges {
-            total += edge.frequency;
-            for held in &self.plan.held[self.plan.blocks[edge.source].exit.range()] {
-                if let Some(reg) = self.location(held.vreg) {
-                    present[reg.index()] += edge.frequency;
-                    unstored |= RegSet::only_if(reg, !held.stored);
-                }
-            }
-        }
-        for reg in self.occupied.iter() {
-            let vreg = self.holder[reg.index()];
-            let Some(index) = self.liveness.find(self.block, vreg) else { continue };
+    fn list_joined_values(&self, flow: f32, candidates: &mut Vec<Candidate>) {
+        for &Tally { vreg, favourite: reg, present, stored, .. } in &self.scratch.votes.tallies {
+            let is_common = self.location(vreg).is_some() || present > flow / 2.0;
+            let Some(index) = is_common.then(|| self.liveness.find(self.block, vreg)).flatten() else {
+                continue;
+            };
             let prospect = self.outlook.live_in[index];
-            let later = if self.registers.preserved.has(reg) { prospect.future.reloads } else { 0.0 };
-            let lacking = total - present[reg.index()];
-            if lacking <= total * (0.8 * prospect.soon + later + 0.01) {
-                candidates.push(Candidate { stored: !unstored.has(reg), ..self.candidate(vreg, prospect) });
+            let is_preserved = reg.is_some_and(|reg| self.registers.preserved.has(reg));
+            let later = if is_preserved { prospect.future.reloads } else { 0.0 };
+            if flow - present <= flow * (0.8 * prospect.soon + later + 0.01) {
+                candidates.push(Candidate { reg, stored, ..self.candidate(vreg, prospect) });
             }
         }
     }

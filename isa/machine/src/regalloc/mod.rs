@@ -24,6 +24,7 @@ mod spills;
 mod state;
 mod stores;
 mod trace;
+mod votes;
 mod walk;
 
 use windlass_ir::{Block, EntityRef, PassTimes, Span, Table};

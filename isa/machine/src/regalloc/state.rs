@@ -10,6 +10,7 @@ use super::liveness::Liveness;
 use super::moves::Sequencer;
 use super::outlook::{Future, Outlook};
 use super::stores::Storing;
+use super::votes::Votes;
 use crate::code::Code;
 use crate::wrap::Framed;
 use crate::{Isa, McInst, Operand, OperandKind, PReg, RegSet, VReg};
@@ -99,6 +100,7 @@ pub(super) struct Scratch {
     /// The register that a member of each web was last given.
     pub web_reg: Table<VReg, Option<PReg>>,
     pub candidates: Vec<Candidate>,
+    pub votes: Votes,
     pub loop_loads: Table<Block, LoopLoad>,
     pub open_loops: Vec<Block>,
 }
@@ -146,6 +148,7 @@ impl<'a, I: Isa> Walk<'a, I> {
         plan.saved = RegSet::EMPTY;
         scratch.location.reset(code.vregs.len(), None);
         scratch.web_reg.reset(code.vregs.len(), None);
+        scratch.votes.reset(code.vregs.len());
         Self {
             code,
             registers,
