@@ -76,3 +76,14 @@ fn independent_work_fills_the_wait_for_a_product() {
     let code = code(AARCH64, OptLevel::O2, "waiting");
     assert!(code.array_windows().any(|[a, b]| a.starts_with("madd") && b.starts_with("madd")), "{code:#?}");
 }
+
+#[test]
+fn a_mask_of_low_bits_is_one_instruction_if_its_count_is_in_range() {
+    assert_eq!(counts(X64, "low_bits", "bzhi"), [2, 2]);
+    assert_eq!(counts(X64, "low_bits_of_any_count", "bzhi"), [0, 0]);
+}
+
+#[test]
+fn a_table_for_every_value_has_no_test_of_bounds() {
+    assert_eq!(counts(X64, "opcode", "cmp"), [0, 0]);
+}

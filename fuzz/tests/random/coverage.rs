@@ -7,7 +7,7 @@ use proptest::test_runner::TestRunner;
 use windlass::ir::analysis::{Cfg, Dominators, Loops};
 use windlass::ir::interp::StopKind;
 use windlass::ir::{Flags, Function, Opcode, Type};
-use windlass::{OptLevel, Options, Outcome};
+use windlass::{OptLevel, Options, Outcome, Remark};
 
 use crate::case::{Case, GUARD, Run};
 use crate::choices::Choices;
@@ -107,7 +107,7 @@ fn loops_nest_and_are_defined_and_sometimes_trap() {
 }
 
 /// Each transformation of loops, as its pass and some words of its remark.
-const TRANSFORMATIONS: [(&str, &str); 26] = [
+const TRANSFORMATIONS: [(&str, &str); 27] = [
     ("rotate", "tests at its bottom"),
     ("licm", "moved out"),
     ("sink", "sunk"),
@@ -134,16 +134,28 @@ const TRANSFORMATIONS: [(&str, &str); 26] = [
     ("reduce-strength", "pointers that step: 0"),
     ("reduce-strength", "pointers that step: 1"),
     ("reduce-strength", "the exit tests"),
+    ("rebase", "from its next value"),
 ];
 
-#[test]
-fn every_transformation_of_loops_fires() {
+/// What `O2` says that it has done to so many programs of a kind.
+fn done_to(kind: Kind, count: u32) -> Vec<Remark> {
     let (mut options, mut remarks) = (Options::from(OptLevel::O2), Vec::new());
     options.remarks = true;
-    for mut case in quick_cases(Kind::Loops, QUICK_LOOPS) {
+    for mut case in quick_cases(kind, count) {
         remarks.extend(windlass::optimise_with(&mut case.module, &options).unwrap().1.remarks);
     }
     remarks.retain(|remark| remark.outcome == Outcome::Done);
+    remarks
+}
+
+#[test]
+fn loads_in_pieces_are_merged() {
+    assert!(done_to(Kind::Ordinary, QUICK_PROGRAMS / 10).iter().any(|remark| remark.pass == "merge-loads"));
+}
+
+#[test]
+fn every_transformation_of_loops_fires() {
+    let remarks = done_to(Kind::Loops, QUICK_LOOPS);
     let counts = TRANSFORMATIONS.map(|(pass, words)| {
         (
             pass,

@@ -197,6 +197,8 @@ fn special_case_edge(function: &Function, block: Block) -> Option<usize> {
     let compare = &function[(branch.op == Opcode::Br).then(|| branch.arg(0))?];
     let bound = || function.const_bits(compare.arg(1)).map(|bits| function.ty(compare.arg(1)).signed(bits));
     match (compare.op == Opcode::Icmp).then(|| compare.imm())? {
+        // Any other constant is more often a tag that is expected than a value that is special.
+        IntCond::Eq | IntCond::Ne if bound().is_some_and(|bound| !(-1..=1).contains(&bound)) => None,
         IntCond::Eq => Some(0),
         IntCond::Ne => Some(1),
         IntCond::Slt | IntCond::Sle if bound() == Some(0) => Some(0),

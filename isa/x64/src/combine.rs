@@ -24,7 +24,7 @@ pub(crate) fn significant_bits(inst: &McInst, of: impl Fn(Operand) -> u8) -> u8 
         And => second().min(of(first)),
         Or | Xor | Cmov => second().max(of(first)).min(whole),
         Sum | SumImm | Sub | Imul | ImulImm | Neg | Not | AndImm | OrImm | XorImm | Andn | Blsr | Blsi
-        | Lea | Rorx => whole,
+        | Bzhi | Lea | Rorx => whole,
         ShlImm | SarImm | Shlx | Shrx | Sarx | Movsx8 | Movsx16 | Tzcnt | Lzcnt | Popcnt | Bswap => whole,
         _ => 64,
     }

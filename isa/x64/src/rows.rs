@@ -49,6 +49,7 @@ rows! {
     Untied {
         Andn "andn#" bmi(0, Map::M0f38, 0xf2).extra(1).sets_flags().folds().needs(Features::BMI1);
         Shlx "shlx#" bmi(0x66, Map::M0f38, 0xf7).extra_last(1).folds().needs(Features::BMI2);
+        Bzhi "bzhi#" bmi(0, Map::M0f38, 0xf5).extra_last(1).sets_flags().folds().needs(Features::BMI2);
         Shrx "shrx#" bmi(0xf2, Map::M0f38, 0xf7).extra_last(1).folds().needs(Features::BMI2);
         Sarx "sarx#" bmi(0xf3, Map::M0f38, 0xf7).extra_last(1).folds().needs(Features::BMI2);
     }

@@ -55,12 +55,13 @@ pub(super) fn interpose(function: &mut Function, edges: &[u32]) -> Block {
 }
 
 /// The same for one edge, whose arguments are then passed by the new block.
-fn split_edge(function: &mut Function, number: u32) {
+pub(crate) fn split_edge(function: &mut Function, number: u32) -> Block {
     let (edge, block) = (*function.edge(number), function.add_block());
     let jump = function.add(Inst::new(Opcode::Jump, Type::VOID, &[]));
     function.set_insts(block, &[jump]);
     function.set_edges(block, &[Edge { weight: 0, ..edge }]);
     *function.edge_mut(number) = Edge { target: block, args: Span::default(), ..edge };
+    block
 }
 
 impl Former {

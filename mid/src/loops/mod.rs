@@ -31,6 +31,7 @@ mod vectorise;
 
 pub(crate) use checks::Predicate;
 pub(crate) use effects::{Access, Effects};
+pub(crate) use form::split_edge;
 pub(crate) use idioms::Idioms;
 pub(crate) use induction::ExitValues;
 pub(crate) use nest::{Exit, Nest, Shape, is_failure};

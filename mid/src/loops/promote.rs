@@ -24,6 +24,8 @@ const MAX_PLACES: usize = 8;
 /// The largest loop that is versioned, and the most checks for it.
 const MAX_VERSIONED: u32 = 100;
 const MAX_CHECKS: usize = 10;
+/// How many instructions a loop without a count may have for each access that versioning takes out of it.
+const SIZE_PER_SPARED: u32 = 6;
 
 const ALIASED: &str =
     "memory isn't kept in a register, as another access may alias it; `noalias` or alias classes would tell";
@@ -218,6 +220,16 @@ impl Place {
     }
 }
 
+impl Promote {
+    /// How many accesses leave the loop.
+    fn spared(&self) -> u32 {
+        let of = |place: &Place| {
+            place.accesses.iter().filter(|access| place.sinks_stores || !access.writes).count()
+        };
+        self.places.iter().map(of).sum::<usize>() as u32
+    }
+}
+
 impl Transform for Promote {
     const ROUNDS: usize = 2;
 
@@ -249,6 +261,10 @@ impl Transform for Version {
         let places = planner.places();
         let hopeful = may_check.then(|| planner.plan_hopefully(&places)).flatten();
         let plan = hopeful.or_else(|| planner.plan(places, may_check).ok()).ok_or(NOTHING)?;
+        // A loop that can't be counted won't be vectorised, so the accesses that go are all the gain.
+        let is_worth_a_copy =
+            plan.spared() * SIZE_PER_SPARED >= shape.size || survey.counted(shape).is_some();
+        require(plan.checks.is_empty() || is_worth_a_copy, NOTHING)?;
         survey.grow(if plan.checks.is_empty() { 0 } else { shape.size })?;
         Ok(Self(plan))
     }

@@ -24,7 +24,7 @@ const O2: &str = "infer,\
     simplify-cfg,carry-loads,reassociate,\
     split-slots,slots-to-ssa,simplify-cfg,egraph<escapes>,dead-stores,simplify-cfg,rotate,compact,\
     offer-inlining,\
-    version,split-loops,version,distribute,vectorise,relay,licm,slp,unroll,copy-tails,tidy<escapes>,reduce-strength,tidy";
+    version,split-loops,version,distribute,vectorise,relay,licm,merge-loads,slp,sink,unroll,copy-tails,tidy<escapes>,reduce-strength,tidy,rebase";
 
 /// `O3` is `O2` with nests restructured before their elements are promoted, and after their shortest loops are gone.
 static O3: LazyLock<String> =

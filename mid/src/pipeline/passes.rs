@@ -12,12 +12,13 @@ use crate::inline::{Inliner, is_hot};
 use crate::loops::{self, Goal, LoopOptimiser, Transform};
 use crate::observer::Counter;
 use crate::reassociate::Reassociate;
+use crate::rebase::Rebase;
 use crate::rotate::Rotate;
 use crate::sccp::Sccp;
 use crate::simplify_cfg::SimplifyCfg;
 use crate::slots::SlotsToSsa;
 use crate::slp::Slp;
-use crate::{Preserved, infer, nans, printers, tail_recursion, tails};
+use crate::{Preserved, infer, merge_loads, nans, printers, tail_recursion, tails};
 
 /// A pass leaves a function that the verifier accepts, and that refines the one it was given.
 pub(crate) struct Builtin {
@@ -43,6 +44,7 @@ pub(super) struct Memory {
     carry_loads: CarryLoads,
     dead_stores: DeadStores,
     reassociate: Reassociate,
+    rebase: Rebase,
     loops: LoopOptimiser,
     slp: Slp,
     pub(super) inliner: Inliner,
@@ -96,11 +98,13 @@ pub(super) const PASSES: &[Builtin] = &[
     pass("distribute", distribute),
     pass("vectorise", on_loops::<loops::Vectorise>),
     pass("relay", on_loops::<loops::Relay>),
+    pass("merge-loads", |_, job, _| merge_loads::run(job)),
     pass("slp", |memory, job, _| memory.slp.run(job)),
     pass("unroll", unroll),
     pass("copy-tails", copy_tails),
     pass("reduce-strength", on_loops::<loops::Reduce>),
     pass("tidy", tidy).with(&["escapes"]),
+    pass("rebase", |memory, job, _| memory.rebase.run(job)),
     pass("compact", compact),
     pass("print<ir>", |memory, job, _| memory.print("ir", job, printers::ir)),
     pass("print<stats>", |memory, job, _| memory.print("stats", job, printers::stats)),

@@ -31,6 +31,7 @@ use crate::prices::Prices;
 use crate::{Outcome, Preserved};
 use emit::Emitter;
 use graph::Graph;
+pub(crate) use place::Row;
 use seeds::Planner;
 use stretch::{Census, Stretch};
 
@@ -135,6 +136,8 @@ impl Slp {
         job.flow.need_loops(job.function);
         if !job.flow.cfg.is_reachable(stretch.block) {
             return false;
+        } else if job.flow.has_loops() {
+            job.flow.need_frequencies(job.program.module, job.function);
         }
         census.take_once(job.function);
         stretch.survey(job.function, job.flow, census, insts);

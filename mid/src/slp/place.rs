@@ -29,7 +29,7 @@ struct Term {
 
 /// All of an address that isn't constant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Row {
+pub(crate) struct Row {
     base: Value,
     terms: [Term; MAX_TERMS],
 }
@@ -66,7 +66,7 @@ impl Place {
 
 impl Row {
     /// The row of an address, and its offset in that.
-    pub(super) fn of(function: &Function, address: Value) -> (Self, i64) {
+    pub(crate) fn of(function: &Function, address: Value) -> (Self, i64) {
         let whole = Self { base: address, terms: Default::default() };
         let mut sum = Sum { function, row: whole, offset: 0 };
         match sum.add_offsets() {

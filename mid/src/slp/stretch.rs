@@ -234,7 +234,9 @@ impl Stretch {
     fn survey_loop(&mut self, function: &Function, flow: &Flow, census: &Census, this: Loop) {
         let header = flow.loops[this].header;
         let jumps = |&block: &Block| function[function.terminator(block)].op == Opcode::Jump;
-        self.preheader = flow.dominators.idom(header).filter(jumps);
+        // What is rare in a loop may run less often than what is before it.
+        let is_colder = |&before: &Block| flow.frequencies.block(before) < flow.frequencies.block(self.block);
+        self.preheader = flow.dominators.idom(header).filter(jumps).filter(is_colder);
         let varies = |value: Value| {
             let home = census.homes.lookup(value).filter(|&&home| home != Block::NONE);
             home.is_some_and(|&home| flow.loops.contains(this, home))

@@ -73,7 +73,12 @@ impl Generator<'_, '_> {
             let count = self.choices.pick(&[1, 2, 3, 6, 14]);
             cases.extend((0..count).map(|index| start.wrapping_add(index * stride) & ty.mask()));
         }
-        if !self.choices.one_in(4) {
+        if self.choices.one_in(8) {
+            // Nearly every value has a case, as an interpreter's opcodes do.
+            let mask = self.b.constant(ty, 31);
+            value = self.b.and(value, mask);
+            cases = (0..33).filter(|_| !self.choices.one_in(8)).map(|case| case & ty.mask()).collect();
+        } else if !self.choices.one_in(4) {
             let first = self.choices.pick(&cases).wrapping_sub(self.choices.below(8) as u128);
             let (mask, first) = (self.b.constant(ty, 15), self.b.constant(ty, first));
             let near = self.b.and(value, mask);

@@ -184,8 +184,35 @@ impl Generator<'_, '_> {
         // Most bits aren't an `f80`.
         let ty = if ty.lane() == Type::F80 { Type::F64 } else { ty };
         let (address, mem) = self.address(false);
+        if matches!(ty, Type::I16 | Type::I32 | Type::I64) && self.choices.one_in(8) {
+            return self.load_in_pieces(ty, address, mem);
+        }
         let is_frozen = self.features.rare_opcodes && !self.features.poison && self.choices.one_in(8);
         self.b.promise(if is_frozen { Flags::FROZEN } else { Flags::empty() }).load(ty, address, mem)
+    }
+
+    /// An integer as a parser reads one, in either order of bytes. Now and then a piece is astray, or a store comes between.
+    fn load_in_pieces(&mut self, ty: Type, address: Value, mem: Mem) -> Value {
+        let piece = if ty != Type::I16 && self.choices.one_in(4) { Type::I16 } else { Type::I8 };
+        let (size, room) = (i64::from(piece.bytes()), (ty.bytes() / piece.bytes()) as usize);
+        let (count, is_reversed) = (self.choices.pick(&[room, 2, room - 1]) as i64, self.choices.one_in(2));
+        let (op, lowest) =
+            (self.choices.pick(&[Opcode::Or, Opcode::Add, Opcode::Xor]), self.choices.below(2) as i64);
+        let mut sum = self.b.iconst(ty, 0);
+        for index in 0..count {
+            let astray = i64::from(self.choices.one_in(16));
+            let from = self.offset(address, index * size + astray);
+            let loaded = self.b.load(piece, from, mem);
+            let place = lowest + if is_reversed { count - 1 - index } else { index };
+            let (wide, amount) = (self.b.zext(ty, loaded), self.b.iconst(ty, 8 * size * place));
+            let shifted = self.b.shl(wide, amount);
+            sum = self.b.instruction(op, None, &[sum, shifted], 0);
+            if self.choices.one_in(16) {
+                let (to, mem) = self.address(true);
+                self.b.store(loaded, to, mem);
+            }
+        }
+        sum
     }
 
     pub(super) fn store(&mut self) {

@@ -174,8 +174,8 @@ impl Legaliser<'_> {
             return self
                 .call_routine(if op == Opcode::Memcpy { Routine::Memcpy } else { Routine::Memmove }, &args);
         };
-        // A small structure has often just been written field by field, and a wider load would have to wait for those stores.
-        let (ty, offsets) = chunks(size, if size <= 32 && mem.align() < 16 { 8 } else { CHUNK.bytes() });
+        // A small structure of words has often just been written field by field, and a wider load would wait for those stores.
+        let (ty, offsets) = chunks(size, if size <= 32 && mem.align() == 8 { 8 } else { CHUNK.bytes() });
         // Every load comes before any store, so the ranges may overlap.
         let loaded: Values = offsets.clone().map(|offset| self.load_register(ty, args[1], offset)).collect();
         offsets.zip(loaded).for_each(|(offset, chunk)| self.store_register(chunk, args[0], offset));

@@ -6,7 +6,7 @@
 //! depend on which functions came before.
 
 use rustc_hash::FxHashMap;
-use windlass_ir::{Function, ImmKind, Mem, Span, Value};
+use windlass_ir::{Flags, Function, ImmKind, Mem, Span, Value};
 
 use super::Selector;
 use super::guards::{Guard, Verdict};
@@ -97,7 +97,8 @@ impl Met {
         let immediate = match inst.op.info().imm {
             ImmKind::Symbol => is_near.into(),
             ImmKind::Mem => inst.imm::<Mem>().ordering() as u32,
-            ImmKind::None | ImmKind::Slot | ImmKind::SigId | ImmKind::TrapCode => 0,
+            ImmKind::None => inst.flags().contains(Flags::INRANGE).into(),
+            ImmKind::Slot | ImmKind::SigId | ImmKind::TrapCode => 0,
             _ => inst.imm(),
         };
         Answer([head, operands, immediate])

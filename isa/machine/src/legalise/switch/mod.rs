@@ -19,6 +19,9 @@ use super::Legaliser;
 /// A table stands for at least this many ranges, and has at most this many entries for each.
 const TABLE_RANGES: usize = 4;
 const ENTRIES_PER_RANGE: u128 = 10;
+/// The same for a table that has an entry for every possible value.
+const FULL_TABLE_RANGES: usize = 16;
+const FULL_ENTRIES_PER_RANGE: u128 = 3;
 /// The most targets that are told apart by masks.
 const MAX_MASKS: usize = 3;
 /// This many clusters are tested one by one.
@@ -124,6 +127,10 @@ impl Legaliser<'_> {
         for _ in 0..MAX_PEELED {
             self.peel_dominant(&switch, &mut ranges);
         }
+        if let Some(all) = self.with_every_value(&switch, &ranges) {
+            let offset = self.binary_const(Opcode::Sub, switch.value, all[0].low as u128);
+            return self.dispatch(&switch, &all, offset);
+        }
         let clusters = clusters(&ranges);
         let mut pending = vec![(self.block, &clusters[..])];
         while let Some((block, clusters)) = pending.pop() {
@@ -141,6 +148,28 @@ impl Legaliser<'_> {
             });
             self.branch(Opcode::Br, &[is_lower], &edges);
         }
+    }
+
+    /// The ranges with the default at both ends, if one table can then take every possible value and needs no test of bounds.
+    fn with_every_value(&self, switch: &Switch, ranges: &[Range]) -> Option<Vec<Range>> {
+        let (inst, edges) = (&self.function[switch.value], &self.state.original_edges);
+        let (least, greatest) = match inst.op {
+            _ if inst.ty == Type::I8 => (i8::MIN.into(), i8::MAX.into()),
+            Opcode::Zext => (0, self.function.ty(inst.arg(0)).mask() as i128),
+            Opcode::And => (0, inst.ty.signed(self.function.const_bits(inst.arg(1))?)),
+            _ => return None,
+        };
+        let [first, .., last] = ranges else { return None };
+        let is_full = ranges.len() >= FULL_TABLE_RANGES
+            && least <= first.low
+            && last.high <= greatest
+            && greatest.abs_diff(least) < FULL_ENTRIES_PER_RANGE * ranges.len() as u128;
+        // Cases with one target may be a look-up, which the default could spoil.
+        (is_full && !switch.exhaustive && edges[first.edge].target != edges[last.edge].target)
+            .then_some(())?;
+        let end = |value| Range { low: value, high: value, edge: 0, weight: 0 };
+        let ends = [(least < first.low).then(|| end(least)), (last.high < greatest).then(|| end(greatest))];
+        Some(ends[0].iter().chain(ranges).chain(&ends[1]).copied().collect())
     }
 
     /// Cases that only choose a constant are left alone, since a look-up has no branch to mispredict.
