@@ -141,7 +141,7 @@ pub(crate) fn branch_forms(inst: &McInst) -> Option<BranchForms> {
     let Some(&Field::Target(bits, _)) = table::row(inst.op).fields.last() else { return None };
     let target = inst.slot(IMM).as_label()?;
     let long = match Op::of(inst.op)? {
-        Op::B | Op::LdrLiteral => 4,
+        Op::B | Op::LdrLiteral | Op::LdrWordLiteral => 4,
         Op::Adr => 16,
         _ => 8,
     };

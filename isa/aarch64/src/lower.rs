@@ -110,6 +110,11 @@ fn keeping(mem: Mem, inst: McInst) -> McInst {
     McInst { mode: inst.mode | if mem.is_plain() { 0 } else { inst::EXACT }, ..inst }
 }
 
+fn is_four_moves(bits: u64) -> bool {
+    [0, u16::MAX].iter().all(|&filler| halfwords_other_than(bits, 8, filler) == 4)
+        && encode_mask(bits, 8).is_none()
+}
+
 fn float_immediate(ty: Type, bits: u128) -> Option<i32> {
     let number = match ty {
         F32 => f32::from_bits(bits as u32).into(),
@@ -134,6 +139,7 @@ impl generated::Context for Rules<'_, '_> {
         mask_of(&mut self, ty: Type, bits: u128) -> Option<i32> = encode_mask(bits as u64, self.size(ty));
         low_ones(&mut self, bits: u128) -> Option<u128> = bits.wrapping_add(1).is_power_of_two().then(|| bits.count_ones().into()).filter(|&ones| ones > 0);
         float_immediate(&mut self, ty: Type, bits: u128) -> Option<i32> = float_immediate(ty, bits);
+        is_four_moves(&mut self, bits: u128) -> Option<()> = is_four_moves(bits as u64).then_some(());
         is_two_moves(&mut self, bits: u128) -> Option<()> = (halfwords_other_than(bits as u64, 8, 0) <= 2).then_some(());
         scales(&mut self, bytes: u8, amount: u128) -> Option<i32> = (amount == bytes.trailing_zeros().into()).then_some(amount as i32);
         extension_shift(&mut self, amount: u128) -> Option<i32> = (amount <= 4).then_some(amount as i32);
@@ -198,6 +204,7 @@ impl generated::Context for Rules<'_, '_> {
         a_fused(&mut self, op: Op, bytes: u8, a: Operand, b: Operand, c: Operand) -> Operand = self.float(op, bytes, [a, b, c], 0);
         a_float_imm(&mut self, bytes: u8, imm: i32) -> Operand = self.define(RegClass::Float, make(FloatImm, bytes, []).with_imm(imm));
         a_float_constant(&mut self, bytes: u8, bits: u128) -> Operand = self.constant(RegClass::Float, FloatConstant, bytes, bits);
+        a_word_literal(&mut self, label: Operand) -> Operand = self.define(RegClass::Int, make(LdrWordLiteral, 8, []).with(IMM, label));
         a_literal(&mut self, bytes: u8, label: Operand) -> Operand = self.define(RegClass::Float, make(LdrLiteral, bytes, []).with(IMM, label));
 
         half_size(&mut self, ty: Type) -> u8 = self.lane_size(ty) / 2;

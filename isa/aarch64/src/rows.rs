@@ -190,6 +190,7 @@ rows! {
         Tbz "tbz" fixed(0x3600_0000).operands(&[Field::TestedBit, Field::Target(14, 5)]);
         Tbnz "tbnz" fixed(0x3700_0000).operands(&[Field::TestedBit, Field::Target(14, 5)]);
         Adr "adr" fixed(0x1000_0000).operands(&[x(D, 0), Field::Target(19, 5)]);
+        LdrWordLiteral "ldr" fixed(0x5800_0000).operands(&[x(D, 0), Field::Target(19, 5)]);
         LdrLiteral "ldr" sized(0x1c00_0000, Sizing::FloatPair).operands(&[float(D, 0), Field::Target(19, 5)]);
     }
     Linked {

@@ -162,7 +162,15 @@ fn site<'m>(
         })
     };
     let is_hot = function.heat.is_some_and(|heat| heat.at(frequency) == Temperature::Hot);
-    priced(callee).or_else(|why| {
+    // One level is a small part of a recursion. The price comes first, as it bounds the body that is searched.
+    let is_worth_a_level = |site: &Site<'_>| {
+        is_hot
+            || site.price == 0.0
+            || !callee.body.values().any(|value| callee.body.as_symbol(value) == Some(symbol))
+    };
+    let whole =
+        priced(callee).and_then(|site| is_worth_a_level(&site).then_some(site).ok_or("it calls itself"));
+    whole.or_else(|why| {
         let Head { body, measures } = callee.head.filter(|_| is_hot).ok_or(why)?;
         priced(Callee { body, measures: *measures, has_one_use: false, head: None })
     })

@@ -3,11 +3,13 @@
 
 use std::fmt;
 
-use windlass_ir::{Opcode, Type};
+use rustc_hash::FxHashMap;
+use windlass_ir::{Inst, Opcode, Type, Value};
 
 use super::editor::Editor;
 use super::lead::Lead;
 use super::{Exit, Miss, NOTHING, Shape, Survey, Transform, require};
+use crate::egraph::latency;
 use crate::scev::{Scev, Sum};
 
 /// The most iterations of a loop that is flattened, and the most instructions that are expected to be left.
@@ -22,6 +24,9 @@ const MAX_BLIND_FACTOR: u32 = 4;
 pub(super) const FEW_ROUNDS: u32 = 14;
 /// How much likelier it is that a loop has one unrolled round than none.
 const ODDS: u32 = 7;
+/// How many instructions any processor starts in a cycle, and how many of a loop's parameters are followed round it.
+const WIDTH: u32 = 3;
+const MAX_CHAINS: usize = 8;
 
 pub(crate) struct Flatten {
     exit: Exit,
@@ -108,6 +113,26 @@ fn factor(scev: &mut Scev<'_>, shape: &Shape, trips: &Sum) -> Result<u32, Miss> 
     Ok(1 << (MAX_BODY / work).min(most as u32).ilog2())
 }
 
+/// Whether each iteration waits for the one before so long that the processor runs its test and its counters meanwhile.
+fn is_bound_by_latency(Scev { function, flow, .. }: &Scev<'_>, shape: &Shape) -> bool {
+    // A carry takes no time of its own.
+    let cycles = |inst: &Inst| if matches!(inst.op, Opcode::Icmp | Opcode::Zext) { 0 } else { latency(inst) };
+    let cycles_round = |&param: &Value| {
+        let mut ready = FxHashMap::from_iter([(param, 0)]);
+        for (_, value) in shape.insts(function, flow) {
+            let start = function.operands(value).iter().filter_map(|operand| ready.get(operand)).max();
+            ready.extend(start.copied().map(|start| (value, start + cycles(&function[value]))));
+        }
+        ready.get(&shape.arguments(function, param).1).copied().unwrap_or(0)
+    };
+    function
+        .params(shape.header)
+        .iter()
+        .take(MAX_CHAINS)
+        .map(cycles_round)
+        .any(|cycles| cycles * WIDTH >= shape.size)
+}
+
 /// The vectoriser has chosen how much to do in a round. Only without a profile can its weights say so.
 fn is_measured_vector_loop(Scev { function, flow, .. }: &Scev<'_>, shape: &Shape) -> bool {
     function.heat.is_some() && shape.insts(function, flow).any(|(_, value)| function.ty(value).is_vector())
@@ -128,6 +153,10 @@ impl Transform for Unroll {
         require(!shape.goes_round_at_most(survey.scev.function, FEW_ROUNDS), NOTHING)?;
         require(!is_measured_vector_loop(&survey.scev, shape), NOTHING)?;
         let factor = factor(&mut survey.scev, shape, &trips)?;
+        require(
+            !is_bound_by_latency(&survey.scev, shape),
+            "the loop isn't unrolled, as each iteration waits for the one before",
+        )?;
         survey.grow(shape.size * factor)?;
         Ok(Self { lead: Lead::new(&mut survey.scev, shape, exit, factor, ODDS), trips })
     }

@@ -116,14 +116,13 @@ impl Legaliser<'_> {
         let edges = &self.state.original_edges;
         let weighted = edges.iter().any(|edge| edge.weight != 0);
         let only_inst = |block| Some(self.function.insts(block)).filter(|insts| insts.len() == 1);
-        let switch = Switch {
-            value: self.function.operands(inst)[0],
-            weighted,
-            default_weight: if weighted { edges[0].weight.into() } else { 1 },
-            exhaustive: only_inst(edges[0].target)
-                .is_some_and(|insts| self.function[insts[0]].op == Opcode::Unreachable),
-        };
-        let mut ranges = self.ranges(inst, weighted);
+        let exhaustive =
+            only_inst(edges[0].target).is_some_and(|insts| self.function[insts[0]].op == Opcode::Unreachable);
+        let default_weight = if weighted { edges[0].weight.into() } else { 1 };
+        let (value, extension) = (self.function.operands(inst)[0], self.extension(inst));
+        let value = extension.map_or(value, |op| self.cast(op, Type::I32, value));
+        let switch = Switch { value, weighted, default_weight, exhaustive };
+        let mut ranges = self.ranges(inst, weighted, extension == Some(Opcode::Zext));
         for _ in 0..MAX_PEELED {
             self.peel_dominant(&switch, &mut ranges);
         }
@@ -150,11 +149,22 @@ impl Legaliser<'_> {
         }
     }
 
+    /// A byte or a halfword is extended once and not for each test, in the way that keeps its cases closer.
+    fn extension(&self, inst: Value) -> Option<Opcode> {
+        let (value, cases) = self.function.operands(inst).split_first()?;
+        let ty = Some(self.function.ty(*value)).filter(|&ty| matches!(ty, Type::I8 | Type::I16))?;
+        let spread = |bias: u128| {
+            let numbers = cases.iter().filter_map(|&case| Some(self.function.const_bits(case)? ^ bias));
+            Some(numbers.clone().max()? - numbers.min()?)
+        };
+        let is_signed = spread(1 << (ty.bits() - 1)) < spread(0);
+        (cases.len() >= TABLE_RANGES).then_some(if is_signed { Opcode::Sext } else { Opcode::Zext })
+    }
+
     /// The ranges with the default at both ends, if one table can then take every possible value and needs no test of bounds.
     fn with_every_value(&self, switch: &Switch, ranges: &[Range]) -> Option<Vec<Range>> {
         let (inst, edges) = (&self.function[switch.value], &self.state.original_edges);
         let (least, greatest) = match inst.op {
-            _ if inst.ty == Type::I8 => (i8::MIN.into(), i8::MAX.into()),
             Opcode::Zext => (0, self.function.ty(inst.arg(0)).mask() as i128),
             Opcode::And => (0, inst.ty.signed(self.function.const_bits(inst.arg(1))?)),
             _ => return None,
@@ -199,7 +209,7 @@ impl Legaliser<'_> {
         }
     }
 
-    fn ranges(&self, inst: Value, weighted: bool) -> Vec<Range> {
+    fn ranges(&self, inst: Value, weighted: bool, is_unsigned: bool) -> Vec<Range> {
         let (function, edges) = (&*self.function, &self.state.original_edges);
         let mut first_edges = FxHashMap::default();
         let mut first_like = |index: usize| {
@@ -207,7 +217,8 @@ impl Legaliser<'_> {
         };
         first_like(0);
         let range = |(index, &case): (usize, &Value)| {
-            let low = function.ty(case).signed(function.const_bits(case).unwrap_or(0));
+            let bits = function.const_bits(case).unwrap_or(0);
+            let low = if is_unsigned { bits as i128 } else { function.ty(case).signed(bits) };
             Range {
                 low,
                 high: low,
