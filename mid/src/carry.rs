@@ -3,8 +3,9 @@
 //! The e-graph reuses a value that dominates a load. Here, a load is followed backwards to the join
 //! above it, and from there along each edge, until a load or a store of the same place gives the
 //! value or something may have changed it. If every edge has a value, a parameter takes the load's
-//! place. So it does if those without are the colder ones and the load was sure to run: they then
-//! load for themselves. An address that is a parameter of the join is followed as each edge's argument.
+//! place. So it does if those without are the colder ones and can't fault, because the load was sure to run
+//! or the place has just been written as part of something else: they then load for themselves.
+//! An address that is a parameter of the join is followed as each edge's argument.
 //!
 //! A search stops at any call, so that no value is kept across one, and has a small budget.
 
@@ -19,11 +20,11 @@ use crate::{Outcome, Preserved};
 /// How many instructions and edges are looked at for one load.
 const BUDGET: u32 = 160;
 /// The most edges into a join, and the most parameters that it may come to have.
-const MAX_EDGES: usize = 6;
+const MAX_EDGES: usize = 12;
 const MAX_PARAMS: usize = 10;
 /// How many joins one search may pass. This bounds its depth too.
 const MAX_JOINS: usize = 6;
-/// How often, for each time that a join is entered, its edges may load for themselves.
+/// How often edges may load for themselves, for each time that the load runs.
 const MAX_RELOADS: f32 = 0.55;
 
 /// Where the value at a point comes from.
@@ -47,6 +48,8 @@ struct Join {
 /// What a walk up a block comes to.
 enum Found {
     Value(Value),
+    /// A write of another shape has all of the place.
+    Written,
     Nothing,
     Obstacle,
 }
@@ -160,6 +163,7 @@ impl Search<'_> {
     fn run(&mut self, mut block: Block, index: usize) -> Option<()> {
         let (function, cfg, base) = (self.function, &self.flow.cfg, self.place.base);
         let (mut before, mut is_sure) = (&function.insts(block)[..index], true);
+        let allowance = MAX_RELOADS * self.flow.frequencies.block(block);
         loop {
             matches!(self.walk(before, base), Found::Nothing).then_some(())?;
             is_sure &= before.iter().all(|&value| always_goes_on(&function[value]));
@@ -171,15 +175,12 @@ impl Search<'_> {
         }
         let position = function.params(block).iter().take(MAX_PARAMS).position(|&param| param == base);
         self.open(block, if position.is_some() { Value::NONE } else { base })?;
-        let (frequencies, mut reloads, mut total) = (&self.flow.frequencies, 0.0, 0.0);
         for (index, pred) in cfg.preds(block).iter().enumerate() {
             let base =
                 position.map_or(base, |position| function.list(function.edge(pred.edge).args)[position]);
-            let (mark, frequency) = (self.joins.len(), frequencies.edge(pred.edge));
-            total += frequency;
+            let mark = self.joins.len();
             self.joins[0].sources[index] = self.at_end(pred.block, base).or_else(|| {
                 self.joins.truncate(mark);
-                reloads += frequency;
                 is_sure.then_some(Source::Reload(base))
             })?;
         }
@@ -191,7 +192,15 @@ impl Search<'_> {
                 .clone()
                 .filter(|(pred, _)| self.flow.loops.contains(around, pred.block))
                 .all(|(_, source)| matches!(source, Source::Reload(_)));
-        (reloads <= MAX_RELOADS * total && !only_moves).then_some(())
+        (self.reloads() <= allowance && !only_moves).then_some(())
+    }
+
+    /// How often the edges of all the joins would load.
+    fn reloads(&self) -> f32 {
+        let edges =
+            self.joins.iter().flat_map(|join| self.flow.cfg.preds(join.block).iter().zip(join.sources));
+        let loading = edges.filter(|(_, source)| matches!(source, Source::Reload(_)));
+        loading.map(|(pred, _)| self.flow.frequencies.edge(pred.edge)).sum()
     }
 
     fn open(&mut self, block: Block, base: Value) -> Option<usize> {
@@ -210,6 +219,7 @@ impl Search<'_> {
         loop {
             match self.walk(function.insts(block), base) {
                 Found::Value(value) => return Some(Source::Held(value)),
+                Found::Written => return Some(Source::Reload(base)),
                 Found::Nothing
                     if !function.params(block).iter().take(MAX_PARAMS).any(|&param| param == base) => {}
                 _ => return None,
@@ -244,6 +254,14 @@ impl Search<'_> {
                 if (accessed.base, accessed.offset, function.ty(held)) == (base, place.offset, ty) {
                     return Found::Value(held);
                 }
+            }
+            let is_plain_write =
+                matches!(inst.op, Opcode::Store | Opcode::Memset | Opcode::Memcpy | Opcode::Memmove)
+                    && inst.imm::<Mem>().is_plain();
+            if is_plain_write
+                && (Location { class: place.class, ..Location::accessed(function, value) }).covers(&place)
+            {
+                return Found::Written;
             }
             let mut is_changed = false;
             let note = |written: Location| is_changed |= aliases.may_overlap(function, &written, &place);

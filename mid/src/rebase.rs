@@ -22,6 +22,8 @@ struct Step {
     value: Value,
     block: Block,
     amount: u128,
+    /// Whether it has been stored. Until then, the scheduler can put the parameter's users in its block first.
+    is_pinned: bool,
     /// How often the instructions that rebasing adds would run.
     cost: f32,
 }
@@ -112,13 +114,20 @@ impl Rebase {
         edges.flat_map(|edge| function.list(edge.args)).for_each(|&arg| self.is_passed[arg] = true);
         for &block in flow.cfg.order() {
             for &value in function.insts(block) {
-                // Within the step's own block, the scheduler can put the users first.
                 self.note_uses(flow, block, User::Inst(value), function.operands(value));
-                if self.is_passed[value]
+                if function[value].op == Opcode::Store {
+                    self.pin(function, function[value].arg(0));
+                } else if self.is_passed[value]
                     && let Some((param, amount)) = offset(function, value)
                     && function[param].op == Opcode::Param
                 {
-                    self.steps[param].get_or_insert(Step { value, block, amount, cost: 0.0 });
+                    self.steps[param].get_or_insert(Step {
+                        value,
+                        block,
+                        amount,
+                        is_pinned: false,
+                        cost: 0.0,
+                    });
                 }
             }
             for (number, edge) in (function.edge_span(block).start..).zip(function.edges(block)) {
@@ -127,11 +136,17 @@ impl Rebase {
         }
     }
 
+    fn pin(&mut self, function: &Function, stored: Value) {
+        if let Some(step) = offset(function, stored).and_then(|(param, _)| self.steps[param].as_mut()) {
+            step.is_pinned |= step.value == stored;
+        }
+    }
+
     #[inline]
     fn note_uses(&mut self, flow: &Flow, block: Block, by: User, operands: &[Value]) {
         for &param in operands {
             if let Some(step) = &self.steps[param]
-                && (step.block != block || matches!(by, User::Edge(_)))
+                && (step.block != block || step.is_pinned || matches!(by, User::Edge(_)))
                 && flow.dominators.dominates(step.block, block)
             {
                 self.uses.push(Use { param, block, by });
