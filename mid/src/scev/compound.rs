@@ -43,10 +43,15 @@ pub(super) struct Interned {
 impl Scev<'_> {
     /// The same sum, where each value of at least so many bits is read with this sign.
     fn with_sign(&self, sum: &Sum, bits: u32, sign: Sign) -> Sum {
-        sum.rename(|atom| match atom {
+        sum.rename(|atom| self.atom_with_sign(atom, bits, sign))
+    }
+
+    #[inline]
+    fn atom_with_sign(&self, atom: Atom, bits: u32, sign: Sign) -> Atom {
+        match atom {
             Atom::Value(value, _) if self.function.ty(value).bits() >= bits => self.atom(value, sign),
             _ => atom,
-        })
+        }
     }
 
     /// The plainest sum that has the same low bits.
@@ -55,8 +60,12 @@ impl Scev<'_> {
             Some(Compound::Wrapped(inner, width, _)) if *width >= bits => Some(inner),
             _ => None,
         };
-        let has_wrapped = sum.atoms().any(|atom| unwrapped(atom).is_some());
-        let plain = has_wrapped
+        if !sum.has(|atom| unwrapped(atom).is_some() || self.atom_with_sign(atom, bits, Sign::Signed) != atom)
+        {
+            return sum.wrapped(bits);
+        }
+        let plain = sum
+            .has(|atom| unwrapped(atom).is_some())
             .then(|| sum.substitute(|atom| Some(unwrapped(atom).cloned().unwrap_or_else(|| atom.into()))));
         self.with_sign(plain.flatten().as_ref().unwrap_or(sum), bits, Sign::Signed).wrapped(bits)
     }
@@ -64,11 +73,14 @@ impl Scev<'_> {
     /// The number that the low bits of a sum are.
     pub(crate) fn wrap(&mut self, sum: &Sum, bits: u32, sign: Sign) -> Sum {
         let sum = self.reduce(sum, bits);
-        let resigned = self.with_sign(&sum, bits, sign);
-        match sum.as_constant() {
-            Some(number) => sign.wrap(number, bits).into(),
-            None if self.fits(&resigned, sign.range(bits)) => resigned,
-            None => self.intern(Compound::Wrapped(sum, bits, sign), sign.range(bits)),
+        if let Some(number) = sum.as_constant() {
+            return sign.wrap(number, bits).into();
+        }
+        let (resigned, range) = (self.with_sign(&sum, bits, sign), sign.range(bits));
+        if self.fits(&resigned, range) {
+            resigned
+        } else {
+            self.intern(Compound::Wrapped(sum, bits, sign), range)
         }
     }
 
@@ -119,6 +131,7 @@ impl Scev<'_> {
             .sum()
     }
 
+    #[inline]
     pub(super) fn as_compound(&self, atom: Atom) -> Option<&Compound> {
         if let Atom::Compound(index) = atom { Some(self.known.compound(index)) } else { None }
     }

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use windlass_ir::{Block, Flags, Function, IntCond, Opcode, Table, Value};
 
 use super::{Scev, Sign, Sum, evolves};
@@ -17,6 +18,9 @@ const MAX_DEPTH: u32 = 2;
 /// A place in a function, as the last condition known there, counted from 1.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Point(u32);
+
+/// Indices among the facts of all conditions.
+pub(super) type Facts = SmallVec<usize, 12>;
 
 struct Node {
     cond: Value,
@@ -97,8 +101,8 @@ impl Scev<'_> {
     }
 
     /// The indices of the facts at a point, the nearest first.
-    pub(super) fn facts_at(&mut self, mut at: Point) -> Vec<usize> {
-        let mut facts = Vec::new();
+    pub(super) fn facts_at(&mut self, mut at: Point) -> Facts {
+        let mut facts = Facts::new();
         for _ in 0..MAX_NEAREST {
             let Some(index) = (at.0 as usize).checked_sub(1) else { break };
             let Node { cond, truth, before, facts: ref known } = self.known.conditions.nodes[index];

@@ -18,6 +18,8 @@ mod range;
 mod recurrence;
 mod sum;
 
+use std::hash::Hash;
+
 use rustc_hash::FxHashMap;
 use windlass_ir::analysis::Loop;
 use windlass_ir::{Block, Flags, Function, Opcode, Type, Value};
@@ -62,9 +64,20 @@ pub(crate) struct Evolutions {
 
 impl Evolutions {
     pub(crate) fn clear(&mut self) {
-        let mut conditions = std::mem::take(&mut self.conditions);
+        let Self {
+            found: Findings { sums, recurrences, unwrapped, counts, supposed },
+            compounds,
+            numbers,
+            conditions,
+        } = self;
+        empty(sums);
+        empty(recurrences);
+        empty(unwrapped);
+        empty(counts);
+        empty(numbers);
+        *supposed = None;
+        compounds.clear();
         conditions.clear();
-        *self = Self { conditions, ..Self::default() };
     }
 
     pub(crate) fn compound(&self, index: u32) -> &Compound {
@@ -89,18 +102,27 @@ impl Evolutions {
     }
 }
 
+/// Clearing a map costs its capacity, which one huge function mustn't charge to all later ones.
+fn empty<K: Eq + Hash, V>(map: &mut FxHashMap<K, V>) {
+    const KEPT: usize = 256;
+    map.clear();
+    map.shrink_to(KEPT);
+}
+
 /// A bound that an instruction puts on its result, if that also keeps it from being negative.
+#[inline]
 fn greatest(function: &Function, value: Value) -> Option<i128> {
-    let (inst, bits) = (&function[value], function.ty(value).bits());
+    let inst = &function[value];
+    let bits = || inst.ty.bits();
     let constant = || function.const_bits(inst.arg(1)).map(|bits| bits as i128);
     let bound = match inst.op {
         Opcode::And | Opcode::Umin => constant()?,
         Opcode::Urem => constant()? - 1,
-        Opcode::Lshr => inst.ty.mask() as i128 >> (constant()? % i128::from(bits)),
-        Opcode::Clz | Opcode::Ctz | Opcode::Popcnt => bits.into(),
+        Opcode::Lshr => inst.ty.mask() as i128 >> (constant()? % i128::from(bits())),
+        Opcode::Clz | Opcode::Ctz | Opcode::Popcnt => bits().into(),
         _ => return None,
     };
-    (0..=Sign::Signed.range(bits).greatest).contains(&bound).then_some(bound)
+    (0..=Sign::Signed.range(bits()).greatest).contains(&bound).then_some(bound)
 }
 
 /// Whether values of a type have sums.
@@ -174,6 +196,7 @@ impl<'a> Scev<'a> {
         self.known.found = earlier;
     }
 
+    #[inline]
     fn supposed(&mut self, value: Value, sign: Sign) -> Option<Sum> {
         let (loads, _) = self.known.found.supposed.as_ref()?;
         let load = loads.iter().find(|load| load.0 == value)?.1;
@@ -213,11 +236,13 @@ impl<'a> Scev<'a> {
     }
 
     /// A value that can't be negative has one atom for both signs.
+    #[inline]
     fn atom(&self, value: Value, sign: Sign) -> Atom {
         Atom::Value(value, if greatest(self.function, value).is_some() { Sign::Unsigned } else { sign })
     }
 
     /// The first block in which an atom has a value.
+    #[inline]
     fn home(&self, atom: Atom) -> Block {
         match atom {
             Atom::Value(value, _) => self.nest.home(value),
@@ -226,12 +251,13 @@ impl<'a> Scev<'a> {
         }
     }
 
+    #[inline]
     fn varies(&self, atom: Atom, within: Loop) -> bool {
         self.flow.loops.contains(within, self.home(atom))
     }
 
     pub(crate) fn is_invariant(&self, sum: &Sum, within: Loop) -> bool {
-        !sum.atoms().any(|atom| self.varies(atom, within))
+        !sum.has(|atom| self.varies(atom, within))
     }
 
     pub(crate) fn range(&self, sum: &Sum) -> Option<Range> {

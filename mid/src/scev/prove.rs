@@ -8,8 +8,10 @@
 //! What defines an atom is used only once the atom is in the goal. By then it can't be poison unless the question is,
 //! so a promise that is broken elsewhere proves nothing.
 
+use smallvec::SmallVec;
 use windlass_ir::{IntCond, Opcode, Value};
 
+use super::conditions::Facts;
 use super::{Atom, Compound, MAX_DEPTH, Point, Range, Scev, Sign, Sum, evolves};
 
 /// How many goals a proof may try: of a check, and of anything else.
@@ -35,9 +37,9 @@ struct Search {
     budget: u32,
     at: Point,
     /// Those of the point, once they are needed.
-    facts: Option<Vec<usize>>,
+    facts: Option<Facts>,
     /// The atoms that have been replaced on the way to the goal in hand, which mustn't come back.
-    replaced: Vec<Atom>,
+    replaced: SmallVec<Atom, MAX_STEPS>,
     /// Goals that are being proved by induction, each with the one parameter that it is about.
     hypotheses: Vec<(Atom, Sum)>,
 }
@@ -48,7 +50,8 @@ impl Scev<'_> {
     }
 
     fn proves_in(&mut self, budget: u32, goal: &Sum, at: Point) -> bool {
-        let search = &mut Search { budget, at, facts: None, replaced: Vec::new(), hypotheses: Vec::new() };
+        let search =
+            &mut Search { budget, at, facts: None, replaced: SmallVec::new(), hypotheses: Vec::new() };
         self.depth += 1;
         let holds = self.depth < MAX_DEPTH && self.search(goal, search);
         self.depth -= 1;
@@ -88,7 +91,7 @@ impl Scev<'_> {
             return false;
         }
         search.budget -= 1;
-        let mut alone: Vec<_> =
+        let mut alone: SmallVec<_, 4> =
             goal.terms().filter_map(|term| Some((self.lateness(term.as_atom()?), term.as_atom()?))).collect();
         alone.sort_unstable_by(|a, b| b.cmp(a));
         // The parameters of a block are in no order, so any of them may go first.
@@ -128,12 +131,13 @@ impl Scev<'_> {
     fn using(&mut self, fact: &Sum, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
         let (wanted, given) = (goal.coefficient(atom), fact.coefficient(atom));
         let returns = |other| other != atom && search.replaced.contains(&other);
-        if wanted.signum() != given.signum() || fact.atoms().any(returns) {
+        if wanted.signum() != given.signum() || fact.has(returns) {
             return false;
         }
         // The goal is a whole number, so a multiple of it may fall just short.
-        let rest = || Some(goal.scaled(given.abs())? - &fact.scaled(wanted.abs())? + (given.abs() - 1));
-        rest().is_some_and(|rest| self.search(&rest, search))
+        let mut rest = Sum::from(given.abs() - 1);
+        rest.add_multiple(goal, given.abs()).and_then(|()| rest.add_multiple(fact, -wanted.abs())).is_some()
+            && self.search(&rest, search)
     }
 
     fn using_equal(&mut self, sum: &Sum, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
@@ -210,16 +214,16 @@ impl Scev<'_> {
 
     /// A number in range is no greater than another with the same low bits, unless that is below the range.
     fn by_congruence(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
-        let range = match (atom, self.as_compound(atom).cloned()) {
-            (Atom::Value(value, sign), _) if self.is_mentioned(value, sign.other(), goal, search) => {
+        let range = match atom {
+            Atom::Value(value, sign) if self.is_mentioned(value, sign.other(), goal, search) => {
                 sign.range(self.function.ty(value).bits())
             }
-            (_, Some(Compound::Wrapped(_, bits, sign))) => sign.range(bits),
+            _ if let Some(&Compound::Wrapped(_, bits, sign)) = self.as_compound(atom) => sign.range(bits),
             _ => return false,
         };
         self.congruent(atom).iter().any(|form| {
             let margin = if goal.coefficient(atom) < 0 { form - range.least } else { -form + range.greatest };
-            !form.atoms().any(|other| search.replaced.contains(&other))
+            !form.has(|other| search.replaced.contains(&other))
                 && self.using_equal(form, goal, atom, search)
                 && self.search(&margin, search)
         })
@@ -284,7 +288,7 @@ impl Scev<'_> {
             hypotheses.retain(|hypothesis| dominators.dominates(self.home(hypothesis.0), pred.block));
             let at = self.along(pred.block, pred.edge);
             let inner =
-                &mut Search { budget: search.budget, at, facts: None, replaced: Vec::new(), hypotheses };
+                &mut Search { budget: search.budget, at, facts: None, replaced: SmallVec::new(), hypotheses };
             let case = goal.with(atom, &arg);
             let holds = case.is_some_and(|case| self.search(&case, inner));
             search.budget = inner.budget;

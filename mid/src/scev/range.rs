@@ -22,6 +22,7 @@ impl Sign {
         if self == Self::Signed { Self::Unsigned } else { Self::Signed }
     }
 
+    #[inline]
     pub(crate) fn range(self, bits: u32) -> Range {
         let least = if self == Self::Signed { -1 << (bits - 1) } else { 0 };
         Range { least, greatest: least + (1 << bits) - 1 }
@@ -37,6 +38,7 @@ impl Sign {
     }
 
     /// The number in range that has the same low bits.
+    #[inline]
     pub(crate) fn wrap(self, number: i128, bits: u32) -> i128 {
         let least = self.range(bits).least;
         least + (number.wrapping_sub(least) & ((1 << bits) - 1))
@@ -68,15 +70,21 @@ impl Range {
         Some(Self { least: self.least.checked_add(other.least)?, greatest })
     }
 
+    #[inline]
     pub(crate) fn times(self, other: Self) -> Option<Self> {
-        let [a, b] = [self.least, self.greatest].map(|end| checked_product(end, other.least));
-        let [c, d] = [self.least, self.greatest].map(|end| checked_product(end, other.greatest));
-        let (a, b, c, d) = (a?, b?, c?, d?);
-        Some(Self { least: a.min(b).min(c).min(d), greatest: a.max(b).max(c).max(d) })
+        let one_end = other.scaled(self.least)?;
+        Some(if self.least == self.greatest { one_end } else { one_end.hull(other.scaled(self.greatest)?) })
+    }
+
+    #[inline]
+    fn scaled(self, factor: i128) -> Option<Self> {
+        let (a, b) = (checked_product(self.least, factor)?, checked_product(self.greatest, factor)?);
+        Some(Self { least: a.min(b), greatest: a.max(b) })
     }
 }
 
 /// Most factors are small, and checking a wide product is slow.
+#[inline]
 pub(super) fn checked_product(a: i128, b: i128) -> Option<i128> {
     let is_small = a.unsigned_abs().leading_zeros() + b.unsigned_abs().leading_zeros() > 128;
     if is_small { Some(a * b) } else { a.checked_mul(b) }

@@ -73,7 +73,7 @@ impl Scev<'_> {
     ) -> Option<Sum> {
         if self.is_invariant(sum, shape.this) {
             return Some(sum.clone());
-        } else if self.depth >= MAX_DEPTH || !sum.atoms().all(|atom| self.may_recur(atom, shape)) {
+        } else if self.depth >= MAX_DEPTH || sum.has(|atom| !self.may_recur(atom, shape)) {
             return None;
         }
         self.depth += 1;
@@ -83,6 +83,7 @@ impl Scev<'_> {
     }
 
     /// A quick test, which spares the prover.
+    #[inline]
     fn may_recur(&self, atom: Atom, shape: &Shape) -> bool {
         match atom {
             Atom::Value(value, _) if self.varies(atom, shape.this) => {
@@ -99,7 +100,7 @@ impl Scev<'_> {
         bits: Option<u32>,
         assumed: Assumptions<'_>,
     ) -> Option<Sum> {
-        match (atom, self.as_compound(atom).cloned()) {
+        match (atom, self.as_compound(atom)) {
             _ if !self.varies(atom, shape.this) => Some(atom.into()),
             (Atom::Value(param, sign), _) => {
                 let width = self.function.ty(param).bits();
@@ -110,13 +111,13 @@ impl Scev<'_> {
                 self.recurrence(param, shape, Some(sign))
                     .or_else(|| self.unwrap(&chain, (width, sign), shape, Some(assumed?)))
             }
-            (_, Some(Compound::Wrapped(inner, width, sign))) => {
+            (_, Some(&Compound::Wrapped(ref inner, width, sign))) => {
                 let known = self.known.found.unwrapped.get(&(atom, shape.this));
                 if let Some(known) = known.filter(|known| known.is_some() || assumed.is_none()) {
                     return known.clone();
                 }
                 let is_final = assumed.is_none() && !self.is_counting(shape);
-                let chain = self.over(&inner, shape, Some(width), None);
+                let chain = self.over(&inner.clone(), shape, Some(width), None);
                 let chain =
                     chain.and_then(|chain| self.unwrap(&chain.wrapped(width), (width, sign), shape, assumed));
                 self.known.found.unwrapped.extend(is_final.then(|| ((atom, shape.this), chain.clone())));

@@ -3,7 +3,7 @@
 //! A chain of recurrences `{a,+,b,+,c}` is the sum `a + b·C(n,1) + c·C(n,2)`, where `n` counts the loop's
 //! iterations. Products of such binomials are sums of them, so chains multiply without a division.
 
-use std::ops::{Add, Neg, Sub};
+use std::ops::{self, Add, Neg, Sub};
 
 use smallvec::SmallVec;
 use windlass_ir::Value;
@@ -45,14 +45,15 @@ impl Factor {
         })
     }
 
-    fn atom(self) -> Option<Atom> {
-        Some(match (self.0 >> 3, self.0 & 7) {
-            (_, 0) => return None,
-            (index, degree @ 1..4) => Atom::Iteration(Loop::from_u32(index), degree as u8),
+    /// The atom of one that isn't missing.
+    #[inline]
+    fn atom(self) -> Atom {
+        match (self.0 >> 3, self.0 & 7) {
+            (index, degree @ ..4) => Atom::Iteration(Loop::from_u32(index), degree as u8),
             (index, 4) => Atom::Value(Value::from_u32(index), Sign::Signed),
             (index, 5) => Atom::Value(Value::from_u32(index), Sign::Unsigned),
             (index, _) => Atom::Compound(index),
-        })
+        }
     }
 }
 
@@ -68,16 +69,30 @@ impl Term {
         Self { factors: [Factor::NONE, Factor::NONE, Factor::NONE, Factor::of(atom)], coefficient: 1 }
     }
 
+    fn constant(coefficient: i128) -> Self {
+        Self { factors: Default::default(), coefficient }
+    }
+
+    /// The indices of the factors that aren't missing.
+    #[inline]
+    fn present(&self) -> ops::Range<usize> {
+        self.factors.iter().rposition(|&factor| factor == Factor::NONE).map_or(0, |missing| missing + 1)..4
+    }
+
+    #[inline]
     pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> + use<> {
-        self.factors.into_iter().filter_map(Factor::atom)
+        let factors = self.factors;
+        self.present().map(move |index| factors[index].atom())
     }
 
     /// Its only factor.
+    #[inline]
     pub(crate) fn as_atom(&self) -> Option<Atom> {
-        self.factors[3].atom().filter(|_| self.factors[2] == Factor::NONE)
+        (self.present().len() == 1).then(|| self.factors[3].atom())
     }
 
     /// What orders the terms of a sum.
+    #[inline]
     fn key(&self) -> u128 {
         self.factors.iter().fold(0, |key, factor| key << 32 | u128::from(factor.0))
     }
@@ -89,8 +104,9 @@ impl Term {
     }
 
     /// The index and the degree of the factor that counts a loop's iterations.
+    #[inline]
     fn iteration(&self, of: Loop) -> Option<(usize, u8)> {
-        self.factors.iter().enumerate().find_map(|(index, factor)| match factor.atom()? {
+        self.present().find_map(|index| match self.factors[index].atom() {
             Atom::Iteration(this, degree) if this == of => Some((index, degree)),
             _ => None,
         })
@@ -114,26 +130,30 @@ impl Term {
     }
 }
 
-type Terms = SmallVec<Term, 4>;
+/// A sum with room for more would be too large to move without a call.
+type Terms = SmallVec<Term, 3>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sum(Terms);
 
 impl From<i128> for Sum {
+    #[inline]
     fn from(coefficient: i128) -> Self {
-        Self::default().plus([Term { factors: Default::default(), coefficient }])
+        if coefficient == 0 { Self::default() } else { Self::only(Term::constant(coefficient)) }
     }
 }
 
 impl From<&Sum> for Sum {
+    #[inline]
     fn from(sum: &Sum) -> Self {
         sum.clone()
     }
 }
 
 impl From<Atom> for Sum {
+    #[inline]
     fn from(atom: Atom) -> Self {
-        Self::default().plus([Term::of(atom)])
+        Self::only(Term::of(atom))
     }
 }
 
@@ -145,19 +165,50 @@ impl FromIterator<Term> for Sum {
 
 impl Sum {
     #[inline]
+    fn only(term: Term) -> Self {
+        let mut terms = Terms::new();
+        terms.push(term);
+        Self(terms)
+    }
+
+    #[inline]
     fn plus(mut self, terms: impl IntoIterator<Item = Term>) -> Self {
-        terms.into_iter().for_each(|term| self.add_term(term));
+        for term in terms {
+            self.add_term(term);
+        }
         self
     }
 
     fn add_term(&mut self, term: Term) {
         let index = self.0.iter().rposition(|other| other.key() < term.key()).map_or(0, |before| before + 1);
-        match self.0.get_mut(index).filter(|like| like.factors == term.factors) {
+        match self.0.get_mut(index) {
+            _ if term.coefficient == 0 => {}
+            None => self.0.push(term),
+            Some(later) if later.factors != term.factors => self.0.insert(index, term),
             Some(like) if like.coefficient == -term.coefficient => _ = self.0.remove(index),
             Some(like) => like.coefficient += term.coefficient,
-            None if term.coefficient == 0 => {}
-            None => self.0.insert(index, term),
         }
+    }
+
+    /// Adds a multiple of another sum, unless a coefficient of that would be too great.
+    pub(super) fn add_multiple(&mut self, other: &Self, factor: i128) -> Option<()> {
+        for term in other.terms() {
+            self.add_term(Term { coefficient: product(term.coefficient, factor)?, ..term });
+        }
+        Some(())
+    }
+
+    /// The same terms with other coefficients, which leaves them in order.
+    #[inline]
+    fn map_coefficients(&self, map: impl Fn(i128) -> Option<i128>) -> Option<Self> {
+        let mut terms = Terms::new();
+        for term in self.terms() {
+            match map(term.coefficient)? {
+                0 => {}
+                coefficient => terms.push(Term { coefficient, ..term }),
+            }
+        }
+        Some(Self(terms))
     }
 
     pub(crate) fn terms(&self) -> impl Iterator<Item = Term> + Clone {
@@ -166,6 +217,12 @@ impl Sum {
 
     pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> {
         self.0.iter().flat_map(Term::atoms)
+    }
+
+    /// Whether any of its atoms passes a test. This is much quicker than asking the same of [`atoms`](Self::atoms).
+    #[inline]
+    pub(crate) fn has(&self, mut test: impl FnMut(Atom) -> bool) -> bool {
+        self.0.iter().any(|term| term.factors[term.present()].iter().any(|factor| test(factor.atom())))
     }
 
     fn len(&self) -> usize {
@@ -177,6 +234,7 @@ impl Sum {
     }
 
     /// The term that has no factors.
+    #[inline]
     pub(crate) fn offset(&self) -> i128 {
         self.0.first().filter(|term| term.key() == 0).map_or(0, |term| term.coefficient)
     }
@@ -185,8 +243,9 @@ impl Sum {
         self - self.offset()
     }
 
+    #[inline]
     pub(crate) fn as_constant(&self) -> Option<i128> {
-        self.atoms().next().is_none().then(|| self.offset())
+        self.0.last().is_none_or(|term| term.key() == 0).then(|| self.offset())
     }
 
     pub(crate) fn as_atom(&self) -> Option<Atom> {
@@ -200,18 +259,12 @@ impl Sum {
     }
 
     pub(crate) fn scaled(&self, factor: i128) -> Option<Self> {
-        let mut scaled = if factor == 0 { Self::default() } else { self.clone() };
-        for term in scaled.0.iter_mut().filter(|_| factor != 1) {
-            term.coefficient = product(term.coefficient, factor)?;
-        }
-        Some(scaled)
+        self.map_coefficients(|coefficient| product(coefficient, factor))
     }
 
     /// This over a number that divides each coefficient.
     pub(crate) fn divided(&self, divisor: i128) -> Option<Self> {
-        self.terms()
-            .map(|term| Some(Term { coefficient: quotient(term.coefficient, divisor)?, ..term }))
-            .collect()
+        self.map_coefficients(|coefficient| quotient(coefficient, divisor))
     }
 
     /// The number that another sum is multiplied by to give this.
@@ -222,37 +275,40 @@ impl Sum {
 
     pub(crate) fn times(&self, other: &Self) -> Option<Self> {
         (self.len() * other.len() <= MAX_PRODUCT).then_some(())?;
-        let mut total = Terms::new();
+        let mut total = Self::default();
         for term in other.terms() {
+            if term.key() == 0 {
+                total.add_multiple(self, term.coefficient)?;
+                continue;
+            }
             let mut part = self.scaled(term.coefficient)?.0;
             for atom in term.atoms() {
-                std::mem::take(&mut part).into_iter().try_for_each(|term| term.times(atom, &mut part))?;
+                std::mem::take(&mut part).iter().try_for_each(|term| term.times(atom, &mut part))?;
             }
-            total.extend(part);
+            part.iter().for_each(|&term| total.add_term(term));
         }
-        Some(total.into_iter().collect())
+        Some(total)
     }
 
     /// The sum with the least coefficients that has the same low bits.
     pub(crate) fn wrapped(&self, bits: u32) -> Self {
-        self.terms()
-            .map(|term| Term { coefficient: Sign::Signed.wrap(term.coefficient, bits), ..term })
-            .collect()
+        self.map_coefficients(|coefficient| Some(Sign::Signed.wrap(coefficient, bits))).unwrap_or_default()
     }
 
     /// Puts what `replace` gives in the place of each atom. If that fails, so does this.
     pub(crate) fn substitute(&self, mut replace: impl FnMut(Atom) -> Option<Self>) -> Option<Self> {
-        let mut total = Terms::new();
+        let mut total = Self::default();
         for term in self.terms() {
-            let part = match term.as_atom() {
-                Some(atom) => replace(atom)?.scaled(term.coefficient)?,
-                None => term
-                    .atoms()
-                    .try_fold(Self::from(term.coefficient), |part, atom| part.times(&replace(atom)?))?,
-            };
-            total.extend(part.0);
+            match term.as_atom() {
+                Some(atom) => total.add_multiple(replace(atom).as_ref()?, term.coefficient)?,
+                None if term.key() == 0 => total.add_term(term),
+                None => {
+                    let times = |part: Self, atom| part.times(&replace(atom)?);
+                    total.add_multiple(&term.atoms().try_fold(term.coefficient.into(), times)?, 1)?;
+                }
+            }
         }
-        Some(total.into_iter().collect())
+        Some(total)
     }
 
     /// The same, for one atom.
@@ -262,7 +318,9 @@ impl Sum {
 
     pub(crate) fn rename(&self, rename: impl Fn(Atom) -> Atom) -> Self {
         let renamed = |mut term: Term| {
-            term.factors = term.factors.map(|factor| factor.atom().map(&rename).map_or_default(Factor::of));
+            for index in term.present() {
+                term.factors[index] = Factor::of(rename(term.factors[index].atom()));
+            }
             term.factors.sort_unstable();
             term
         };
@@ -306,7 +364,11 @@ impl Sum {
     }
 }
 
+#[inline]
 fn product(a: i128, b: i128) -> Option<i128> {
+    if b == 1 {
+        return Some(a);
+    }
     checked_product(a, b).filter(|product| product.unsigned_abs() <= MAX_COEFFICIENT)
 }
 
@@ -337,7 +399,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn add(self, other: &Sum) -> Sum {
-                Sum::from(self).plus( other.terms())
+                Sum::from(self).plus(other.terms())
             }
         }
 
@@ -345,7 +407,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn sub(self, other: &Sum) -> Sum {
-                Sum::from(self).plus( other.terms().map(Term::neg))
+                Sum::from(self).plus(other.terms().map(Term::neg))
             }
         }
 
@@ -353,7 +415,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn add(self, number: i128) -> Sum {
-                self + &Sum::from(number)
+                Sum::from(self).plus([Term::constant(number)])
             }
         }
 
@@ -361,7 +423,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn sub(self, number: i128) -> Sum {
-                self - &Sum::from(number)
+                self + -number
             }
         }
     )*};
