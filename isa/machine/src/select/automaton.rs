@@ -13,7 +13,7 @@ use super::guards::{Guard, Verdict};
 use super::trials::Tile;
 use crate::Isa;
 
-/// The automaton starts afresh if a function finds it with more transitions or tiles than this.
+/// The automaton starts afresh if a function finds it with more states or tiles than this.
 const LIMIT: usize = 1 << 16;
 
 /// What a guard's verdict is on one of the values met, or else what instruction that is.
@@ -105,41 +105,76 @@ impl Met {
     }
 }
 
+/// What follows an answer.
 #[derive(Clone, Copy)]
-enum State {
-    Asks { number: u32, question: Question },
-    Gives(Span),
+enum Next {
+    State(u32),
+    Tiles(Span),
+}
+
+/// Most states only ever get one answer, which they hold themselves.
+#[derive(Clone, Copy)]
+struct State {
+    question: Question,
+    first_answer: Answer,
+    next: Next,
 }
 
 #[derive(Default)]
 pub(super) struct Automaton {
     /// The [`Isa::variant`] that the states are of.
     variant: u32,
-    /// By the number of a state that asks, which is 0 for the first, and the answer.
-    transitions: FxHashMap<(u32, Answer), State>,
+    /// The first asks what the root is.
+    states: Vec<State>,
+    /// By a state, and any answer but its first.
+    transitions: FxHashMap<(u32, Answer), Next>,
     pub tiles: Vec<Tile>,
 }
 
 impl Automaton {
     pub fn prepare(&mut self, variant: u32) {
-        if self.variant != variant || self.transitions.len().max(self.tiles.len()) > LIMIT {
+        if self.variant != variant || self.states.len().max(self.tiles.len()) > LIMIT {
             self.variant = variant;
+            self.states.clear();
             self.transitions.clear();
             self.tiles.clear();
         }
     }
 
+    #[inline]
+    fn follow(&self, state: u32, answer: Answer) -> Option<Next> {
+        let State { first_answer, next, .. } = self.states[state as usize];
+        if answer == first_answer { Some(next) } else { self.transitions.get(&(state, answer)).copied() }
+    }
+
+    /// Follows the answers as far as they are known, and adds states for the rest.
     fn learn(&mut self, asked: &[(Question, Answer)], tiles: Span) {
-        let mut from = 0;
-        for (index, &(_, answer)) in asked.iter().enumerate() {
-            let number = self.transitions.len() as u32 + 1;
-            let next = asked.get(index + 1).map(|asked| asked.0);
-            let new = next.map_or(State::Gives(tiles), |question| State::Asks { number, question });
-            match *self.transitions.entry((from, answer)).or_insert(new) {
-                State::Asks { number, question } if Some(question) == next => from = number,
-                _ => return,
+        if self.states.is_empty() {
+            self.add_states(asked, tiles);
+        }
+        let mut state = 0;
+        for (index, &(question, answer)) in asked.iter().enumerate() {
+            match self.follow(state, answer) {
+                _ if self.states[state as usize].question != question => return,
+                Some(Next::State(next)) => state = next,
+                Some(Next::Tiles(_)) => return,
+                None => {
+                    let next = self.add_states(&asked[index + 1..], tiles);
+                    self.transitions.insert((state, answer), next);
+                    return;
+                }
             }
         }
+    }
+
+    /// A chain of new states that leads to some tiles. Gives the way into it.
+    fn add_states(&mut self, asked: &[(Question, Answer)], tiles: Span) -> Next {
+        let (start, end) = (self.states.len() as u32, (self.states.len() + asked.len()) as u32);
+        let way_to = |state| if state == end { Next::Tiles(tiles) } else { Next::State(state) };
+        let link =
+            |(&(question, first_answer), state)| State { question, first_answer, next: way_to(state + 1) };
+        self.states.extend(asked.iter().zip(start..end).map(link));
+        way_to(start)
     }
 }
 
@@ -165,21 +200,25 @@ impl Selector<'_> {
     #[inline]
     fn look_up(&mut self, root: Value) -> Option<Span> {
         self.state.trials.met.start(root);
-        let mut state = State::Asks { number: 0, question: Question { subject: 0, guard: None } };
+        let mut state = 0;
         loop {
-            let (number, Question { subject, guard }) = match state {
-                State::Asks { number, question } => (number, question),
-                State::Gives(tiles) => return (!self.state.trials.met.is_opaque).then_some(tiles),
-            };
-            let value = self.state.trials.met.values[usize::from(subject)];
-            let answer = match guard {
-                Some(guard) => self.verdict(guard, value).into(),
-                None => {
-                    let is_near = self.is_near_symbol(value);
-                    self.state.trials.met.describe(self.function, value, is_near)
-                }
-            };
-            state = *self.state.automaton.transitions.get(&(number, answer))?;
+            let answer = self.answer(self.state.automaton.states.get(state as usize)?.question);
+            match self.state.automaton.follow(state, answer)? {
+                Next::State(next) => state = next,
+                Next::Tiles(tiles) => return (!self.state.trials.met.is_opaque).then_some(tiles),
+            }
+        }
+    }
+
+    #[inline]
+    fn answer(&mut self, Question { subject, guard }: Question) -> Answer {
+        let value = self.state.trials.met.values[usize::from(subject)];
+        match guard {
+            Some(guard) => self.verdict(guard, value).into(),
+            None => {
+                let is_near = self.is_near_symbol(value);
+                self.state.trials.met.describe(self.function, value, is_near)
+            }
         }
     }
 

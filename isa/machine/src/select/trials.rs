@@ -67,18 +67,20 @@ impl Trials {
         self.reads |= 1 << self.met.index_of(value);
     }
 
-    fn inspect(&mut self, function: &Function, value: Value, is_near: bool) {
-        if self.is_stray(value) {
-            return;
-        }
-        let subject = self.met.index_of(value);
-        if self.inspected >> subject & 1 == 0 {
-            self.inspected |= 1 << subject;
-            self.asked.push((Question { subject, guard: None }, self.met.describe(function, value, is_near)));
-            let operands = function[value].args().iter();
-            self.operands[usize::from(subject)] =
-                operands.fold(0, |set, &operand| set | 1 << self.met.index_of(operand));
-        }
+    /// The place of a value among those met, if the rules have yet to look into it.
+    #[inline]
+    fn uninspected(&mut self, value: Value) -> Option<u8> {
+        (!self.is_stray(value))
+            .then(|| self.met.index_of(value))
+            .filter(|subject| self.inspected >> subject & 1 == 0)
+    }
+
+    fn inspect(&mut self, function: &Function, subject: u8, value: Value, is_near: bool) {
+        self.inspected |= 1 << subject;
+        self.asked.push((Question { subject, guard: None }, self.met.describe(function, value, is_near)));
+        let operands = function[value].args().iter();
+        self.operands[usize::from(subject)] =
+            operands.fold(0, |set, &operand| set | 1 << self.met.index_of(operand));
     }
 
     /// What lies between the root and the values that this trial has read.
@@ -124,8 +126,10 @@ impl Selector<'_> {
 
     #[inline(never)]
     fn inspect(&mut self, value: Value) {
-        let is_near = self.is_near_symbol(value);
-        self.state.trials.inspect(self.function, value, is_near);
+        if let Some(subject) = self.state.trials.uninspected(value) {
+            let is_near = self.is_near_symbol(value);
+            self.state.trials.inspect(self.function, subject, value, is_near);
+        }
     }
 
     /// Leaves the tiles of `root` in the trials. There are none if it needs too many values, or no rule matches.
