@@ -114,11 +114,11 @@ impl Transform for Idioms {
     const RESHAPES: bool = false;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
-        let Scev { function, flow, nest, .. } = survey.scev;
+        let function = survey.scev.function;
         // The library's own routines mustn't come to call themselves.
         let is_routine = survey.name.is_some_and(|name| ["memset", "memcpy", "memmove"].contains(&name));
         require(shape.is_sealed() && !shape.has_calls && !is_routine && !shape.is_brief(function), NOTHING)?;
-        let effects = &Effects::of(survey.aliases.program, function, (flow, nest), shape);
+        let effects = survey.effects(shape);
         require(!effects.reads_anything && effects.accesses.iter().any(|access| access.writes), NOTHING)?;
         let count = survey.counted(shape).filter(|counted| counted.1.is_exact).ok_or(NOTHING)?.1.passes;
         let mut planner = Planner { survey, shape, effects, count };

@@ -1,9 +1,11 @@
 //! The shapes of a function's loops, once they are in [form](super::form).
 
+use std::sync::OnceLock;
+
 use windlass_ir::analysis::Loop;
 use windlass_ir::{Block, Function, Opcode, SourceLoc, Table, Value};
 
-use super::effects::goes_on;
+use super::effects::{Effects, goes_on};
 use crate::flow::Flow;
 use crate::profile::weights;
 use crate::program::Program;
@@ -196,6 +198,8 @@ pub(super) fn exits<'a>(
 pub(crate) struct Nest {
     /// A loop that is too much to work on has none.
     shapes: Table<Loop, Option<Shape>>,
+    /// Each is found when it is first wanted.
+    effects: Table<Loop, OnceLock<Effects>>,
     homes: Table<Value, Block>,
 }
 
@@ -212,6 +216,8 @@ impl Nest {
         loops: &[Loop],
     ) {
         self.shapes.reset(flow.loops.count(), None);
+        self.effects.clear();
+        self.effects.resize_with(flow.loops.count(), OnceLock::new);
         loops.iter().for_each(|&this| self.shapes[this] = Some(Shape::of(program, function, flow, this)));
     }
 
@@ -242,6 +248,16 @@ impl Nest {
 
     pub(crate) fn shape(&self, this: Loop) -> Option<&Shape> {
         self.shapes.lookup(this)?.as_ref()
+    }
+
+    pub(super) fn effects(
+        &self,
+        program: Program<'_>,
+        function: &Function,
+        flow: &Flow,
+        shape: &Shape,
+    ) -> &Effects {
+        self.effects[shape.this].get_or_init(|| Effects::of(program, function, (flow, self), shape))
     }
 
     /// The loop whose header has this parameter.

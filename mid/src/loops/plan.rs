@@ -5,7 +5,7 @@ use std::fmt;
 use windlass_ir::{FunctionAttrs, TargetCosts, Temperature};
 
 use super::editor::Editor;
-use super::{Exit, Shape};
+use super::{Effects, Exit, Shape};
 use crate::alias::Aliases;
 use crate::scev::{Count, Scev, Sum};
 
@@ -54,7 +54,13 @@ pub(crate) struct Survey<'a> {
     pub(super) room: &'a mut u32,
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
+    /// What a loop does to memory.
+    pub(super) fn effects(&self, shape: &Shape) -> &'a Effects {
+        let Scev { function, flow, nest, .. } = self.scev;
+        nest.effects(self.aliases.program, function, flow, shape)
+    }
+
     /// Whether a loop is run often enough, and for long enough, to be worth more code.
     pub(super) fn require_hot(&self, shape: &Shape) -> Result<(), Miss> {
         require(!shape.is_brief(self.scev.function), NOTHING)?;

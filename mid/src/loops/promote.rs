@@ -8,6 +8,7 @@
 //! [`Version`] does the same where other accesses may touch the place, but their ranges can be checked beforehand.
 //! A copy of the loop is left for when they do overlap.
 
+use std::cell::LazyCell;
 use std::fmt;
 
 use windlass_ir::{AliasClass, Block, Inst, Mem, Opcode, StackSlot, Type, Value};
@@ -52,15 +53,15 @@ pub(crate) struct Version(Promote);
 struct Planner<'a, 's> {
     survey: &'a mut Survey<'s>,
     shape: &'a Shape,
-    effects: Effects,
+    effects: &'s Effects,
 }
 
 impl Planner<'_, '_> {
     /// The places whose first access is sure to run.
     fn places(&mut self) -> Vec<Place> {
         let (Scev { function, flow, .. }, program) = (&self.survey.scev, self.survey.aliases.program);
-        let (function, sure, mut places) =
-            (*function, sure_insts(program, function, flow, self.shape), Vec::<Place>::new());
+        let (function, flow, shape, mut places) = (*function, *flow, self.shape, Vec::<Place>::new());
+        let sure = LazyCell::new(|| sure_insts(program, function, flow, shape));
         for &access in self.effects.accesses.iter().filter(|access| function[access.inst].flags().is_empty())
         {
             let (Some(address), inst) = (access.address(function), &function[access.inst]) else { continue };
@@ -73,9 +74,9 @@ impl Planner<'_, '_> {
                 } else {
                     AliasClass::ANY
                 });
-            } else if sure.contains(&access.inst)
-                && places.len() < MAX_PLACES
+            } else if places.len() < MAX_PLACES
                 && self.survey.scev.is_invariant(&address, self.shape.this)
+                && sure.contains(&access.inst)
                 && let Some(base) = self.survey.scev.base(&address)
             {
                 places.push(Place { address, base, ty, mem, accesses: vec![access], sinks_stores: false });
@@ -131,8 +132,7 @@ impl Planner<'_, '_> {
     }
 
     fn new<'a, 's>(survey: &'a mut Survey<'s>, shape: &'a Shape) -> Result<Planner<'a, 's>, Miss> {
-        let Scev { function, flow, nest, .. } = survey.scev;
-        let effects = Effects::of(survey.aliases.program, function, (flow, nest), shape);
+        let effects = survey.effects(shape);
         require(!effects.writes_anything, NOTHING)?;
         Ok(Planner { survey, shape, effects })
     }

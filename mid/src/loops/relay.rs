@@ -63,9 +63,9 @@ impl Transform for Relay {
     const RESHAPES: bool = false;
 
     fn plan(survey: &mut Survey<'_>, shape: &Shape) -> Result<Self, Miss> {
-        let Scev { function, flow, nest, .. } = survey.scev;
+        let Scev { function, flow, .. } = survey.scev;
         require(shape.is_innermost && !shape.has_calls && !shape.is_brief(function), NOTHING)?;
-        let effects = &Effects::of(survey.aliases.program, function, (flow, nest), shape);
+        let effects = survey.effects(shape);
         require(!effects.writes_anything && effects.accesses.iter().any(|access| access.writes), NOTHING)?;
         let sure = sure_insts(survey.aliases.program, function, flow, shape);
         let is_fit = |load: &&Access| {

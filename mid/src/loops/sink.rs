@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 use windlass_ir::{Block, Mem, Opcode, Value};
 
 use super::editor::Editor;
-use super::effects::Effects;
 use super::{Miss, NOTHING, Shape, Survey, Transform, require};
 use crate::scev::Scev;
 
@@ -34,7 +33,7 @@ impl Transform for Sink {
             function[arg].op != Opcode::Param && flow.loops.contains(shape.this, nest.home(arg))
         };
         require(shape.exits.iter().any(|exit| exit.arguments(function).iter().any(is_computed)), NOTHING)?;
-        let (mut users, mut sunk, mut effects) = (Users::default(), Vec::new(), None);
+        let (mut users, mut sunk) = (Users::default(), Vec::new());
         for &block in shape.blocks(flow).iter().rev() {
             for number in function.edge_span(block).range().map(|number| number as u32) {
                 let exit = shape.exits.iter().position(|exit| exit.edge == number);
@@ -44,12 +43,7 @@ impl Transform for Sink {
                 let inst = &function[value];
                 let exit = users.get(&value).copied().flatten().filter(|_| {
                     let is_load = inst.op == Opcode::Load && inst.imm::<Mem>().is_plain();
-                    let mut is_spared = || {
-                        let effects = effects.get_or_insert_with(|| {
-                            Effects::of(survey.aliases.program, function, (flow, nest), shape)
-                        });
-                        effects.spares(survey.aliases, function, value, false)
-                    };
+                    let is_spared = || survey.effects(shape).spares(survey.aliases, function, value, false);
                     flow.loops.innermost(block) == shape.this && (inst.is_pure() || is_load && is_spared())
                 });
                 sunk.extend(exit.map(|exit| (block, value, exit)));

@@ -6,7 +6,7 @@
 use windlass_ir::{AliasClass, Flags, Mem, Type, Value};
 
 use super::body::{Blocks, Body};
-use crate::loops::effects::{Access, Effects, readable};
+use crate::loops::effects::{Access, readable};
 use crate::loops::{Miss, Survey, require};
 use crate::scev::{Atom, Range, Scev, Sign, Sum};
 
@@ -181,8 +181,8 @@ pub(super) fn cells(
     body: &Body<'_>,
     wanted: impl Fn(Value) -> bool,
 ) -> Result<Vec<Cell>, Miss> {
-    let Scev { function, flow, nest, .. } = survey.scev;
-    let effects = Effects::of(survey.aliases.program, function, (flow, nest), body.shape);
+    let Scev { function, nest, .. } = survey.scev;
+    let effects = survey.effects(body.shape);
     require(!effects.writes_anything, "it has too many loads and stores")?;
     let mut cells = Vec::<Cell>::new();
     for (number, &access) in effects.accesses.iter().enumerate().filter(|access| wanted(access.1.inst)) {
