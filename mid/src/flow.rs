@@ -38,6 +38,8 @@ pub(crate) struct Flow {
     valid: Level,
     /// Whether the loop optimiser's own analyses are current, which any change to the function ends.
     pub(crate) is_in_form: bool,
+    /// Whether `simplify-cfg` has found nothing to do to the function as it is.
+    pub(crate) is_simple: bool,
     pub(crate) cfg: Cfg,
     pub(crate) dominators: Dominators,
     pub(crate) loops: Loops,
@@ -46,12 +48,25 @@ pub(crate) struct Flow {
 
 impl Flow {
     pub(crate) fn invalidate(&mut self) {
-        (self.valid, self.is_in_form) = (Level::Nothing, false);
+        self.keep_up_to(Level::Nothing);
     }
 
     /// Frequencies depend on instructions too. If they stayed, who had asked first would change the code.
     pub(crate) fn keep_only_the_graph(&mut self) {
-        (self.valid, self.is_in_form) = (self.valid.min(Level::Loops), false);
+        self.keep_up_to(Level::Loops);
+    }
+
+    /// Drops what a pass has made stale.
+    pub(crate) fn keep(&mut self, preserved: Preserved) {
+        match preserved {
+            Preserved::Nothing => self.invalidate(),
+            Preserved::ControlFlow => self.keep_only_the_graph(),
+            Preserved::All => {}
+        }
+    }
+
+    fn keep_up_to(&mut self, level: Level) {
+        (self.valid, self.is_in_form, self.is_simple) = (self.valid.min(level), false, false);
     }
 
     /// Says whether the analysis at a level has yet to be computed, which the caller then does.

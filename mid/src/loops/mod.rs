@@ -177,8 +177,9 @@ impl LoopOptimiser {
         if job.function.slots.len() > slots {
             self.slots.run(job);
         }
-        if T::RESHAPES && self.simplify_cfg.run(job) != Preserved::All {
-            job.flow.invalidate();
+        if T::RESHAPES {
+            let preserved = self.simplify_cfg.run(job);
+            job.flow.keep(preserved);
         }
         job.is_untidy = true;
     }
@@ -194,7 +195,7 @@ impl LoopOptimiser {
             let loops: Vec<_> = self.nest.shapes().map(|shape| shape.this).collect();
             self.nest.find_shapes(job.program, job.function, job.flow, &loops);
             self.evolutions.clear();
-            job.is_untidy = true;
+            (job.is_untidy, job.flow.is_simple) = (true, false);
         }
         moved
     }

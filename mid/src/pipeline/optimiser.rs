@@ -8,7 +8,7 @@ use crate::flow::Flow;
 use crate::observer::Watch;
 use crate::program::Program;
 use crate::whole::Surroundings;
-use crate::{Observer, Preserved, Step};
+use crate::{Observer, Step};
 
 /// What a pass works on.
 pub(crate) struct Job<'a, 'm> {
@@ -96,11 +96,7 @@ impl Optimiser {
                 Entry::Builtin(pass, settings) => Ok((pass.run)(memory, job, settings)),
                 Entry::Custom(pass) => custom::run(&**pass, job),
             })?;
-            match preserved {
-                Preserved::Nothing => job.flow.invalidate(),
-                Preserved::ControlFlow => job.flow.keep_only_the_graph(),
-                Preserved::All => {}
-            }
+            job.flow.keep(preserved);
             if let Some(observer) = &mut job.watch.0 {
                 let renumbered = Some(&memory.renumbered).filter(|table| !table.is_empty());
                 observer.after_pass(entry.name(), job.function, renumbered);

@@ -178,9 +178,9 @@ fn tidy(memory: &mut Memory, job: &mut Job<'_, '_>, settings: &Settings) -> Pres
     if !job.is_untidy && !memory.loops.has_loops(job) {
         return Preserved::All;
     }
-    memory.simplify_cfg.run(job);
+    let preserved = memory.simplify_cfg.run(job);
     if job.is_untidy {
-        job.flow.invalidate();
+        job.flow.keep(preserved);
         egraph(memory, job, settings);
         job.flow.invalidate();
         memory.simplify_cfg.run(job);

@@ -54,7 +54,7 @@ pub(crate) fn edge_index(function: &Function, block: Block, bits: u128) -> usize
 impl SimplifyCfg {
     pub(crate) fn run(&mut self, job: &mut Job<'_, '_>) -> Preserved {
         let (function, flow) = (&mut *job.function, &mut *job.flow);
-        if function.block_count() == 1 {
+        if function.block_count() == 1 || flow.is_simple {
             return Preserved::All;
         }
         flow.need_cfg(function);
@@ -65,27 +65,30 @@ impl SimplifyCfg {
                 .flows
                 .extend((0..function.edge_count() as u32).map(|edge| flow.frequencies.edge(edge)));
         }
-        if self.threader.run(function, &flow.cfg) {
+        let threaded = self.threader.run(function, &flow.cfg);
+        if threaded {
             flow.invalidate();
             flow.need_cfg(function);
         }
-        let count = function.block_count();
         self.substitution.clear();
         let repaired = self.threader.repair.finish(function, flow, &mut self.substitution);
         let cfg = &flow.cfg;
         let replaced = self.find_trivial_params(function, cfg) || repaired;
         self.merged.reset(function.block_count(), false);
+        let mut shrinks = cfg.order().len() < function.block_count();
         for &block in cfg.order() {
-            if !self.merged[block] {
-                self.merge_successors(function, cfg, block);
-            }
+            shrinks |= !self.merged[block] && self.merge_successors(function, cfg, block);
         }
-        function.retain_blocks(&mut self.renumbered, |block| cfg.is_reachable(block) && !self.merged[block]);
+        if shrinks {
+            function
+                .retain_blocks(&mut self.renumbered, |block| cfg.is_reachable(block) && !self.merged[block]);
+        }
         if replaced {
             function.retain_params(|param| !self.substitution.is_replaced(param));
             self.substitution.apply(function);
         }
-        if function.block_count() == count { Preserved::ControlFlow } else { Preserved::Nothing }
+        flow.is_simple = !(threaded || replaced || shrinks);
+        if shrinks { Preserved::Nothing } else { Preserved::ControlFlow.if_changed(!flow.is_simple) }
     }
 
     fn find_trivial_params(&mut self, function: &Function, cfg: &Cfg) -> bool {
@@ -127,7 +130,8 @@ impl SimplifyCfg {
     }
 
     /// Appends to `first` the chain of blocks that only it leads to. Their parameters are all trivial.
-    fn merge_successors(&mut self, function: &mut Function, cfg: &Cfg, first: Block) {
+    /// Says whether there were any.
+    fn merge_successors(&mut self, function: &mut Function, cfg: &Cfg, first: Block) -> bool {
         self.insts.clear();
         let mut last = first;
         while let [edge] = function.edges(last)
@@ -144,5 +148,6 @@ impl SimplifyCfg {
             self.edges.extend(function.edges(last));
             function.set_edges(first, &self.edges);
         }
+        last != first
     }
 }
