@@ -76,7 +76,13 @@ impl Inst {
     /// Where the operands are in the function's pool, if they are there.
     #[inline]
     pub fn pooled(&self) -> Option<Span> {
-        (self.op.inline_operands() == POOLED).then_some(Span { start: self.words[0].0, len: self.words[1].0 })
+        (self.op.inline_operands() == POOLED).then_some(self.span())
+    }
+
+    /// The same, of one that is known to be pooled.
+    #[inline]
+    pub(crate) fn span(&self) -> Span {
+        Span { start: self.words[0].0, len: self.words[1].0 }
     }
 
     /// Whether the instruction must run even if nothing uses its result.

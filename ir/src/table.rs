@@ -48,7 +48,19 @@ impl<K: EntityRef, V> Table<K, V> {
         V: Clone,
     {
         self.0.clear();
+        if len > self.0.capacity() {
+            self.replace_memory(len);
+        }
         self.0.resize(len, fill);
+    }
+
+    /// There is nothing to copy, and room to spare saves a small module from growing each table many times.
+    #[cold]
+    fn replace_memory(&mut self, len: usize) {
+        const LEAST_BYTES: usize = 1000;
+        let capacity = len.max(2 * self.0.capacity()).max(LEAST_BYTES / size_of::<V>().max(1));
+        self.0 = Vec::new();
+        self.0.reserve_exact(capacity);
     }
 
     /// Appends an entry and returns its handle.

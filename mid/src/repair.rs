@@ -20,6 +20,10 @@ struct Definition {
     variable: Option<Variable>,
 }
 
+impl Definition {
+    const UNSEEN: Self = Self { block: Block::NONE, is_used_elsewhere: false, variable: None };
+}
+
 #[derive(Default)]
 pub(crate) struct Repair {
     /// Empty until it is first asked about.
@@ -55,10 +59,7 @@ impl Repair {
 
     /// A definition comes before its uses in reverse postorder, so one walk does.
     pub(crate) fn find_uses(&mut self, function: &Function, cfg: &Cfg) {
-        self.definitions.reset(
-            function.value_count(),
-            Definition { block: Block::NONE, is_used_elsewhere: false, variable: None },
-        );
+        self.definitions.reset(function.value_count(), Definition::UNSEEN);
         for &block in cfg.order() {
             function.params(block).iter().for_each(|&param| self.definitions[param].block = block);
             for &value in function.insts(block) {
@@ -67,6 +68,12 @@ impl Repair {
             }
             function.edges(block).iter().for_each(|edge| self.note_uses(block, function.list(edge.args)));
         }
+    }
+
+    /// Takes the place of [`find_uses`](Self::find_uses) for a caller that knows the values to be defined anew, and their blocks.
+    pub(crate) fn expect(&mut self, function: &Function, homes: impl Iterator<Item = (Value, Block)>) {
+        self.definitions.reset(function.value_count(), Definition::UNSEEN);
+        homes.for_each(|(value, block)| self.definitions[value].block = block);
     }
 
     #[inline]

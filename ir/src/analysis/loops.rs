@@ -53,8 +53,11 @@ impl Loops {
         self.outermost.reset(1, Loop::ROOT);
         self.innermost.reset(function.block_count(), Loop::ROOT);
         for &header in cfg.order().iter().rev() {
-            let sources = cfg.preds(header).iter().map(|pred| pred.block);
-            self.stack.extend(sources.filter(|&source| dominators.dominates(header, source)));
+            // Sources are in order, so only the last can be at back edges.
+            let is_later = |source: &Block| cfg.position(*source) >= cfg.position(header);
+            for source in cfg.preds(header).iter().rev().map(|pred| pred.block).take_while(is_later) {
+                self.stack.extend(dominators.dominates(header, source).then_some(source));
+            }
             if !self.stack.is_empty() {
                 self.claim_body(cfg, header);
             }

@@ -160,13 +160,8 @@ impl Function {
         std::mem::swap(&mut self.block_names, &mut spare.block_names);
         renumbered.reset(spare.value_count(), Value::NONE);
         for lists in spare.blocks.iter() {
-            let [params, insts] = [lists.params, lists.insts].map(|list| {
-                let copy = |&value: &Value| {
-                    renumbered[value] = self.insts.add(spare[value]);
-                    renumbered[value]
-                };
-                Span::append(&mut self.pool, spare.list(list).iter().map(copy))
-            });
+            let params = self.copy_values(spare, lists.params, renumbered);
+            let insts = self.copy_values(spare, lists.insts, renumbered);
             let edges = Span::append(&mut self.edges, spare.edges[lists.edges.range()].iter().copied());
             self.blocks.push(BlockLists { params, insts, edges });
         }
@@ -180,40 +175,58 @@ impl Function {
         self.history.iter_mut().for_each(|history| history.carry(spare, |value| renumbered[value]));
     }
 
+    /// Copies the instructions of a list, as they are, and gives the list of the copies.
+    #[inline(always)]
+    fn copy_values(&mut self, old: &Self, list: Span, renumbered: &mut [Value]) -> Span {
+        let (first, values) = (self.insts.len(), old.list(list));
+        for &value in values {
+            renumbered[value.index()] = self.insts.add(old[value]);
+        }
+        Span::append(&mut self.pool, (first..first + values.len()).map(Value::new))
+    }
+
     /// Rewrites operands and arguments that still refer to `old`, importing constants as they are met.
-    fn renumber_uses(&mut self, old: &Self, renumbered: &mut Table<Value, Value>) {
-        let mut renumber = |new: &mut Self, value: Value| {
-            if renumbered[value] == Value::NONE {
-                renumbered[value] = new.import_address_or_constant(old, value);
-            }
-            renumbered[value]
-        };
+    fn renumber_uses(&mut self, old: &Self, renumbered: &mut [Value]) {
         for value in self.values() {
             let mut inst = self[value];
             match inst.pooled() {
                 Some(span) => {
-                    let list = self.copy_list(old.list(span), &mut renumber);
+                    let list = self.copy_list(old, span, renumbered);
                     inst.words[..2].copy_from_slice(&[Value(list.start), Value(list.len)]);
                 }
-                None => inst.args_mut().iter_mut().for_each(|operand| *operand = renumber(self, *operand)),
+                None => {
+                    for operand in inst.args_mut() {
+                        *operand = self.renumber(old, *operand, renumbered);
+                    }
+                }
             }
             self[value] = inst;
         }
         for number in 0..self.edges.len() {
-            self.edges[number].args = self.copy_list(old.list(self.edges[number].args), &mut renumber);
+            self.edges[number].args = self.copy_list(old, self.edges[number].args, renumbered);
         }
     }
 
-    #[inline]
-    fn copy_list(&mut self, list: &[Value], renumber: &mut impl FnMut(&mut Self, Value) -> Value) -> Span {
+    #[inline(always)]
+    fn copy_list(&mut self, old: &Self, list: Span, renumbered: &mut [Value]) -> Span {
         let start = self.pool.len();
-        for &value in list {
-            let value = renumber(self, value);
+        for &value in old.list(list) {
+            let value = self.renumber(old, value, renumbered);
             self.pool.push(value);
         }
         Span::new(start, self.pool.len())
     }
 
+    #[inline(always)]
+    fn renumber(&mut self, old: &Self, value: Value, renumbered: &mut [Value]) -> Value {
+        let new = &mut renumbered[value.index()];
+        if *new == Value::NONE {
+            *new = self.import_address_or_constant(old, value);
+        }
+        *new
+    }
+
+    #[inline(never)]
     fn import_address_or_constant(&mut self, old: &Self, value: Value) -> Value {
         if old[value].op != Opcode::SlotAddr {
             return self.import_constant(old, value);

@@ -140,7 +140,7 @@ impl Function {
     #[inline]
     pub fn operands(&self, value: Value) -> &[Value] {
         let inst = &self.insts[value];
-        inst.pooled().map_or(inst.args(), |span| &self.pool[span.range()])
+        inst.words.get(..inst.op.inline_operands().into()).unwrap_or_else(|| self.list(inst.span()))
     }
 
     /// The operands of a value, unless its span is outside the pool.

@@ -55,8 +55,13 @@ impl Substitution {
     /// Replaces a block parameter if its arguments, other than itself, all come to one value.
     #[inline]
     pub fn replace_if_trivial(&mut self, param: Value, args: impl Iterator<Item = Value>) -> bool {
-        let mut others = args.map(|arg| self.find(arg)).filter(|&arg| arg != param);
-        let only = others.next().filter(|&first| others.all(|arg| arg == first));
+        let mut only = None;
+        for arg in args {
+            let arg = self.find(arg);
+            if arg != param && *only.get_or_insert(arg) != arg {
+                return false;
+            }
+        }
         only.inspect(|&only| self.replace(param, only)).is_some()
     }
 

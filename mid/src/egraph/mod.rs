@@ -164,7 +164,7 @@ impl Walk<'_> {
     }
 
     /// Replaces the operands of an instruction by what they have become.
-    #[inline]
+    #[inline(always)]
     fn take_operands(&mut self, value: Value) {
         self.start_on(value);
         for operand in self.function.operands_mut(value) {

@@ -8,6 +8,7 @@
 //! are too large or too deep are left as they are, which keeps every pass linear in the function's size. So are those
 //! with a cycle of several entries in them, in which a block may run any number of times in one iteration.
 
+use smallvec::SmallVec;
 use windlass_ir::analysis::{Loop, Pred};
 use windlass_ir::ssa::Substitution;
 use windlass_ir::{Block, Edge, Function, Inst, Opcode, Span, Table, Type, Value};
@@ -22,6 +23,8 @@ const MAX_SIZE: usize = 1500;
 /// The most levels of loops, and the most exits.
 const MAX_HEIGHT: u32 = 6;
 const MAX_EXITS: usize = 48;
+
+type List = SmallVec<Value, 12>;
 
 #[derive(Clone, Copy, Default)]
 struct Measure {
@@ -43,7 +46,7 @@ pub(super) struct Former {
 /// Leads some edges that have one target through a new block, which has a parameter for each of that target's.
 pub(super) fn interpose(function: &mut Function, edges: &[u32]) -> Block {
     let (target, block) = (function.edge(edges[0]).target, function.add_block());
-    let mut params = function.params(target).to_vec();
+    let mut params = List::from(function.params(target));
     params.iter_mut().for_each(|param| *param = function.add(function[*param]));
     let jump = function.add(Inst::new(Opcode::Jump, Type::VOID, &[]));
     function.set_params(block, &params);
@@ -127,15 +130,13 @@ impl Former {
             return false;
         }
         self.repair.clear();
-        if carried.iter().any(|&(_, value)| value != Value::NONE) {
-            self.repair.find_uses(function, &flow.cfg);
-        }
+        let values = carried.iter().map(|pair| pair.1).filter(|&value| value != Value::NONE);
+        self.repair.expect(function, values.map(|value| (value, nest.home(value))));
         for group in carried.chunk_by(|a, b| a.0 == b.0) {
             let (edge, block) = (group[0].0, interpose(function, &[group[0].0]));
-            let values: Vec<_> =
-                group.iter().map(|pair| pair.1).filter(|&value| value != Value::NONE).collect();
-            let mut params = function.params(block).to_vec();
-            for &value in &values {
+            let values = group.iter().map(|pair| pair.1).filter(|&value| value != Value::NONE);
+            let mut params = List::from(function.params(block));
+            for value in values.clone() {
                 let param = *params.push_mut(function.add(Inst::new(Opcode::Param, function.ty(value), &[])));
                 self.repair.define(function, block, value, param);
             }
@@ -176,16 +177,19 @@ impl Former {
     fn leaving(&self, function: &Function, flow: &Flow, nest: &Nest) -> Vec<(Loop, Value)> {
         let mut leaving = Vec::new();
         for &block in flow.cfg.order() {
-            let operands = function.insts(block).iter().flat_map(|&value| function.operands(value));
-            for &value in
-                operands.chain(function.edges(block).iter().flat_map(|edge| function.list(edge.args)))
-            {
-                let mut this = flow.loops.innermost(nest.home(value));
-                while self.measures[this].is_tractable && !flow.loops.contains(this, block) {
-                    leaving.push((this, value));
-                    this = flow.loops[this].parent;
+            let own = flow.loops.innermost(block);
+            let mut note = |values: &[Value]| {
+                for &value in values {
+                    let mut this = flow.loops.innermost(nest.home(value));
+                    while this != own && self.measures[this].is_tractable && !flow.loops.contains(this, block)
+                    {
+                        leaving.push((this, value));
+                        this = flow.loops[this].parent;
+                    }
                 }
-            }
+            };
+            function.insts(block).iter().for_each(|&value| note(function.operands(value)));
+            function.edges(block).iter().for_each(|edge| note(function.list(edge.args)));
         }
         leaving
     }

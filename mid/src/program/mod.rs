@@ -8,8 +8,8 @@ mod touch;
 use std::hash::Hash;
 
 use windlass_ir::{
-    Data, Definition, Function, FunctionAttrs, Linkage, MemoryEffects, Module, SigId, Signature, Symbol,
-    Table, Value,
+    Data, Definition, Function, FunctionAttrs, Linkage, MemoryEffects, Module, Param, SigId, Signature,
+    Symbol, Table, Value,
 };
 
 use crate::{CallGraph, Locals};
@@ -136,9 +136,10 @@ pub(crate) fn crosses_alike(made: &Signature, expected: &Signature) -> bool {
     let places = |signature: &'_ Signature| {
         (signature.params.len(), signature.results.len(), signature.named_params, signature.conv)
     };
-    let mut pairs =
-        made.params.iter().zip(&expected.params).chain(made.results.iter().zip(&expected.results));
+    let are_alike =
+        |a: &[Param], b: &[Param]| a.iter().zip(b).all(|(a, b)| (a.ty, a.passing) == (b.ty, b.passing));
     places(made) == places(expected)
         && made.layouts == expected.layouts
-        && pairs.all(|(a, b)| (a.ty, a.passing) == (b.ty, b.passing))
+        && are_alike(&made.params, &expected.params)
+        && are_alike(&made.results, &expected.results)
 }

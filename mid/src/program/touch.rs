@@ -1,6 +1,6 @@
 //! What instructions do through their pointers, and with them.
 
-use windlass_ir::{Block, Function, Mem, MemoryEffects, Opcode, ParamAttrs, SigId, Signature, Type, Value};
+use windlass_ir::{Function, Mem, MemoryEffects, Opcode, ParamAttrs, SigId, Signature, Type, Value};
 
 use super::{Program, direct_callee};
 
@@ -36,8 +36,12 @@ impl Program<'_> {
     pub(crate) fn for_each_root(&self, function: &Function, mut visit: impl FnMut(Value, Touch)) {
         let mut visit = |pointer, touch| visit(root(function, pointer), touch);
         for block in function.blocks() {
-            function.insts(block).iter().for_each(|&value| self.touches(function, value, &mut visit));
-            passed_pointers(function, block).for_each(|pointer| visit(pointer, Touch::all()));
+            for &value in function.insts(block) {
+                self.touches(function, value, &mut visit);
+            }
+            for edge in function.edges(block) {
+                pointers(function, function.list(edge.args)).for_each(|pointer| visit(pointer, Touch::all()));
+            }
         }
     }
 
@@ -45,40 +49,40 @@ impl Program<'_> {
     #[inline]
     pub(crate) fn touches(&self, function: &Function, value: Value, mut visit: impl FnMut(Value, Touch)) {
         use Opcode::*;
-        let (inst, operands) = (&function[value], function.operands(value));
+        let (inst, operands) = (&function[value], || function.operands(value));
         // An access that isn't plain is there because something else may change the memory.
-        let others = if inst.imm::<Mem>().is_plain() { Touch::empty() } else { Touch::READ | Touch::WRITE };
-        let (read, write) = (Touch::READ | others, Touch::WRITE | others);
-        let mut capture_all = |operands: &[Value]| {
-            let pointers = operands.iter().filter(|&&operand| function.ty(operand) == Type::PTR);
-            pointers.for_each(|&pointer| visit(pointer, Touch::all()));
-        };
+        let or_unseen = |touch| if inst.imm::<Mem>().is_plain() { touch } else { Touch::READ | Touch::WRITE };
+        let mut capture_all =
+            |values: &[Value]| pointers(function, values).for_each(|pointer| visit(pointer, Touch::all()));
         match inst.op {
-            Load => visit(operands[0], read),
+            Load => visit(inst.arg(0), or_unseen(Touch::READ)),
             Store => {
-                capture_all(&operands[..1]);
-                visit(operands[1], write);
+                capture_all(&[inst.arg(0)]);
+                visit(inst.arg(1), or_unseen(Touch::WRITE));
             }
-            Memset => visit(operands[0], write),
+            Memset => visit(operands()[0], or_unseen(Touch::WRITE)),
             Memcpy | Memmove => {
-                visit(operands[0], write);
-                visit(operands[1], read);
+                visit(operands()[0], or_unseen(Touch::WRITE));
+                visit(operands()[1], or_unseen(Touch::READ));
             }
             Call => self.call_touches(function, value, visit),
             Ptradd if function[root(function, value)].op != Ptradd => {}
             Icmp | Prefetch | LifetimeStart | LifetimeEnd => {}
-            _ => capture_all(operands),
+            _ => capture_all(operands()),
         }
     }
 
     fn call_touches(&self, function: &Function, call: Value, mut visit: impl FnMut(Value, Touch)) {
+        visit(function.operands(call)[0], Touch::PASS);
+        if pointers(function, &function.operands(call)[1..]).next().is_none() {
+            return;
+        }
         let (module, promises) = (self.module, self.promises(function, call));
         let site = &module[function[call].imm::<SigId>()];
         let declared = direct_callee(module, function, call).and_then(|callee| module[callee].signature);
         let attrs = |signature: &Signature, index: usize| {
             signature.params.get(index).map_or(ParamAttrs::empty(), |param| param.facts.attrs)
         };
-        visit(function.operands(call)[0], Touch::PASS);
         for (index, &arg) in function.operands(call)[1..].iter().enumerate() {
             if function.ty(arg) != Type::PTR {
                 continue;
@@ -107,7 +111,7 @@ impl Program<'_> {
     }
 }
 
-fn passed_pointers(function: &Function, block: Block) -> impl Iterator<Item = Value> {
-    let args = function.edges(block).iter().flat_map(|edge| function.list(edge.args));
-    args.copied().filter(|&arg| function.ty(arg) == Type::PTR)
+#[inline]
+fn pointers(function: &Function, values: &[Value]) -> impl Iterator<Item = Value> {
+    values.iter().copied().filter(|&value| function.ty(value) == Type::PTR)
 }
