@@ -1,4 +1,6 @@
 //! The analyses of control flow, computed when a pass asks for them and kept until one changes the graph.
+//!
+//! A pass that may have changed it often hasn't, so the graph is compared with its analysis before that is redone.
 
 use windlass_ir::analysis::{Cfg, Dominators, Frequencies, Loops};
 use windlass_ir::{Block, Function, Module};
@@ -36,6 +38,8 @@ enum Level {
 #[derive(Default)]
 pub(crate) struct Flow {
     valid: Level,
+    /// What is valid too if the graph turns out not to have changed.
+    doubtful: Level,
     /// Whether the loop optimiser's own analyses are current, which any change to the function ends.
     pub(crate) is_in_form: bool,
     /// Whether `simplify-cfg` has found nothing to do to the function as it is.
@@ -66,6 +70,9 @@ impl Flow {
     }
 
     fn keep_up_to(&mut self, level: Level) {
+        if self.valid > Level::Nothing {
+            self.doubtful = self.valid.min(Level::Loops);
+        }
         (self.valid, self.is_in_form, self.is_simple) = (self.valid.min(level), false, false);
     }
 
@@ -79,7 +86,12 @@ impl Flow {
     }
 
     pub(crate) fn need_cfg(&mut self, function: &Function) {
-        if self.reach(Level::Cfg) {
+        if !self.reach(Level::Cfg) {
+            return;
+        }
+        if self.doubtful > Level::Nothing && self.cfg.still_describes(function) {
+            self.valid = self.doubtful;
+        } else {
             self.cfg.compute(function);
         }
     }

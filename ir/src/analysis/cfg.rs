@@ -16,6 +16,8 @@ struct Node {
     position: u32,
     /// During the search only the length is set, which counts the edges seen so far.
     preds: Span,
+    /// Its own edges.
+    edges: Span,
 }
 
 /// A block on the search's path: its index in preorder, and those of its edges that are still to follow.
@@ -32,6 +34,8 @@ pub struct Cfg {
     order: Vec<Block>,
     nodes: Table<Block, Node>,
     preds: Vec<Pred>,
+    /// No edge has a number as great as this.
+    edge_limit: usize,
     /// The depth-first spanning tree: blocks in preorder, each with its parent's index here.
     pub(super) preorder: Vec<(Block, u32)>,
     stack: Vec<Visit>,
@@ -43,11 +47,12 @@ impl Cfg {
     /// Analyses `function`, whose edges all lead to blocks that it has.
     pub fn compute(&mut self, function: &Function) {
         self.search(function);
+        self.edge_limit = function.edge_count();
         let (nodes, mut total) = (self.nodes.as_mut_slice(), 0);
         for (position, &block) in (0..).zip(&self.order) {
             let node = &mut nodes[block.index()];
             let count = node.preds.len;
-            *node = Node { position, preds: Span { start: total, len: 0 } };
+            *node = Node { position, preds: Span { start: total, len: 0 }, edges: function.edge_span(block) };
             total += count;
         }
         self.preds.resize(total as usize, Pred::default());
@@ -60,12 +65,26 @@ impl Cfg {
         }
     }
 
+    /// Whether [`compute`](Self::compute) would give what it gave last time, which is much quicker to tell.
+    pub fn still_describes(&self, function: &Function) -> bool {
+        let is_unchanged = |&block: &Block| {
+            let leads_here = |pred: &Pred| function.edge(pred.edge).target == block;
+            function.edge_span(block) == self.nodes[block].edges && self.preds(block).iter().all(leads_here)
+        };
+        self.nodes.len() == function.block_count()
+            && self.edge_limit <= function.edge_count()
+            && self.order.iter().all(is_unchanged)
+    }
+
     /// Follows each block's edges from last to first, so that the order keeps them from first to last.
     fn search(&mut self, function: &Function) {
         self.order.clear();
         self.preorder.clear();
         self.preorder.push((Block::ENTRY, 0));
-        self.nodes.reset(function.block_count(), Node { position: UNREACHED, preds: Span::default() });
+        self.nodes.reset(
+            function.block_count(),
+            Node { position: UNREACHED, preds: Span::default(), edges: Span::default() },
+        );
         let mut visit = Visit { block: Block::ENTRY, index: 0, edges: function.edge_span(Block::ENTRY) };
         loop {
             while visit.edges.len > 0 {
