@@ -1,6 +1,6 @@
 //! The fixed-size instruction.
 
-use crate::opcode::POOLED;
+use crate::opcode::{OPERAND_MASKS, POOLED};
 use crate::{Effect, Flags, Immediate, Mem, Opcode, Span, Type, Value};
 
 /// An instruction: an opcode, promises, a result type and three words, in 16 bytes.
@@ -67,6 +67,13 @@ impl Inst {
         self.words.get(..usize::from(self.op.inline_operands())).unwrap_or_default()
     }
 
+    /// The first two inline operands, with [`Value::FILLER`] for any that it lacks.
+    #[inline]
+    pub fn leading_args(&self) -> [Value; 2] {
+        let [first, second] = OPERAND_MASKS[self.op as usize];
+        [Value(self.words[0].0 & first), Value(self.words[1].0 & second)]
+    }
+
     /// The inline operands, to change.
     #[inline]
     pub fn args_mut(&mut self) -> &mut [Value] {
@@ -88,10 +95,12 @@ impl Inst {
     /// Whether the instruction must run even if nothing uses its result.
     #[inline]
     pub fn has_effect(&self) -> bool {
-        // Opcodes come in no order that a branch could learn.
         let effect = self.op.effect();
+        if effect == Effect::Partial {
+            return !self.flags().intersects(Flags::NOTRAP | Flags::INRANGE);
+        }
+        // Those are rare. The others come in no order that a branch could learn.
         matches!(effect, Effect::Hint | Effect::Writes | Effect::Ends)
-            | (effect == Effect::Partial) & !self.flags().intersects(Flags::NOTRAP | Flags::INRANGE)
             | (effect == Effect::Reads) & !self.imm::<Mem>().is_plain()
     }
 

@@ -621,6 +621,21 @@ const SUMMARIES: [(u8, Effect, Flags); Opcode::ALL.len()] = {
     table
 };
 
+/// For each opcode, all ones for each of the first two words that is an operand.
+pub(crate) const OPERAND_MASKS: [[u32; 2]; Opcode::ALL.len()] = {
+    let mut table = [[0; 2]; Opcode::ALL.len()];
+    let mut index = 0;
+    while index < table.len() {
+        table[index] = match SUMMARIES[index].0 {
+            0 | POOLED => [0, 0],
+            1 => [!0, 0],
+            _ => [!0, !0],
+        };
+        index += 1;
+    }
+    table
+};
+
 impl Opcode {
     pub(crate) const FIRST_INTERNAL: Self = Self::Pair;
 
