@@ -84,7 +84,7 @@ impl CarryLoads {
         job.flow.need_frequencies(job.program.module, job.function);
         let (function, flow, mut changed) = (&mut *job.function, &*job.flow, false);
         let mut escapes = std::mem::take(&mut self.escapes);
-        let aliases = escapes.compute(job.program, function);
+        escapes.assume_all(job.program);
         self.substitution.clear();
         self.tops.reset(function.block_count(), Block::ENTRY);
         for &block in &flow.cfg.order()[1..] {
@@ -99,6 +99,7 @@ impl CarryLoads {
                     continue;
                 }
                 self.joins.clear();
+                let aliases = escapes.compute_once(job.program, function);
                 let (place, joins) = (Location::accessed(function, load), &mut self.joins);
                 let mut search = Search { aliases, function, flow, load, place, budget: BUDGET, joins };
                 if search.run(block, index).is_some() {

@@ -144,7 +144,7 @@ impl Effects {
         (flow, nest): (&Flow, &Nest),
         shape: &Shape,
     ) -> Self {
-        let mut effects = Self::default();
+        let mut effects = Self { accesses: Vec::with_capacity(MAX_ACCESSES / 4), ..Self::default() };
         for (_, inst) in shape.insts(function, flow).filter(|&(_, inst)| !function[inst].is_pure()) {
             let mut add = |location: Location, writes| {
                 let base = origin(function, flow, nest, location.base);

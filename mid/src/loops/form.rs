@@ -178,7 +178,9 @@ impl Former {
         let mut leaving = Vec::new();
         for &block in flow.cfg.order() {
             let own = flow.loops.innermost(block);
-            let mut note = |values: &[Value]| {
+            let operands = function.insts(block).iter().map(|&value| function.operands(value));
+            let args = function.edges(block).iter().map(|edge| function.list(edge.args));
+            for values in operands.chain(args) {
                 for &value in values {
                     let mut this = flow.loops.innermost(nest.home(value));
                     while this != own && self.measures[this].is_tractable && !flow.loops.contains(this, block)
@@ -187,9 +189,7 @@ impl Former {
                         this = flow.loops[this].parent;
                     }
                 }
-            };
-            function.insts(block).iter().for_each(|&value| note(function.operands(value)));
-            function.edges(block).iter().for_each(|edge| note(function.list(edge.args)));
+            }
         }
         leaving
     }

@@ -5,6 +5,8 @@
 //! sees the same memory. What is hoisted takes a register for the whole loop, so cheap instructions go only while
 //! some are left, or when a dear one needs them.
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use windlass_ir::{Effect, Function, Mem, MemoryEffects, Opcode, SigId, TargetCosts, Type, Value};
 
@@ -24,7 +26,7 @@ const MIN_GAIN: f32 = 1.5;
 pub(super) fn run(job: &mut Job<'_, '_>, aliases: Aliases<'_>, nest: &mut Nest) -> usize {
     let mut total = FxHashSet::default();
     for shape in nest.shapes().cloned().collect::<Vec<_>>() {
-        let effects = Effects::of(job.program, job.function, (job.flow, nest), &shape);
+        let effects = OnceCell::new();
         let walk = Walk { aliases, function: job.function, flow: job.flow, nest, shape: &shape, effects };
         let (moved, loc) = (walk.choose(job.around.costs), shape.loc(job.function));
         if moved.is_empty() {
@@ -53,7 +55,8 @@ struct Walk<'a> {
     flow: &'a Flow,
     nest: &'a Nest,
     shape: &'a Shape,
-    effects: Effects,
+    /// Most loops have no load or call that gets as far as asking.
+    effects: OnceCell<Effects>,
 }
 
 fn bank(ty: Type) -> usize {
@@ -61,6 +64,11 @@ fn bank(ty: Type) -> usize {
 }
 
 impl Walk<'_> {
+    fn effects(&self) -> &Effects {
+        let find = || Effects::of(self.aliases.program, self.function, (self.flow, self.nest), self.shape);
+        self.effects.get_or_init(find)
+    }
+
     fn is_outside(&self, value: Value) -> bool {
         !self.flow.loops.contains(self.shape.this, self.nest.home(value))
     }
@@ -102,15 +110,17 @@ impl Walk<'_> {
             Opcode::Load => {
                 inst.imm::<Mem>().is_plain()
                     && (opening.is_sure || self.is_readable(value))
-                    && self.effects.spares(self.aliases, function, value, true)
+                    && self.effects().spares(self.aliases, function, value, true)
             }
             Opcode::Call => {
                 let promises = program.promises(function, value);
-                let is_written =
-                    self.effects.writes_anything || self.effects.accesses.iter().any(|access| access.writes);
+                let is_written = || {
+                    self.effects().writes_anything
+                        || self.effects().accesses.iter().any(|access| access.writes)
+                };
                 may_run
                     && !promises.may_write()
-                    && (promises.memory == MemoryEffects::empty() || !is_written)
+                    && (promises.memory == MemoryEffects::empty() || !is_written())
                     && program.module[inst.imm::<SigId>()].results.len() == 1
                     && !crate::alias::allocates(program.module, function, value)
             }

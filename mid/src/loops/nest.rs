@@ -94,8 +94,10 @@ impl Shape {
             shape.is_innermost &= flow.loops.innermost(block) == this;
             for &value in function.insts(block) {
                 shape.size += u32::from(function[value].op != Opcode::Jump);
-                shape.has_calls |= is_call(function, value);
-                shape.may_stop |= !goes_on(program, function, value);
+                if !function[value].is_pure() {
+                    shape.has_calls = shape.has_calls || is_call(function, value);
+                    shape.may_stop = shape.may_stop || !goes_on(program, function, value);
+                }
             }
         }
         shape

@@ -34,6 +34,7 @@ impl Transform for Sink {
         };
         require(shape.exits.iter().any(|exit| exit.arguments(function).iter().any(is_computed)), NOTHING)?;
         let (mut users, mut sunk) = (Users::default(), Vec::new());
+        users.reserve(shape.size as usize);
         for &block in shape.blocks(flow).iter().rev() {
             for number in function.edge_span(block).range().map(|number| number as u32) {
                 let exit = shape.exits.iter().position(|exit| exit.edge == number);

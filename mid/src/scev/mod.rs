@@ -182,6 +182,11 @@ impl<'a> Scev<'a> {
         sum
     }
 
+    /// Whether a value that isn't a constant is sure to be all of its own sum.
+    fn is_atom(&self, value: Value) -> bool {
+        !is_arithmetic(self.function, value) && self.known.found.supposed.is_none()
+    }
+
     /// Takes some loads to give what they would before their loop, until told to stop. Gives what to go back to then.
     pub(crate) fn suppose_invariant(
         &mut self,

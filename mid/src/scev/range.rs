@@ -86,6 +86,8 @@ impl Range {
 /// Most factors are small, and checking a wide product is slow.
 #[inline]
 pub(super) fn checked_product(a: i128, b: i128) -> Option<i128> {
-    let is_small = a.unsigned_abs().leading_zeros() + b.unsigned_abs().leading_zeros() > 128;
-    if is_small { Some(a * b) } else { a.checked_mul(b) }
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
+    }
 }

@@ -54,6 +54,10 @@ impl Scev<'_> {
     /// The chain of recurrences that has a value's low bits, if all that changes in it is known.
     pub(crate) fn chain(&mut self, value: Value, shape: &Shape, assumed: Assumptions<'_>) -> Option<Sum> {
         let ty = Some(self.function.ty(value)).filter(|&ty| evolves(ty))?;
+        // Most values that are asked about have no chain, and show it without a sum being made.
+        if self.is_atom(value) && !self.may_recur(Atom::Value(value, Sign::Signed), shape) {
+            return None;
+        }
         let sum = self.modular(value);
         let chain = self.over(&sum, shape, Some(ty.bits()), assumed)?;
         Some(self.reduce(&chain, ty.bits()))

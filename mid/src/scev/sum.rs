@@ -179,14 +179,25 @@ impl Sum {
         self
     }
 
+    #[inline]
     fn add_term(&mut self, term: Term) {
+        if term.coefficient == 0 {
+            return;
+        }
+        if self.0.last().is_none_or(|last| last.key() < term.key()) {
+            self.0.push(term)
+        } else {
+            self.merge(term)
+        }
+    }
+
+    /// Adds a term that doesn't go after all the others.
+    fn merge(&mut self, term: Term) {
         let index = self.0.iter().rposition(|other| other.key() < term.key()).map_or(0, |before| before + 1);
-        match self.0.get_mut(index) {
-            _ if term.coefficient == 0 => {}
-            None => self.0.push(term),
-            Some(later) if later.factors != term.factors => self.0.insert(index, term),
-            Some(like) if like.coefficient == -term.coefficient => _ = self.0.remove(index),
-            Some(like) => like.coefficient += term.coefficient,
+        match &mut self.0[index] {
+            later if later.factors != term.factors => self.0.insert(index, term),
+            like if like.coefficient == -term.coefficient => _ = self.0.remove(index),
+            like => like.coefficient += term.coefficient,
         }
     }
 

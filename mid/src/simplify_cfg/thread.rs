@@ -180,14 +180,15 @@ fn lookup(known: &[(Value, Value)], value: Value) -> Value {
 /// The edge that stands for all those of a branch, if the others do the same or can't be taken.
 #[inline]
 fn only_destination(function: &Function, block: Block) -> Option<Edge> {
-    let (edges, terminator) = (function.edges(block), function.terminator(block));
+    let terminator = function.terminator(block);
     if !matches!(function[terminator].op, Opcode::Br | Opcode::Switch) {
         return None;
     } else if let Some(bits) = function.const_bits(function.operands(terminator)[0]) {
         return Some(edge_taken(function, block, bits));
     }
+    let edges = function.edges(block);
     let is_possible = |edge: &&Edge| {
-        !function.edges(edge.target).is_empty()
+        function.edge_span(edge.target).len != 0
             || function[function.insts(edge.target)[0]].op != Opcode::Unreachable
     };
     let mut possible = edges.iter().filter(is_possible);

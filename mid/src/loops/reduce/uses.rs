@@ -66,6 +66,7 @@ impl Uses {
         let (function, flow) = (scev.function, scev.flow);
         let mut marker =
             Marker { scev, shape, uses: Self::default(), live: FxHashSet::default(), stack: Vec::new() };
+        marker.live.reserve(shape.size as usize);
         let effects =
             shape.insts(function, flow).map(|inst| inst.1).filter(|&inst| function[inst].has_effect());
         for inst in effects.filter(|&inst| Some(inst) != replaced && function[inst].op != Opcode::Assume) {
@@ -98,6 +99,8 @@ impl Marker<'_, '_> {
                 self.note(function.list(function.edge(pred.edge).args)[index], Role::Operand, pred.block);
             }
         }
+        let is_test = || function.operands(function.terminator(self.shape.latch)).contains(&user);
+        let plain = if inst.op == Opcode::Icmp && is_test() { Role::Tested } else { Role::Operand };
         for (index, &operand) in function.operands(user).iter().enumerate() {
             let accessed = match (inst.op, index) {
                 (Opcode::Load, 0) => Some(inst.ty),
@@ -105,8 +108,6 @@ impl Marker<'_, '_> {
                 _ => None,
             };
             let accessed = accessed.filter(|_| inst.imm::<Mem>().ordering() == windlass_ir::Ordering::Plain);
-            let is_test = function.operands(function.terminator(self.shape.latch)).contains(&user);
-            let plain = if is_test && inst.op == Opcode::Icmp { Role::Tested } else { Role::Operand };
             self.note(operand, accessed.map_or(plain, |ty| Role::Address(ty.bytes())), block);
         }
     }

@@ -34,6 +34,7 @@ pub(crate) struct Distribute {
 
 fn part_of(scev: &Scev<'_>, body: &Body<'_>, statements: &[Value]) -> Part {
     let (function, shape, mut part) = (body.function, body.shape, Part::default());
+    part.reserve(shape.size as usize);
     let mut pending = [statements, &[function.terminator(shape.latch)]].concat();
     while let Some(value) = pending.pop() {
         let home = scev.nest.home(value);

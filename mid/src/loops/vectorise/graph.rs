@@ -5,7 +5,7 @@
 
 use std::ops::Index;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use windlass_ir::{Flags, Opcode, Type, Value};
 
@@ -73,10 +73,21 @@ struct Facts {
     bits: u32,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Graph {
     nodes: Vec<(Node, Facts)>,
     known: FxHashMap<Node, Id>,
+}
+
+impl Default for Graph {
+    /// Nodes are slow to move and to hash, so there is room for those of a usual loop.
+    fn default() -> Self {
+        const USUAL: usize = 48;
+        Self {
+            nodes: Vec::with_capacity(USUAL),
+            known: FxHashMap::with_capacity_and_hasher(USUAL, FxBuildHasher),
+        }
+    }
 }
 
 impl Index<Id> for Graph {
