@@ -137,14 +137,17 @@ impl<I: Isa> Writer<'_, I> {
 
     #[inline]
     fn label_of(&self, entrance: Entrance) -> Label {
-        let number = match entrance {
-            Entrance::Top(block) => block.as_u32(),
-            Entrance::Door(record) => {
-                (self.allocated.blocks.len() + self.layout.doors().partition_point(|&door| door < record))
-                    as u32
-            }
-        };
-        Label::from_u32(self.code.label_count + number)
+        match entrance {
+            Entrance::Top(block) => Label::from_u32(self.code.label_count + block.as_u32()),
+            Entrance::Door(record) => self.door_label(record),
+        }
+    }
+
+    /// The labels of blocks come after the code's own, and then those of doors.
+    #[inline(never)]
+    fn door_label(&self, record: u32) -> Label {
+        let number = self.allocated.blocks.len() + self.layout.doors().partition_point(|&door| door < record);
+        Label::from_u32(self.code.label_count + number as u32)
     }
 
     #[inline]
@@ -174,7 +177,7 @@ impl<I: Isa> Writer<'_, I> {
         self.write_body(block, shared as usize + usize::from(self.layout.is_cut(block)), next);
         for index in records.end - shared as usize..records.end - lodged as usize {
             if self.layout.doors().binary_search(&(index as u32)).is_ok() {
-                self.out.bind(self.label_of(Entrance::Door(index as u32)));
+                self.out.bind(self.door_label(index as u32));
             }
             self.mark(Mark::Shared(index as u32));
             self.write_record(index, records.end);
@@ -196,11 +199,14 @@ impl<I: Isa> Writer<'_, I> {
         self.write_records(records.start..records.end - left_out - usize::from(branches), records.end);
         if branches {
             self.mark(Mark::Record(records.end as u32 - 1));
-            let [taken, otherwise] =
-                [0, 1].map(|index| self.label(self.allocated.edges(block)[index].target));
+            let [first, second, ..] = self.allocated.edges(block) else {
+                unreachable!("a branch has two edges")
+            };
+            let (taken, otherwise) = (self.label(first.target), self.label(second.target));
             // If neither follows, the less likely way is the one to take a second jump.
-            let [first, second] = [0, 1].map(|index| self.allocated.edges(block)[index].frequency);
-            let detour = (next != Some(otherwise) && next != Some(taken) && first < second).then_some(taken);
+            let detour =
+                (next != Some(otherwise) && next != Some(taken) && first.frequency < second.frequency)
+                    .then_some(taken);
             self.isa.branch(
                 self.allocated.insts[records.end - 1],
                 taken,
@@ -235,7 +241,7 @@ impl<I: Isa> Writer<'_, I> {
 
     #[inline(always)]
     fn write_record(&mut self, index: usize, end: usize) {
-        let (inst, rest) = (&self.allocated.insts[index], &self.allocated.insts[index + 1..end]);
+        let (insts, inst) = (&self.allocated.insts, &self.allocated.insts[index]);
         if self.code.widest_register > 16 && self.code.leaves_wide_registers(inst) {
             self.isa.leave_wide_registers(self.out);
         }
@@ -250,7 +256,7 @@ impl<I: Isa> Writer<'_, I> {
                 if inst.op == pseudo::EPILOGUE { return } else { *inst }
             }
         };
-        self.isa.finish(finished, self.frame, || flags_are_live::<I>(rest), self.out);
+        self.isa.finish(finished, self.frame, || flags_are_live::<I>(&insts[index + 1..end]), self.out);
         if self.code.needs.catches && inst.catches() {
             self.mark(Mark::Other);
             self.isa.after_catching_call(self.out);

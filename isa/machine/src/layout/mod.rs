@@ -108,7 +108,9 @@ impl Layout {
         self.order.clear();
         let mut splits = allocated.blocks.keys().skip(code.blocks.len()).peekable();
         for block in code.blocks.keys() {
-            self.order.extend((self.nodes[block].forward == block).then_some(block));
+            if self.nodes[block].forward == block {
+                self.order.push(block);
+            }
             while let Some(split) = splits.next_if(|&split| allocated.blocks[split].origin == block) {
                 self.order.push(split);
             }

@@ -3,7 +3,7 @@
 //! Selection by priority answers by rules of thumb. Selection by cost leaves the question *open* for an instruction of
 //! the same block: it tries both answers, and in the end gives the one that its cover calls for.
 
-use windlass_ir::{Span, Value};
+use windlass_ir::{Block, Span, Value};
 
 use super::Selector;
 
@@ -49,7 +49,10 @@ impl Selector<'_> {
     pub fn holds(&mut self, guard: Guard, value: Value) -> bool {
         let holds = match self.purpose {
             Purpose::FirstMatch => self.is_true(guard, value),
-            _ => self.holds_by_cost(guard, value),
+            _ => {
+                std::hint::cold_path();
+                self.holds_by_cost(guard, value)
+            }
         };
         if guard == Guard::MovableLoad {
             self.may_load |= holds;
@@ -60,16 +63,21 @@ impl Selector<'_> {
     #[inline(always)]
     fn is_true(&self, guard: Guard, value: Value) -> bool {
         let usage = self.state.usage[value];
-        let own_loop = || self.loops.innermost(self.root.block);
-        let is_in_same_loop = || self.loops.innermost(usage.block) == own_loop();
         match guard {
             Guard::WantedOnlyHere => !usage.read,
-            Guard::UsedOnce => usage.uses == 1 && is_in_same_loop(),
+            Guard::UsedOnce => usage.uses == 1 && self.is_in_same_loop(usage.block),
             Guard::MovableLoad => (usage.uses == 1) & (usage.epoch == self.root.epoch) & !usage.stays,
-            Guard::LivingOn => usage.read || !self.loops.contains(own_loop(), usage.block),
-            Guard::InSameLoop => is_in_same_loop(),
+            Guard::LivingOn => {
+                usage.read || !self.loops.contains(self.loops.innermost(self.root.block), usage.block)
+            }
+            Guard::InSameLoop => self.is_in_same_loop(usage.block),
             Guard::Local => usage.block == self.root.block,
         }
+    }
+
+    #[inline(always)]
+    fn is_in_same_loop(&self, block: Block) -> bool {
+        block == self.root.block || self.loops.innermost(block) == self.loops.innermost(self.root.block)
     }
 
     #[inline]

@@ -19,7 +19,7 @@ mod finish;
 mod guards;
 mod trials;
 
-use std::hint::select_unpredictable;
+use std::hint::{cold_path, select_unpredictable};
 
 use rustc_hash::FxHashMap;
 use windlass_ir::analysis::{Dominators, Frequencies, Loop, Loops};
@@ -323,21 +323,27 @@ impl Selector<'_> {
         self.code.vregs.add(info)
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit_tile(&mut self, start: usize) {
         if let tile @ [_, _, ..] = &mut self.code.insts[start..] {
             tile.reverse();
         }
         if self.notes_makers {
-            // If this is the first tile to need notes, those before it have none.
-            self.code.makers.resize(start, Value::NONE);
-            self.code.makers.resize(self.code.insts.len(), self.maker);
+            self.note_maker(start);
         }
         if self.is_thorough {
             self.note_tie();
         }
     }
 
+    #[inline(never)]
+    fn note_maker(&mut self, start: usize) {
+        // If this is the first tile to need notes, those before it have none.
+        self.code.makers.resize(start, Value::NONE);
+        self.code.makers.resize(self.code.insts.len(), self.maker);
+    }
+
+    #[inline(never)]
     fn note_tie(&mut self) {
         let (inst, may_load) = (self.function.get(self.maker), std::mem::take(&mut self.may_load));
         let tie = match inst.map(|inst| (inst.op, inst.op.effect())) {
@@ -385,6 +391,7 @@ impl Selector<'_> {
     #[inline]
     pub fn read(&mut self, value: Value) -> Operand {
         if self.purpose == Purpose::Trial {
+            cold_path();
             self.state.trials.read(value);
             return raw(value).into();
         }

@@ -120,6 +120,7 @@ impl Selector<'_> {
     #[inline(always)]
     pub fn notice(&mut self, value: Value) {
         if self.purpose == Purpose::Trial {
+            std::hint::cold_path();
             self.inspect(value);
         }
     }
