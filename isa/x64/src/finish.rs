@@ -13,7 +13,7 @@ use crate::{X64, frame};
 const NONE: Operand = Operand::NONE;
 
 impl X64 {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish_record(
         &self,
         mut inst: McInst,

@@ -295,7 +295,7 @@ impl Isa for X64 {
         self.take_down(frame, out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&self, inst: McInst, frame: &Frame, flags_live: impl FnOnce() -> bool, out: &mut Stream) {
         self.finish_record(inst, frame, flags_live, out);
     }
