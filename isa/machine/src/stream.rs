@@ -173,14 +173,10 @@ impl<I: Isa> Writer<'_, I> {
         if block == self.framed.top {
             self.write_prologue();
         }
-        let (records, Sharing { shared, lodged, door }) = (info.insts.range(), self.layout.sharing(block));
+        let (end, Sharing { shared, lodged, door }) = (info.insts.range().end, self.layout.sharing(block));
         self.write_body(block, shared as usize + usize::from(self.layout.is_cut(block)), next);
-        for index in records.end - shared as usize..records.end - lodged as usize {
-            if self.layout.doors().binary_search(&(index as u32)).is_ok() {
-                self.out.bind(self.door_label(index as u32));
-            }
-            self.mark(Mark::Shared(index as u32));
-            self.write_record(index, records.end);
+        if shared > lodged {
+            self.write_shared(end - shared as usize..end - lodged as usize, end);
         }
         if let Some(door) = door {
             self.mark(Mark::Other);
@@ -191,8 +187,20 @@ impl<I: Isa> Writer<'_, I> {
         }
     }
 
+    /// Writes records that others enter by doors, of the block that ends at `end`.
+    #[inline(never)]
+    fn write_shared(&mut self, records: Range<usize>, end: usize) {
+        for index in records {
+            if self.layout.doors().binary_search(&(index as u32)).is_ok() {
+                self.out.bind(self.door_label(index as u32));
+            }
+            self.mark(Mark::Shared(index as u32));
+            self.write_record(index, end);
+        }
+    }
+
     /// Writes a block's records apart from so many at its end, and its branch if it has one.
-    #[inline]
+    #[inline(always)]
     fn write_body(&mut self, block: Block, left_out: usize, next: Option<Label>) {
         let info = self.allocated.blocks[block];
         let (records, branches) = (info.insts.range(), info.exit == Exit::Branch);

@@ -276,7 +276,7 @@ impl Selector<'_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_edges(&mut self, block: Block, frequencies: &Frequencies) -> Span {
         let (function, first) = (self.function, self.code.edges.len());
         for (edge, number) in function.edges(block).iter().zip(function.edge_span(block).start..) {
