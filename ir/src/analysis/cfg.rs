@@ -52,14 +52,16 @@ impl Cfg {
         for (position, &block) in (0..).zip(&self.order) {
             let node = &mut nodes[block.index()];
             let count = node.preds.len;
-            *node = Node { position, preds: Span { start: total, len: 0 }, edges: function.edge_span(block) };
+            (node.position, node.preds) = (position, Span { start: total, len: 0 });
             total += count;
         }
         self.preds.resize(total as usize, Pred::default());
+        let all = self.preds.as_mut_slice();
         for &block in &self.order {
-            for (edge, number) in function.edges(block).iter().zip(function.edge_span(block).start..) {
-                let preds = &mut nodes[edge.target.index()].preds;
-                self.preds[preds.range().end] = Pred { block, edge: number };
+            let Span { start, len } = nodes[block.index()].edges;
+            for edge in start..start + len {
+                let preds = &mut nodes[function.edge(edge).target.index()].preds;
+                all[preds.range().end] = Pred { block, edge };
                 preds.len += 1;
             }
         }
@@ -78,24 +80,26 @@ impl Cfg {
 
     /// Follows each block's edges from last to first, so that the order keeps them from first to last.
     fn search(&mut self, function: &Function) {
+        let unreached = Node { position: UNREACHED, preds: Span::default(), edges: Span::default() };
+        self.nodes.reset(function.block_count(), unreached);
         self.order.clear();
         self.preorder.clear();
         self.preorder.push((Block::ENTRY, 0));
-        self.nodes.reset(
-            function.block_count(),
-            Node { position: UNREACHED, preds: Span::default(), edges: Span::default() },
-        );
+        let nodes = self.nodes.as_mut_slice();
         let mut visit = Visit { block: Block::ENTRY, index: 0, edges: function.edge_span(Block::ENTRY) };
+        nodes[0].edges = visit.edges;
         loop {
             while visit.edges.len > 0 {
                 visit.edges.len -= 1;
                 let block = function.edge(visit.edges.start + visit.edges.len).target;
-                self.nodes[block].preds.len += 1;
-                if self.nodes[block].preds.len == 1 && block != Block::ENTRY {
+                let node = &mut nodes[block.index()];
+                node.preds.len += 1;
+                if node.preds.len == 1 && block != Block::ENTRY {
+                    node.edges = function.edge_span(block);
                     self.stack.push(visit);
                     let index = self.preorder.len() as u32;
                     self.preorder.push((block, visit.index));
-                    visit = Visit { block, index, edges: function.edge_span(block) };
+                    visit = Visit { block, index, edges: node.edges };
                 }
             }
             self.order.push(visit.block);

@@ -4,7 +4,7 @@
 //! immediate dominator is then the nearest ancestor of its parent that isn't below its semidominator.
 
 use super::Cfg;
-use crate::{Block, Function, Span, Table};
+use crate::{Block, EntityRef, Function, Span, Table};
 
 #[derive(Clone, Copy, Default)]
 struct Node {
@@ -40,13 +40,16 @@ impl Dominators {
     pub fn compute(&mut self, function: &Function, cfg: &Cfg) {
         self.numbers.reset(function.block_count(), 0);
         self.vertices.clear();
-        for (number, &(block, parent)) in (0..).zip(&cfg.preorder) {
-            self.numbers[block] = number;
-            self.vertices.push(Vertex { ancestor: parent, least: number, semi: number, idom: parent });
-        }
+        let numbers = self.numbers.as_mut_slice();
+        self.vertices.extend(cfg.preorder.iter().enumerate().map(|(number, &(block, parent))| {
+            numbers[block.index()] = number as u32;
+            Vertex { ancestor: parent, least: number as u32, semi: number as u32, idom: parent }
+        }));
         for number in (1..cfg.preorder.len()).rev() {
             let mut semi = self.vertices[number].idom;
-            for pred in cfg.preds(cfg.preorder[number].0) {
+            // The only predecessor of a block is its parent.
+            let preds = cfg.preds(cfg.preorder[number].0);
+            for pred in if preds.len() > 1 { preds } else { &[] } {
                 semi = semi.min(self.least_semi(self.numbers[pred.block], number as u32));
             }
             (self.vertices[number].semi, self.vertices[number].least) = (semi, semi);
@@ -85,21 +88,22 @@ impl Dominators {
 
     /// Lays the tree out in preorder, with siblings in reverse postorder.
     fn number_tree(&mut self, cfg: &Cfg) {
-        for &block in cfg.order()[1..].iter().rev() {
-            let Node { idom, size, .. } = self.nodes[block];
-            self.nodes[idom].size += size;
-        }
-        let next_child = &mut self.numbers;
         self.preorder.clear();
         self.preorder.resize(cfg.order().len(), Block::ENTRY);
-        (self.nodes[Block::ENTRY].first, next_child[Block::ENTRY]) = (0, 1);
+        let (nodes, next_child, preorder) =
+            (self.nodes.as_mut_slice(), self.numbers.as_mut_slice(), self.preorder.as_mut_slice());
+        for &block in cfg.order()[1..].iter().rev() {
+            let Node { idom, size, .. } = nodes[block.index()];
+            nodes[idom.index()].size += size;
+        }
+        (nodes[0].first, next_child[0]) = (0, 1);
         for &block in &cfg.order()[1..] {
-            let Node { idom, size, .. } = self.nodes[block];
-            let first = next_child[idom];
-            next_child[idom] += size;
-            next_child[block] = first + 1;
-            self.nodes[block] = Node { idom, depth: self.nodes[idom].depth + 1, first, size };
-            self.preorder[first as usize] = block;
+            let Node { idom, size, .. } = nodes[block.index()];
+            let first = next_child[idom.index()];
+            next_child[idom.index()] += size;
+            next_child[block.index()] = first + 1;
+            nodes[block.index()] = Node { idom, depth: nodes[idom.index()].depth + 1, first, size };
+            preorder[first as usize] = block;
         }
     }
 

@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::{BlockLists, Function};
+use crate::opcode::OPERAND_MASKS;
 use crate::{Block, Edge, EntityRef, Inst, Opcode, Span, Table, Type, Value};
 
 impl Function {
@@ -67,29 +68,30 @@ impl Function {
         self.edges[lists.edges.range()].iter().for_each(|edge| map_all(&mut pool[edge.args.range()]));
     }
 
-    /// The same by a table, where [`Value::NONE`] or no entry leaves a value as it is.
+    /// The same by a table, where [`Value::NONE`] or no entry leaves a value as it is. One with every entry is quickest.
     #[inline]
     pub fn replace_uses(&mut self, block: Block, table: &Table<Value, Value>) {
-        let Some(last) = table.len().checked_sub(1) else { return };
         let (lists, table) = (self.blocks[block], table.as_slice());
         let (insts, pool) = (self.insts.as_mut_slice(), self.pool.as_mut_slice());
         // Which words are operands, and which of those change, is too hard to predict.
-        let replace = |word: &mut Value, is_use: bool| {
-            let new = table[word.index().min(last)];
-            *word = select_unpredictable(is_use & (word.index() <= last) & (new != Value::NONE), new, *word);
+        let replace = |word: &mut Value, mask: u32| {
+            let new = table.get((word.0 & mask) as usize).map_or(Value::NONE, |new| Value(new.0 | !mask));
+            *word = select_unpredictable(new != Value::NONE, new, *word);
         };
         for position in lists.insts.range() {
             let inst = &mut insts[pool[position].index()];
-            match (inst.op.inline_operands(), inst.pooled()) {
-                (count @ ..=2, _) => {
-                    (0..2).for_each(|index| replace(&mut inst.words[usize::from(index)], index < count))
+            match inst.op.inline_operands() {
+                ..=2 => {
+                    let [first, second] = OPERAND_MASKS[inst.op as usize];
+                    replace(&mut inst.words[0], first);
+                    replace(&mut inst.words[1], second);
                 }
-                (_, Some(span)) => pool[span.range()].iter_mut().for_each(|word| replace(word, true)),
-                (_, None) => inst.words.iter_mut().for_each(|word| replace(word, true)),
+                3 => inst.words.iter_mut().for_each(|word| replace(word, !0)),
+                _ => pool[inst.span().range()].iter_mut().for_each(|word| replace(word, !0)),
             }
         }
         for edge in self.edges[lists.edges.range()].iter().filter(|edge| edge.args.len != 0) {
-            pool[edge.args.range()].iter_mut().for_each(|word| replace(word, true));
+            pool[edge.args.range()].iter_mut().for_each(|word| replace(word, !0));
         }
     }
 
@@ -103,7 +105,10 @@ impl Function {
 
     /// Drops the parameters that `keep` refuses, other than the function's own, with their arguments.
     pub fn retain_params(&mut self, keep: impl Fn(Value) -> bool) {
-        let Self { blocks, edges, pool, .. } = self;
+        let (blocks, edges, pool) = (&mut self.blocks, &mut self.edges, self.pool.as_mut_slice());
+        if blocks.iter().skip(1).all(|lists| pool[lists.params.range()].iter().all(|&param| keep(param))) {
+            return;
+        }
         let mut filter = |list: &mut Span, params: Span| {
             let mut end = list.start as usize;
             for (index, param) in list.range().zip(params.range()) {

@@ -74,6 +74,8 @@ impl Substitution {
             let old = self.replaced[index];
             self.next[old] = self.find(old);
         }
+        let len = self.next.len().max(function.value_count());
+        self.next.resize(len, Value::NONE);
         function.blocks().for_each(|block| function.replace_uses(block, &self.next));
         function.replace_in_history(|value| self.step(value));
     }

@@ -76,14 +76,16 @@ impl Egraph {
             self.sink(function, flow);
         }
         let Self { nodes, schedule, blocks, elaborator: state, .. } = self;
-        let live_blocks = || function.blocks().filter(|&block| blocks[block].is_live);
-        let terminators = live_blocks().map(|block| (block, function.terminator(block)));
-        state.by_block.rebuild(
-            function.block_count(),
-            schedule.iter().map(|&value| (nodes[value].home, value)).chain(terminators),
-        );
+        for block in function.blocks().filter(|&block| blocks[block].is_live) {
+            nodes[*schedule.push_mut(function.terminator(block))].home = block;
+        }
+        state
+            .by_block
+            .rebuild(function.block_count(), schedule.iter().map(|&value| (nodes[value].home, value)));
         function.blocks().for_each(|block| function.set_insts(block, &state.by_block[block]));
-        function.retain_blocks(&mut state.renumbered, |block| blocks[block].is_live);
+        if blocks.iter().any(|block| !block.is_live) {
+            function.retain_blocks(&mut state.renumbered, |block| blocks[block].is_live);
+        }
         function.retain_params(|param| state.live[param]);
         state.chosen.apply(function);
     }

@@ -48,7 +48,7 @@ use nodes::Node;
 #[derive(Default)]
 pub(crate) struct Egraph {
     nodes: Table<Value, Node>,
-    /// The instructions that were kept or made, other than terminators.
+    /// The instructions that were kept or made. Terminators join them at the very end.
     schedule: Vec<Value>,
     /// Those of them that must run even if their results are unused.
     effects: Vec<Value>,

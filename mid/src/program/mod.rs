@@ -90,8 +90,11 @@ impl<'a> Program<'a> {
     pub(crate) fn promises(&self, function: &Function, call: Value) -> Promises {
         let (attrs, memory) = self.module.call_promises(function, call);
         let Some(inferred) = self.inferred else { return Promises { attrs, memory, uncaptured: 0 } };
-        let summary = direct_callee(self.module, function, call)
-            .map_or(Summary::UNKNOWN, |callee| inferred.summaries[callee]);
+        let named = function.as_symbol(function.operands(call)[0]).map(|callee| inferred.summaries[callee]);
+        let applies = |&summary: &Summary| {
+            summary != Summary::UNKNOWN && direct_callee(self.module, function, call).is_some()
+        };
+        let summary = named.filter(applies).unwrap_or(Summary::UNKNOWN);
         Promises {
             attrs: attrs | summary.attrs,
             memory: memory & summary.memory,

@@ -241,7 +241,7 @@ impl<'a> Scev<'a> {
     }
 
     /// A value that can't be negative has one atom for both signs.
-    #[inline]
+    #[inline(always)]
     fn atom(&self, value: Value, sign: Sign) -> Atom {
         Atom::Value(value, if greatest(self.function, value).is_some() { Sign::Unsigned } else { sign })
     }
