@@ -287,6 +287,7 @@ pub(crate) fn base_of(function: &Function, sum: &Sum) -> Option<Value> {
 }
 
 /// Whether a value may have a sum other than itself.
+#[inline]
 fn is_arithmetic(function: &Function, value: Value) -> bool {
     let inst = &function[value];
     match inst.op {

@@ -141,8 +141,8 @@ impl Scev<'_> {
     }
 
     fn using_equal(&mut self, sum: &Sum, goal: &Sum, atom: Atom, search: &mut Search) -> bool {
-        let excess = Sum::from(atom) - sum;
-        self.using(&if goal.coefficient(atom) > 0 { excess } else { -&excess }, goal, atom, search)
+        let own = &Sum::from(atom);
+        self.using(&if goal.coefficient(atom) > 0 { own - sum } else { sum - own }, goal, atom, search)
     }
 
     fn by_facts(&mut self, goal: &Sum, atom: Atom, search: &mut Search) -> bool {

@@ -143,13 +143,6 @@ impl From<i128> for Sum {
     }
 }
 
-impl From<&Sum> for Sum {
-    #[inline]
-    fn from(sum: &Sum) -> Self {
-        sum.clone()
-    }
-}
-
 impl From<Atom> for Sum {
     #[inline]
     fn from(atom: Atom) -> Self {
@@ -159,7 +152,11 @@ impl From<Atom> for Sum {
 
 impl FromIterator<Term> for Sum {
     fn from_iter<I: IntoIterator<Item = Term>>(terms: I) -> Self {
-        Self::default().plus(terms)
+        let mut sum = Self::default();
+        for term in terms {
+            sum.add_term(term);
+        }
+        sum
     }
 }
 
@@ -171,12 +168,27 @@ impl Sum {
         Self(terms)
     }
 
+    /// This and some terms that are in order.
     #[inline]
-    fn plus(mut self, terms: impl IntoIterator<Item = Term>) -> Self {
-        for term in terms {
-            self.add_term(term);
+    fn plus(&self, terms: impl IntoIterator<Item = Term>) -> Self {
+        let (mut total, mut own) = (Terms::new(), &self.0[..]);
+        for mut term in terms {
+            while let [first, rest @ ..] = own
+                && first.key() <= term.key()
+            {
+                if first.factors == term.factors {
+                    term.coefficient += first.coefficient
+                } else {
+                    total.push(*first)
+                }
+                own = rest;
+            }
+            if term.coefficient != 0 {
+                total.push(term);
+            }
         }
-        self
+        own.iter().for_each(|&term| total.push(term));
+        Self(total)
     }
 
     #[inline]
@@ -410,7 +422,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn add(self, other: &Sum) -> Sum {
-                Sum::from(self).plus(other.terms())
+                self.plus(other.terms())
             }
         }
 
@@ -418,7 +430,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn sub(self, other: &Sum) -> Sum {
-                Sum::from(self).plus(other.terms().map(Term::neg))
+                self.plus(other.terms().map(Term::neg))
             }
         }
 
@@ -426,7 +438,7 @@ macro_rules! arithmetic {
             type Output = Sum;
 
             fn add(self, number: i128) -> Sum {
-                Sum::from(self).plus([Term::constant(number)])
+                self.plus([Term::constant(number)])
             }
         }
 
