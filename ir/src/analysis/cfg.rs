@@ -133,3 +133,40 @@ impl Cfg {
         &self.preds[self.nodes[block].preds.range()]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Edge;
+
+    fn graph(targets: &[&[usize]]) -> Function {
+        let mut function = Function::default();
+        for targets in targets {
+            let edges: Vec<_> = targets
+                .iter()
+                .map(|&target| Edge { target: Block::new(target), ..Edge::default() })
+                .collect();
+            let block = function.add_block();
+            function.set_edges(block, &edges);
+        }
+        function
+    }
+
+    #[test]
+    fn only_the_same_graph_is_still_described() {
+        let (diamond, mut cfg): (&[&[usize]], _) = (&[&[1, 2], &[3], &[3], &[]], Cfg::default());
+        cfg.compute(&graph(diamond));
+        assert!(cfg.still_describes(&graph(diamond)));
+        let others: [&[&[usize]]; 6] = [
+            &[&[2, 1], &[3], &[3], &[]],
+            &[&[1, 2], &[2], &[3], &[]],
+            &[&[1], &[2, 3], &[3], &[]],
+            &[&[1, 2], &[3], &[3], &[1]],
+            &[&[1, 2], &[3], &[], &[]],
+            &[&[1, 2], &[3], &[3], &[], &[]],
+        ];
+        for other in others {
+            assert!(!cfg.still_describes(&graph(other)), "{other:?}");
+        }
+    }
+}

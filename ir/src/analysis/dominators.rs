@@ -47,7 +47,7 @@ impl Dominators {
         }));
         for number in (1..cfg.preorder.len()).rev() {
             let mut semi = self.vertices[number].idom;
-            // The only predecessor of a block is its parent.
+            // If a block has one predecessor, that is its parent, and there is nothing to search.
             let preds = cfg.preds(cfg.preorder[number].0);
             for pred in if preds.len() > 1 { preds } else { &[] } {
                 semi = semi.min(self.least_semi(self.numbers[pred.block], number as u32));

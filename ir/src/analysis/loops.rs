@@ -53,7 +53,7 @@ impl Loops {
         self.outermost.reset(1, Loop::ROOT);
         self.innermost.reset(function.block_count(), Loop::ROOT);
         for &header in cfg.order().iter().rev() {
-            // Sources are in order, so only the last can be at back edges.
+            // Predecessors are in order, so those of back edges are among the last.
             let is_later = |source: &Block| cfg.position(*source) >= cfg.position(header);
             for source in cfg.preds(header).iter().rev().map(|pred| pred.block).take_while(is_later) {
                 self.stack.extend(dominators.dominates(header, source).then_some(source));
