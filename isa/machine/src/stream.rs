@@ -64,6 +64,9 @@ impl Stream {
 
     /// Whether the prologue of a frame has no instruction. This leaves the stream in no useful state.
     pub(crate) fn is_empty_frame<I: Isa>(&mut self, isa: &I, frame: &Frame) -> bool {
+        if !frame.saved.is_empty() {
+            return false;
+        }
         self.insts.clear();
         isa.prologue(frame, self);
         self.insts.is_empty()
