@@ -52,8 +52,9 @@ pub(crate) struct Rebase {
 
 /// What a sum with a constant starts from, and that constant.
 fn offset(function: &Function, value: Value) -> Option<(Value, u128)> {
-    let inst = Some(&function[value]).filter(|inst| matches!(inst.op, Opcode::Add | Opcode::Ptradd))?;
-    Some((inst.arg(0), function.const_bits(inst.arg(1))?)).filter(|_| !inst.ty.is_vector())
+    let inst = &function[value];
+    (matches!(inst.op, Opcode::Add | Opcode::Ptradd) && !inst.ty.is_vector()).then_some(())?;
+    Some((inst.arg(0), function.const_bits(inst.arg(1))?))
 }
 
 fn sum(function: &mut Function, base: Value, amount: u128) -> Inst {
