@@ -23,7 +23,7 @@ const COLD: f32 = 1.0 / 200.0;
 const JUMP_BONUS: f32 = 1.05;
 /// The top of a loop is aligned if it runs this often.
 const HOT: f32 = 2.0;
-/// It is worth any padding if this share of its runs are repeats.
+/// It is worth half as much padding again if this share of its runs are repeats.
 const LONG_LOOP: f32 = 31.0 / 32.0;
 /// The most records on the way to a jump through a table, and to a return that has no frame to take down, that are copied.
 const DISPATCH_RECORDS: usize = 14;
@@ -31,6 +31,8 @@ const RETURN_RECORDS: usize = 2;
 /// A way of several blocks is copied only for a jump that has this share of its runs. Many rare copies would each have to be
 /// learnt by the branch predictor, and cost more than the jumps that they save.
 const DISPATCH_SHARE: f32 = 1.0 / 40.0;
+/// No way is copied for a jump that is taken less than this share as often as the table's average target.
+const HANDLER_SHARE: f32 = 0.4;
 
 #[derive(Clone, Copy)]
 struct Node {
@@ -134,7 +136,7 @@ impl Layout {
         let (repeats, (align, most)) = (self.nodes[block].repeats, I::LOOP_ALIGNMENT);
         match () {
             () if repeats < HOT.max(frequency / 2.0) => (1, 0),
-            () if repeats >= frequency * LONG_LOOP => (align, align - 1),
+            () if repeats >= frequency * LONG_LOOP => (align, most + most / 2),
             () => (align, most),
         }
     }
@@ -183,7 +185,7 @@ impl Layout {
                 (Exit::Explicit, Some(McInst { op: pseudo::RET, .. })) => {
                     return block == target && records <= RETURN_RECORDS && !framed.has_work(block);
                 }
-                (Exit::Explicit, _) => return info.edges.len != 0,
+                (Exit::Explicit, _) => return frequency * info.edges.len as f32 > runs * HANDLER_SHARE,
                 _ if !may_branch || insts.iter().any(|inst| inst.op == pseudo::CALL) => break,
                 _ => {}
             }

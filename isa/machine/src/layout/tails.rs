@@ -91,10 +91,7 @@ impl Layout {
                 let merit =
                     if falls_through { u32::MAX } else { allocated.blocks[block].frequency.to_bits() };
                 let ending = (framed.blocks[block], last.op, last.slots.map(|slot| slot.as_number()));
-                jumps.extend(
-                    (!self.is_copied(allocated, framed, block, target))
-                        .then_some((target, ending, !merit, block)),
-                );
+                jumps.push((target, ending, !merit, block));
             }
         }
         jumps.sort_unstable();
@@ -103,7 +100,8 @@ impl Layout {
             self.trie.clear();
             self.trie.shrink_to(TRIE_CAPACITY);
             for &(target, _, rank, block) in alike {
-                self.share_tail(allocated, (block, target), usize::from(rank != 0), framed.top);
+                let has_jump = rank != 0 && !self.is_copied(allocated, framed, block, target);
+                self.share_tail(allocated, (block, target), has_jump.into(), framed.top);
             }
         }
         self.jumps = jumps;
@@ -132,9 +130,10 @@ impl Layout {
             let is_all_of =
                 |block| length == allocated.insts(block).len() && block != top && block != Block::ENTRY;
             let is_whole = is_all_of(block);
-            if tail.jumps <= usize::from(is_whole)
-                || is_worth_jumps(allocated, (block, target), length, tail.jumps)
-            {
+            // A branch that was taken to the block anyway can as well go to the host.
+            let is_redirected = is_whole && !self.nodes[block].has_previous;
+            let added = (usize::from(!is_redirected) + tail.jumps).saturating_sub(jumps);
+            if added == 0 || is_worth_jumps(allocated, (block, target), length, added) {
                 // One place has one label, so that a branch to what follows is seen to be that.
                 let door =
                     if is_all_of(tail.host) { Entrance::Top(tail.host) } else { Entrance::Door(tail.door) };
