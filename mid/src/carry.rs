@@ -131,8 +131,9 @@ impl CarryLoads {
                     Source::Reload(base) => {
                         let offset = function.constant(Type::I64, offset.into());
                         let address = function.add(Inst::new(Opcode::Ptradd, Type::PTR, &[base, offset]));
-                        let reload =
-                            function.add(Inst::new(inst.op, inst.ty, &[address]).with_imm(inst.imm::<Mem>()));
+                        // The load promises its alignment only if it runs.
+                        let mem = inst.imm::<Mem>().aligned(1);
+                        let reload = function.add(Inst::new(inst.op, inst.ty, &[address]).with_imm(mem));
                         function.set_origin(reload, function.origin(load));
                         self.reloads.extend([(pred.edge, address), (pred.edge, reload)]);
                         reload

@@ -194,8 +194,8 @@ impl Rebase {
     fn rebase_edge(&self, function: &mut Function, edge: u32, uses: &[Use]) {
         let branch = function.terminator(uses[0].block);
         let mut args = function.list(function.edge(edge).args).to_vec();
-        let mut insts = Vec::new();
-        for arg in args.iter_mut().filter(|arg| uses.iter().any(|used| used.param == **arg)) {
+        let (mut insts, mut params) = (Vec::new(), uses.iter().map(|used| used.param).peekable());
+        for arg in args.iter_mut().filter(|arg| params.next_if_eq(&**arg).is_some()) {
             *arg = self.stand_in(function, *arg, branch);
             insts.push(*arg);
         }
