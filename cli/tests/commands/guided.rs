@@ -140,7 +140,7 @@ fn counted_loop(heat: &str, trips: u32, step: &str) -> String {
 
 #[test]
 fn loops_are_unrolled_and_vectorised_by_their_counts_and_keep_them() {
-    for (step, remark) in [("mul %x, %before", "is unrolled"), ("add %x, 3", "is vectorised")] {
+    for (step, remark) in [("xor %x, %before", "is unrolled"), ("add %x, 3", "is vectorised")] {
         for (heat, trips, is_changed) in
             [(HOT, 1000, true), (HOT, 50_000, true), (HOT, 3, false), (COLD, 1000, false)]
         {
@@ -156,6 +156,11 @@ fn loops_are_unrolled_and_vectorised_by_their_counts_and_keep_them() {
             assert!((elements / trips as f32 - 1.0).abs() < 0.08, "{elements} for {trips}\n{ir}");
         }
     }
+}
+
+#[test]
+fn a_loop_that_waits_on_its_own_product_is_not_unrolled() {
+    assert!(remarks(&counted_loop(HOT, 1000, "mul %x, %before")).contains("waits for the one before"));
 }
 
 #[test]
