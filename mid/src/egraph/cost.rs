@@ -19,6 +19,7 @@ pub(crate) fn latency(inst: &Inst) -> u32 {
         Udiv | Sdiv | Urem | Srem | Fdiv | Frem | Sqrt => 16,
         Mul | Umulh | Smulh | UmulOverflows | SmulOverflows | Clz | Ctz | Popcnt | Fshl | Fshr => 3,
         UaddSat | UsubSat => 2,
+        Reduce => 6,
         Bitrev | SaddSat | SsubSat | Fptosi | Fptoui | FptosiSat | FptouiSat | Fcmp => 4,
         _ if inst.ty.is_float() => 4,
         _ => 1,
