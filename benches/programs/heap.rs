@@ -31,7 +31,8 @@ fn print_row(program: &Program) -> Result<()> {
     let target = Target::new(program.machine.triple, program.machine.cpu)?;
     for (level, setting) in [(OptLevel::O0, Setting::Fastest), (OptLevel::O1, Setting::Speed)] {
         let mut options = Options::from(level);
-        options.threads = 1;
+        // Cranelift makes no unwind tables here either.
+        (options.threads, options.no_unwind_tables) = (1, true);
         let is_shared = |symbol| !bridge.left_out.contains_key(&symbol);
         let compile = || windlass::compile_only(&bridge.module, &target, &options, is_shared);
         let (_, _, ours) = measure(|| Ok(compile()?.without_data().to_object()?))?;
